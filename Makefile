@@ -11,7 +11,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # pip compiles nothing here, so Python has to keep what it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-versions lint lock
+.PHONY: demo test test-slow test-versions lint lock
 
 demo: .venv/sandbox-installed
 	@$(BIN)/dqgate sandbox run $(BIN)/python -m stacks.story
@@ -20,7 +20,11 @@ demo: .venv/sandbox-installed
 	@printf '   dqgate status    # boto3 and the AWS CLI work too; `dqgate sandbox down` ends it\n'
 
 test: $(if $(filter tests,$(TESTS)),lint) .venv/installed node_modules/installed
-	$(BIN)/pytest -n 2 --dist loadgroup $(TESTS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow' $(TESTS)
+
+# The kill matrices, the long random histories and the other long runs on Spark.
+test-slow: .venv/installed node_modules/installed
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow $(TESTS)
 
 # Runs on other versions of CDK, Spark and Airflow. Each test makes the environment that it needs.
 test-versions: .venv/installed

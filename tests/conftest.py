@@ -32,3 +32,7 @@ def pytest_runtest_makereport():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report():
     return _fail_a_skip_in_ci((yield))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: run by `make test-slow`, and not by `make test`")

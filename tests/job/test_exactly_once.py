@@ -14,6 +14,8 @@ from dqgate_runtime.gate.status import read
 from tests.job.orders import a_new_step, after, csv, good, mistyped, typed, writing
 from tests.job.rig.data_quality import passing_everything
 
+pytestmark = pytest.mark.slow
+
 
 def arrive(pipeline, number, second_row):
     """File n has the good row 10n, and a second row, 10n + 1."""

@@ -17,6 +17,8 @@ from dqgate import Column
 from tests.job.orders import csv, typed, writes
 from tests.job.rig.data_quality import passing_everything
 
+pytestmark = pytest.mark.slow
+
 SETUPS = [
     ("csv", "fail_after_loading", {"mode": "append"}),
     ("json", "quarantine", {"mode": "merge"}),
