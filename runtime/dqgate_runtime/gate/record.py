@@ -82,6 +82,10 @@ class VerdictSummary:
     rows_total: int | None = None
     rows_loaded: int | None = None
     rows_quarantined: int | None = None
+    rows_held: int | None = None
+    rows_repeated: int | None = None
+    rows_outdated: int | None = None
+    rows_filtered: int | None = None
     batch_id: str | None = None
     contract_version: str | None = None
     anomalies: tuple[str, ...] = ()

@@ -90,6 +90,8 @@ class GateRegistration:
     request: Mapping[str, Any] = field(default_factory=dict)
     """A catalog contract's StartDataQualityRulesetEvaluationRun request."""
     team_job: TeamJobSettings | None = None
+    depends_on: tuple[str, ...] = ()
+    """The ids of the gates directly above this one."""
     code_version: int = field(default=CODE_VERSION, metadata={"if_absent": 1})
     format: int = REGISTRATION_FORMAT
 

@@ -41,6 +41,8 @@ class GateStatus:
     """The opening or closing by hand that decides the reading, if one does."""
     enforced: bool = True
     """When False, the gate is open whatever `reason` says."""
+    closed_by: tuple[str, ...] = ()
+    """For `upstream_closed`, the ids of the gates above that are closed for a reason of their own."""
 
     @property
     def failed_rules(self) -> tuple[FailedRule, ...]:
