@@ -85,6 +85,50 @@ def test_a_catalog_contract_judges_the_table_of_the_other_account_and_not_a_loca
     assert read.properties["Resource"]["Table"]["CatalogId"] == OTHER
 
 
+NAMESPACE = "s3tablescatalog/depot/sales"
+GLUE = f"arn:aws:glue:{REGION}:{ACCOUNT}"
+IN_S3_TABLES = {
+    "path": lambda shop: Source.table("parcels", database=NAMESPACE),
+    "path with account": lambda shop: Source.table("parcels", database=f"{ACCOUNT}:{NAMESPACE}"),
+    "table": lambda shop: glue.S3Table.from_table_arn(shop, "T", f"{GLUE}:table/{NAMESPACE}/parcels"),
+    "database": lambda shop: Source.table(
+        "parcels", database=glue.Database.from_database_arn(shop, "D", f"{GLUE}:database/{NAMESPACE}")
+    ),
+}
+
+
+@pytest.mark.parametrize("named_by", IN_S3_TABLES)
+def test_a_catalog_contract_judges_a_table_in_s3_tables(named_by):
+    shop = Shop(**HERE)
+    shop.catalog(table=IN_S3_TABLES[named_by](shop), lake_formation=True)
+    assembly = shop.assembly()
+
+    catalog_id = f"{ACCOUNT}:s3tablescatalog/depot"
+    read = {"CatalogId": catalog_id, "DatabaseName": "sales", "TableName": "parcels"}
+    assert request_of(assembly)["DataSource"] == {"GlueTable": read}
+    assert "TargetTable" not in assembly.one("AWS::Glue::DataQualityRuleset").properties
+    for role in ("CustomersRole", "CustomersStarter"):
+        statements = assembly.statements(assembly.one("AWS::IAM::Role", role).arn)
+        for resource in ("catalog/s3tablescatalog/depot", f"table/{NAMESPACE}/parcels", "bucket/depot"):
+            assert f'{ACCOUNT}:{resource}"' in json.dumps(statements)
+        assert ":table/sales/parcels" not in json.dumps(statements)
+        (rows,) = (found for found in statements if "s3tables:GetTableData" in found["Action"])
+        assert set(rows["Condition"]["StringEquals"].values()) == {"sales", "parcels"}
+    grant = assembly.one("AWS::LakeFormation::PrincipalPermissions", "CustomersLakeFormationRead")
+    assert grant.properties["Resource"]["Table"]["CatalogId"] == catalog_id
+
+
+def test_dqgates_own_job_refuses_s3_tables():
+    shop = Shop()
+    table = Source.table("parcels", database=NAMESPACE)
+    target = Target.iceberg(database=NAMESPACE, table="parcels", bucket=shop.bucket)
+    for number, props in enumerate([{"source": table}, {"references": {"p": table}}, {"target": target}]):
+        with pytest.raises(DqgateError, match=r"sales\.parcels is in S3 Tables.*JobContract"):
+            shop.etl(f"Orders{number}", **props)
+    with pytest.raises(DqgateError, match="s3tablescatalog/BUCKET/NAMESPACE"):
+        Source.table("parcels", database="s3tablescatalog/depot")
+
+
 def other_database(shop):
     return glue.Database.from_database_arn(shop, "Theirs", f"arn:aws:glue:{REGION}:{OTHER}:database/shared")
 

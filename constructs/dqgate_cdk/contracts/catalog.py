@@ -114,22 +114,18 @@ class CatalogContract(ContractBase):
         for dataset in inputs:
             dataset.bind(self._permissions)
         account = self._permissions.arns.account
-        checks.require_own_catalog(
-            self,
-            *(
-                replace(read.table, account=None) if read.table.other_account(account) else read.table
-                for read in inputs
-            ),
-        )
-        other_account = source.table.other_account(account)
+        for read in inputs:
+            # Unlike a job, a run names each table's catalog, which may be another account's or a table bucket's.
+            own = None if read.table.other_account(account) else read.table.account
+            checks.require_own_catalog(self, replace(read.table, account=own, table_bucket=None))
+        table_at, catalog_id = source.table, source.table.catalog_id(account)
 
         # Glue cannot move a ruleset to another table, so the name holds the table and a change replaces it.
-        ruleset_name = "_".join(
-            filter(None, (self.gate_id, other_account, source.table.database, source.table.name))
-        )
+        path = (table_at.other_account(account), table_at.table_bucket, table_at.database, table_at.name)
+        ruleset_name = "_".join(filter(None, (self.gate_id, *path)))
         self.ruleset = self._save_ruleset(ruleset_name)
         # A run names its table itself. A ruleset's target must exist, and CloudFormation gives it no catalog id.
-        if source.exists_at_deploy and not other_account:
+        if source.exists_at_deploy and not catalog_id:
             self.ruleset.target_table = glue.CfnDataQualityRuleset.DataQualityTargetTableProperty(
                 database_name=source.table.database, table_name=source.table.name
             )
@@ -139,7 +135,7 @@ class CatalogContract(ContractBase):
         self._watch_glue(
             event_filter={"rulesetNames": [ruleset_name], "context": {"contextType": ["GLUE_DATA_CATALOG"]}},
             dimensions={
-                "CatalogId": other_account or account,
+                "CatalogId": catalog_id or account,
                 "Database": source.table.database,
                 "Table": source.table.name,
                 "Ruleset": ruleset_name,
@@ -244,7 +240,7 @@ class CatalogContract(ContractBase):
             [self.role.role_arn],
             conditions={"StringEquals": {"iam:PassedToService": "glue.amazonaws.com"}},
         )
-        permissions.allow(["glue:GetDatabase", "glue:GetTable"], data_access.table_arns(permissions, tables))
+        data_access.allow_describing_tables(permissions, tables)
         annotate = ["glue:PutDataQualityProfileAnnotation"] if self._plan.exclude_breached_runs else []
         permissions.allow_on_any_ruleset(
             ["glue:GetDataQualityRulesetEvaluationRun", "glue:GetDataQualityResult", *annotate]

@@ -98,7 +98,7 @@ def data_source(
 ) -> dict[str, Any]:
     """Builds the request's `DataSource`, or one of its `AdditionalDataSources`, for a run in `account`."""
     table = without_none(
-        CatalogId=source.table.other_account(account),
+        CatalogId=source.table.catalog_id(account),
         DatabaseName=source.table.database,
         TableName=source.table.name,
         ConnectionName=connection_name,

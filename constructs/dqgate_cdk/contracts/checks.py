@@ -46,12 +46,17 @@ def check_plain_text(scope: Construct, plan: Plan) -> None:
 
 
 def require_own_catalog(scope: Construct, *tables: CatalogTable | None) -> None:
-    """Refuses a table of another account or region, in whose place Glue would read the local one."""
+    """Refuses a table of another account, region or catalog, in whose place Glue would read the local one."""
     fix = (
         "Name a resource link to it in this account. A CatalogContract can also read another account's "
         "table of the same region directly, if its stack has an `env`."
     )
     for table in filter(None, tables):
+        if table.table_bucket:
+            raise InputError(
+                f"{scope.node.path}: {table.database}.{table.name} is in S3 Tables, which dqgate's job cannot "
+                "read or write. Use a job of your own with a JobContract, or judge the table with a CatalogContract."
+            )
         require_deployed_in(
             scope, "a table that it names", account=table.account, region=table.region, fix=fix
         )

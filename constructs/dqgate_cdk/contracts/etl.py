@@ -197,7 +197,9 @@ class EtlContract(ContractBase):
         )
         self.schedule_rule = self._start_on("Schedule", schedule=schedule) if schedule else None
         self.arrival_rule = (
-            self._start_on("Arrival", pattern=self._arrivals(reads.folder)) if run_on_arrival else None
+            self._start_on("Arrival", pattern=self._arrivals(reads.folder))
+            if run_on_arrival and reads.folder
+            else None
         )
         self._register(
             self.job,

@@ -36,7 +36,8 @@ def problems(
         yield "write_audit_publish would show a file rule with no path the table's files. Give the rule a path."
     read, written = source.folder, target.folder
     if (
-        not source.table
+        read
+        and not source.table
         and written.prefix.startswith(read.prefix)
         and resolves_same(scope, read.bucket.bucket_name, written.bucket.bucket_name)
     ):

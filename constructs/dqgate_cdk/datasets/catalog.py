@@ -9,7 +9,7 @@ from aws_cdk import Fn, Stack
 from aws_cdk import aws_glue as glue
 from aws_cdk import aws_s3 as s3
 
-from dqgate_cdk.core.locations import CatalogTable, S3Folder
+from dqgate_cdk.core.locations import S3_TABLES_CATALOG, CatalogTable, S3Folder
 from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.errors import InputError
 
@@ -46,10 +46,10 @@ def connection_name(connection: GlueConnection | str) -> str:
 def table_in(database: GlueDatabase | str, name: str) -> CatalogTable:
     """Returns the table of this name in a database, in the account and region that the database is in."""
     if isinstance(database, str):
-        return CatalogTable(database, name)
+        return CatalogTable.of(database, name)
     if isinstance(database, glue.CfnDatabase):
-        return CatalogTable(database.ref, name, database.catalog_id)
-    return CatalogTable(
+        return CatalogTable.of(database.ref, name, database.catalog_id)
+    return CatalogTable.of(
         database.database_name, name, *_account_and_region(getattr(database, "database_arn", ""))
     )
 
@@ -61,14 +61,20 @@ def catalog_table(table: GlueTable | str, database: GlueDatabase | str | None) -
             raise InputError(f"Table {table}: pass database= too.")
         return table_in(database, table)
     if isinstance(table, glue.CfnTable):
-        return CatalogTable(
-            table_in(database or table.database_name, "").database, table.ref, table.catalog_id
-        )
-    # An imported table knows only its ARN, which ends in table/DATABASE/TABLE.
+        return CatalogTable.of(_name_of(database or table.database_name), table.ref, table.catalog_id)
+    place = _account_and_region(table.table_arn)
+    # An imported table knows only its ARN, which ends in table/DATABASE/TABLE. CDK misreads a longer path.
+    if f":table/{S3_TABLES_CATALOG}/" in table.table_arn:
+        path, _, name = table.table_arn.partition(":table/")[2].rpartition("/")
+        return CatalogTable.of(path, name, *place)
     database = database or getattr(table, "database", None) or Fn.select(1, Fn.split("/", table.table_arn))
-    return CatalogTable(
-        table_in(database, "").database, table.table_name, *_account_and_region(table.table_arn)
-    )
+    return CatalogTable.of(_name_of(database), table.table_name, *place)
+
+
+def _name_of(database: GlueDatabase | str) -> str:
+    if isinstance(database, glue.CfnDatabase):
+        return database.ref
+    return database if isinstance(database, str) else database.database_name
 
 
 def folder_of(table: GlueTable | str) -> S3Folder | None:

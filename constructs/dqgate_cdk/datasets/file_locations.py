@@ -22,10 +22,7 @@ class FileLocations:
     """
 
     def __init__(self, mapping: Mapping[str, s3.IBucket | Source]) -> None:
-        self._mapped = {
-            written.rstrip("/") + "/": place.kind.folder if isinstance(place, Source) else S3Folder(place, "")
-            for written, place in mapping.items()
-        }
+        self._mapped = {written.rstrip("/") + "/": _folder(place) for written, place in mapping.items()}
         self._used: set[str] = set()
         self._read: dict[tuple[str, str], S3Folder | None] = {}
         self.placeholders: dict[str, str] = {}
@@ -57,3 +54,12 @@ class FileLocations:
         ]
         if locations:
             allow_folders(permissions, locations, write=False)
+
+
+def _folder(place: s3.IBucket | Source) -> S3Folder:
+    folder = place.kind.folder if isinstance(place, Source) else S3Folder(place, "")
+    if folder is None:
+        raise InputError(
+            "A table in S3 Tables has no files for a rule to read. Take it out of file_locations."
+        )
+    return folder

@@ -20,8 +20,8 @@ from dqgate_runtime.plan import Plan
 
 @dataclass(frozen=True, kw_only=True)
 class SourceKind(ABC):
-    folder: S3Folder
-    """Where its files lie."""
+    folder: S3Folder | None
+    """Where its files lie. S3 Tables keeps them out of sight."""
     table: CatalogTable | None = None
     schema: Mapping[str, str] | None = None
     """The type of each column, if synth knows them."""

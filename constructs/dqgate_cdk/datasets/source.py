@@ -81,7 +81,8 @@ class Source:
         """Reads a table of the Data Catalog.
 
         :param table: A Glue table, or a table's name.
-        :param database: A Glue database, or its name. Needed when `table` is a name.
+        :param database: A Glue database, or its name. Needed when `table` is a name. A namespace of S3 Tables,
+            which only a `CatalogContract` reads, is `s3tablescatalog/BUCKET/NAMESPACE`, and needs no `bucket`.
         :param bucket: Where the table's files lie, for the read grant. A Glue `S3Table` knows its own.
         :param prefix: The table's folder in that bucket. Default: the `S3Table`'s, or else the whole bucket.
         :param predicate: A Spark SQL condition on partition columns. Default: every partition.

@@ -44,13 +44,13 @@ class TableSourceKind(SourceKind):
         own_folder = catalog.folder_of(table)
         if bucket is None and own_folder:
             bucket, prefix = own_folder.bucket, own_folder.prefix if prefix is None else prefix
-        if bucket is None:
+        if bucket is None and not named.table_bucket:
             raise InputError(
                 f"Table {named.name}: pass bucket=, where its files lie, so that they can be read."
             )
         given: list[Any] = [table, database or getattr(table, "database", None)]
         return cls(
-            folder=S3Folder.of(bucket, prefix or ""),
+            folder=S3Folder.of(bucket, prefix or "") if bucket and not named.table_bucket else None,
             table=named,
             schema=catalog.schema_of(table),
             dependencies=[part for part in given if hasattr(part, "node")],
@@ -60,7 +60,8 @@ class TableSourceKind(SourceKind):
         )
 
     def bind(self, permissions: Permissions, contract: Contract | None = None) -> TableSourceSettings:
-        allow_folders(permissions, [self.folder], write=False)
+        if self.folder:
+            allow_folders(permissions, [self.folder], write=False)
         allow_reading_table(permissions, self.table)
         max_files, max_bytes = self.limits.for_batches_of(contract)
         return TableSourceSettings(

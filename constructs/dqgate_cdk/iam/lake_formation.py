@@ -51,7 +51,7 @@ class LakeFormationGrants(Construct):
 
     def _resource(self, table: CatalogTable) -> dict[str, str]:
         return {
-            "catalogId": table.account or self._account,
+            "catalogId": table.catalog_id(self._account) or table.account or self._account,
             "databaseName": table.database,
             "name": table.name,
         }

@@ -16,7 +16,7 @@ from dqgate_sandbox.clock import iso_time
 from dqgate_sandbox.cloud.calls import AwsCall
 from dqgate_sandbox.cloud.endpoint import Endpoint
 from dqgate_sandbox.cloud.scheduler import Scheduler
-from dqgate_sandbox.errors import AwsError, SandboxError
+from dqgate_sandbox.errors import AwsError, NotEmulated, SandboxError
 from dqgate_sandbox.glue.engine import EngineRequest
 from dqgate_sandbox.glue.results import EvaluationOrigin, Results
 from dqgate_sandbox.glue.spark import SparkDriver
@@ -74,6 +74,8 @@ class Evaluations:
                 return {"RunId": run_id}
         self._ruleset(call.env, call.params["RulesetNames"][0])
         table = _table(call.params["DataSource"])
+        if ":" in table.get("CatalogId", ""):
+            raise NotEmulated("S3 Tables")
         try:
             catalog = table.get("CatalogId", call.env.account)
             self._endpoint.admin(call.env._replace(account=catalog)).glue.get_table(
