@@ -15,6 +15,18 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+def one_line(text: str) -> str:
+    """Puts text on one line, with nothing that a terminal would act on."""
+    return printable(re.sub(r"\s", " ", text))
+
+
+def code_span(text: str) -> str:
+    """Returns a Markdown code span, in which no link, mention or HTML comes alive."""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{one_line(text)}{padding}{fence}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 

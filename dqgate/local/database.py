@@ -60,6 +60,8 @@ class Database:
         self._numbers = count()
         self._tables: dict[str, str] = {}
         self._in_utc = False
+        self._sealed = False
+        self._to_come: list[Path] = []
         self.progress = progress
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
@@ -136,11 +138,18 @@ class Database:
             self.rows("SET TimeZone = 'UTC'")
             self._in_utc = True
 
+    def expect(self, files: Iterable[Path]) -> None:
+        """Names files that will be opened after `seal`."""
+        self._to_come += files
+
     def seal(self, readable: Iterable[Path]) -> None:
-        """Locks DuckDB to these files and the scratch folder, for the rest of the session."""
+        """Locks DuckDB to these files, the expected ones and the scratch folder. A second call adds nothing."""
+        if self._sealed:
+            return
+        self._sealed = True
         self.rows(
             f"SET allowed_directories = [{text(str(self._folder))}];"
-            f"SET allowed_paths = [{texts(map(str, readable))}];"
+            f"SET allowed_paths = [{texts(map(str, [*readable, *self._to_come]))}];"
             "SET enable_external_access = false;"
             "SET allowed_configs = ['TimeZone'];"
             "SET lock_configuration = true"

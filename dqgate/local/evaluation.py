@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from dqgate.contract import Contract
@@ -23,6 +24,8 @@ from dqgate_runtime.verdict import RowCounts, RuleOutcome, decide, quarantining_
 
 # Glue looks for anomalies neither in files nor in the share of rows that comply with a rule.
 _UNWATCHED = re.compile(r"^Dataset\.\*\.\w*File|\.Compliance$")
+# A backtest evaluates the same one or two contracts on every batch.
+_rule_errors = lru_cache(maxsize=2)(rule_errors)
 
 
 @dataclass
@@ -42,7 +45,7 @@ class ContractEvaluation:
         self._context = context
         self._prepared = self._prepare_rules(contract)
         self._lint_errors = {
-            context.plan.rules[index]: error for index, error in rule_errors(contract).items()
+            context.plan.rules[index]: error for index, error in _rule_errors(contract).items()
         }
         self._analyzers = [self._prepare_analyzer(analyzer) for analyzer in contract.analyzers]
         total = context.scanner.count(context.data)

@@ -62,7 +62,7 @@ class Request:
 
 def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
     """Checks the data. Returns the result, and the history with this run at its end."""
-    _validate(request)
+    validate(request)
     modes = {"composite": request.composite, "filtered_rows": request.filtered_rows}
     if any(modes.values()):
         contract = Contract._of(vars(contract) | {key: mode for key, mode in modes.items() if mode})
@@ -72,7 +72,7 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
     storage = Storage(request.paths, request.session)
 
     with open_database(request.memory_limit, request.progress) as db:
-        expected = _read_options(contract, plan, request.csv)
+        expected = read_options(contract, plan, request.csv)
         wanted = {PRIMARY: (request.data, expected)}
         wanted |= {
             alias: (path, ReadOptions(infer_types=expected.infer_types))
@@ -86,7 +86,7 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
 
         batch = history.fingerprint(data.files)
         past = history.load(request.history, plan.name, now, batch) if request.history else History()
-        sql, versions = SparkSql(db, datasets, Patterns(db), now), _version_columns(request, plan, data)
+        sql, versions = SparkSql(db, datasets, Patterns(db), now), version_columns(request, plan, data)
         context = Context(plan, db, Scanner(db), datasets, sql, storage, past, now, versions)
         named = [
             column
@@ -127,7 +127,7 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
     return result, replace(past, runs=[*past.runs, this_run])
 
 
-def _validate(request: Request) -> None:
+def validate(request: Request) -> None:
     if request.composite not in (None, "column", "row"):
         raise InputError(f"composite must be 'column' or 'row', not {request.composite!r}.")
     if request.filtered_rows not in (None, "passed", "skipped"):
@@ -145,7 +145,7 @@ def _validate(request: Request) -> None:
         rows.output_format(output)
 
 
-def _version_columns(request: Request, plan: Plan, data: Dataset) -> list[str]:
+def version_columns(request: Request, plan: Plan, data: Dataset) -> list[str]:
     if not (request.merge or request.sequence_by):
         return []
     if not plan.primary_key:
@@ -156,7 +156,7 @@ def _version_columns(request: Request, plan: Plan, data: Dataset) -> list[str]:
         raise InputError(f"sequence_by cannot be used. {error}") from None
 
 
-def _read_options(contract: Contract, plan: Plan, csv: Mapping[str, object]) -> ReadOptions:
+def read_options(contract: Contract, plan: Plan, csv: Mapping[str, object]) -> ReadOptions:
     promised = plan.data_format
     trees = [rule.tree for rule in contract.rules]
     named = [name for item in (*trees, *contract.analyzers) for name in columns(item)]

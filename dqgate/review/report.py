@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Iterator, Sequence
 
 from dqgate.review.changes import KINDS, Change, ChangeKind, Review
-from dqgate.terminal import printable
+from dqgate.terminal import code_span, one_line
 
 _NO_CHANGE = "No change in meaning."
 _HEADINGS: dict[ChangeKind, tuple[str, str]] = {
@@ -25,20 +24,20 @@ def as_text(reviews: Sequence[Review]) -> str:
             lines += ["", f"{heading}{owners}", *(f"  - {change.message}" for change in changes)]
         if review.needs_major:
             lines += ["", _conclusion(review)]
-        blocks.append("\n".join(map(_one_line, lines)))
+        blocks.append("\n".join(map(one_line, lines)))
     return "\n\n".join(blocks) or _NO_CHANGE
 
 
 def as_markdown(reviews: Sequence[Review]) -> str:
     blocks = []
     for review in (candidate for candidate in reviews if candidate.changes):
-        blocks.append(f"### {_code(review.name)}{_versions(review, _code)}")
+        blocks.append(f"### {code_span(review.name)}{_versions(review, code_span)}")
         if review.needs_major:
             blocks.append(f"> [!{'NOTE' if review.accepted else 'WARNING'}]\n> {_conclusion(review)}")
-        for heading, owners, changes in _sections(review, _code):
+        for heading, owners, changes in _sections(review, code_span):
             blocks.append(f"**{heading}**{owners}")
             blocks.append(
-                "\n".join(f"- {change.template.format(*map(_code, change.quotes))}" for change in changes)
+                "\n".join(f"- {change.template.format(*map(code_span, change.quotes))}" for change in changes)
             )
     return "\n\n".join(blocks) or _NO_CHANGE
 
@@ -96,15 +95,3 @@ def _conclusion(review: Review) -> str:
         return f"The contract {state}, and its major version rose."
     advice = f" Once its consumers agree, set `version: {review.next_major}.0.0`." if review.versioned else ""
     return f"The contract {state}, and its major version did not rise.{advice}"
-
-
-def _one_line(text: str) -> str:
-    """Puts text on one line, with nothing that a terminal would act on."""
-    return printable(re.sub(r"\s", " ", text))
-
-
-def _code(text: str) -> str:
-    """Returns a code span, in which no link, mention or HTML comes alive."""
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    padding = " " if "`" in text else ""
-    return f"{fence}{padding}{_one_line(text)}{padding}{fence}"
