@@ -214,11 +214,14 @@ class Gate:
         reason: str,
         batch_id: str | None = None,
         files: Sequence[str] = (),
+        waiting: bool = False,
     ) -> Command:
         """Leaves a command for the job, which the caller then starts with the command's id."""
-        if files or kind == "migrate":
+        if files or waiting or kind == "migrate":
             batch_id = _NO_BATCH
-        command = Command(uuid.uuid4().hex, kind, by, _reason(reason), self.clock(), batch_id, tuple(files))
+        command = Command(
+            uuid.uuid4().hex, kind, by, _reason(reason), self.clock(), batch_id, tuple(files), waiting
+        )
         self._decide(f"order_{kind}", lambda record: replace(record.decisions, command=command), by, reason)
         return command
 

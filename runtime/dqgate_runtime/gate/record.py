@@ -275,6 +275,8 @@ class Command:
     batch_id: str | None = None
     files: tuple[str, ...] = ()
     """S3 URIs: the files to discard, or the folder from which to migrate."""
+    waiting: bool = False
+    """Whether a discard is of all that waits in the source."""
 
 
 @dataclass(frozen=True)
