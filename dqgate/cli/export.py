@@ -9,17 +9,19 @@ from typing import Any
 import click
 
 from dqgate.cli.new_files import write_new_files
-from dqgate.cli.odcs_options import odcs_options
+from dqgate.cli.odcs_options import env_option, odcs_options
 from dqgate.contract import Contract
-from dqgate.contract.keys import json_schema
+from dqgate.contract.loading import is_bare_rules
 from dqgate.contract.yaml_writer import write_yaml
 from dqgate.odcs.account import account_of
 from dqgate.odcs.writer import to_odcs
+from dqgate.project import open_member
+from dqgate.project.schema import contract_schema, project_schema
 
 
-def _print_schema(context: click.Context, _: click.Parameter, wanted: bool) -> None:
+def _print_schema(context: click.Context, option: click.Parameter, wanted: bool) -> None:
     if wanted:
-        click.echo(json.dumps(json_schema(), indent=2))
+        click.echo(json.dumps(contract_schema() if option.name == "schema" else project_schema(), indent=2))
         context.exit()
 
 
@@ -38,10 +40,21 @@ def _print_schema(context: click.Context, _: click.Parameter, wanted: bool) -> N
     callback=_print_schema,
     help="Print the JSON Schema of contract files, for an editor, and exit.",
 )
+@click.option(
+    "--project-schema",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_schema,
+    help="Print that of dqgate.yaml, and exit.",
+)
+@env_option
 @odcs_options
-def command(file: Path, form: str, output: Path | None, force: bool, odcs: dict[str, Any]) -> None:
+def command(
+    file: Path, form: str, output: Path | None, force: bool, env: str | None, odcs: dict[str, Any]
+) -> None:
     """Write the contract in FILE in the Open Data Contract Standard, or as the DQDL that Glue is sent."""
-    contract = Contract.from_file(file, **odcs)
+    contract = Contract.from_file(file) if is_bare_rules(file) else open_member(file, env, odcs).contract
     text = write_yaml(to_odcs(contract)) if form == "odcs" else contract.plan().ruleset
     if contract.clauses:
         click.echo(account_of(contract.clauses), err=True)

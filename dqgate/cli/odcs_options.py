@@ -1,4 +1,4 @@
-"""Internal. The options that supply what an ODCS file may leave open."""
+"""Internal. The options that supply what a contract leaves open: its environment, and what ODCS does not say."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ def _variables(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) ->
     return dict(pair.split("=", 1) for pair in pairs)
 
 
+env_option = click.option("--env", metavar="NAME", help="An environment of the nearest dqgate.yaml.")
+
 _OPTIONS = {
     "on_failure": click.option(
         "--on-failure",
@@ -34,7 +36,7 @@ _OPTIONS = {
         metavar="NAME=VALUE",
         multiple=True,
         callback=_variables,
-        help="ODCS: a variable.",
+        help="The value of a ${NAME} in the contract.",
     ),
 }
 

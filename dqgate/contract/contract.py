@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from dqgate.contract.document import from_python
+from dqgate.contract.document import Node, from_python
 from dqgate.contract.files import read_contract_file, read_file
 from dqgate.contract.parts import Column, ContractData, Rule, RuleFile
 from dqgate.contract.planning import make_plan
@@ -46,6 +46,7 @@ class Contract(ContractData):
     :param analyzers: DQDL analyzers, which gather statistics and judge nothing.
     :param format: How the data's files are written: `"parquet"`, or `{"type": "csv", "delimiter": ";"}`.
     :param extra_columns: What a column that the contract does not name leads to.
+    :param metadata: Your own keys, which are shown and never judged.
     """
 
     def __init__(
@@ -71,6 +72,7 @@ class Contract(ContractData):
         analyzers: Sequence[str] = (),
         format: DataFormat | Mapping[str, Any] | FileFormat | None = None,
         extra_columns: Literal["allow", "warn", "fail"] = "allow",
+        metadata: Mapping[str, Any] | None = None,
     ) -> None:
         keys = {key: value for key, value in locals().items() if key != "self"}
         caller = sys._getframe(1)
@@ -86,11 +88,11 @@ class Contract(ContractData):
         gatekeeper: str | None = None,
         table: str | None = None,
         allow_unsupported: Collection[str] = (),
-        variables: Mapping[str, str] | None = None,
+        variables: Mapping[str, object] | None = None,
     ) -> Contract:
         """Reads a contract file, or an ODCS 3 file.
 
-        The keywords supply what an ODCS file may leave open.
+        Apart from `variables`, the keywords supply what an ODCS file may leave open.
 
         :param path: The file. The .dqdl files that it names are found from its folder.
         :param on_failure: What happens on a breach.
@@ -101,6 +103,20 @@ class Contract(ContractData):
         """
         options = {key: value for key, value in locals().items() if value and key not in ("cls", "path")}
         return cls._of(read_contract_file(Path(path), read_file, options))
+
+    def replace(self, **changes: Any) -> Contract:
+        """Returns a copy in which these keys are replaced whole, checked like a new contract.
+
+        :param changes: Keywords of `Contract`. None removes a key. The .dqdl files of a contract that was read
+            from a file are found from its folder.
+        """
+        assert self._document is not None  # Only bare DQDL, which the commands load, has none.
+        caller = sys._getframe(1)
+        changed = from_python(changes, Location(caller.f_code.co_filename, caller.f_lineno))
+        assert isinstance(changed.value, dict)
+        document = Node(self._document.entries | changed.value, self._document.location)
+        attributes = read_contract(document, self.path.parent if self.path else Path(), read_file)
+        return self._of(attributes | {"path": self.path, "clauses": self.clauses})
 
     @classmethod
     def _of(cls, attributes: Mapping[str, Any]) -> Contract:

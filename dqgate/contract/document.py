@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -12,6 +14,8 @@ from typing import NoReturn
 
 from dqgate.errors import ContractError, Finding, Location
 from dqgate_runtime.plan import DataFormat
+
+_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,8}[1-9])?")
 
 
 @dataclass(frozen=True)
@@ -106,3 +110,14 @@ def from_python(value: object, location: Location) -> Node:
             location,
         )
     refuse(location, "bad-value", f"A contract cannot hold a {type(value).__name__}. Pass text or a number.")
+
+
+def to_python(node: Node) -> object:
+    """Returns a document as plain values. A scalar stays text unless it would be written back the same."""
+    if isinstance(node.value, dict):
+        return {key: to_python(entry) for key, entry in node.value.items()}
+    if isinstance(node.value, list):
+        return [to_python(item) for item in node.value]
+    if node.bare and node.value and _JSON_SCALAR.fullmatch(node.value):
+        return json.loads(node.value)
+    return node.value

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dqgate.contract.document import Node, Problems, refuse
-from dqgate.contract.odcs_reader.translation import translate
+from dqgate.contract.odcs_reader.translation import SETTINGS, translate
 from dqgate.contract.reader import read_contract
 from dqgate.contract.rule_list import ReadFile, RuleList
+from dqgate.contract.variables import Variables, fill_variables
 from dqgate.dqdl.parser import read_text
 from dqgate.errors import Location
 from dqgate_runtime.errors import InputError
@@ -41,15 +43,30 @@ def read_contract_file(
         )
         refuse(Location(str(path)), "not-a-contract", message)
     document = read_document(path, read)
+    variables = odcs_options.get("variables", {})
     if is_odcs(document):
         translation = translate(document, allow_rule_types=allow_rule_types, **odcs_options)
-        attributes = read_contract(translation.document(), path.parent, read, allow_rule_types)
+        document = _with_variables(translation.document(), variables, SETTINGS)
+        attributes = read_contract(document, path.parent, read, allow_rule_types)
         return attributes | {"path": path, "clauses": translation.clauses}
-    if odcs_options:
-        raise InputError(
-            f"`{next(iter(odcs_options))}` applies only to ODCS files, and {path} is a dqgate contract."
-        )
+    for option in odcs_options.keys() - {"variables"}:
+        raise InputError(f"`{option}` applies only to ODCS files, and {path} is a dqgate contract.")
+    document = _with_variables(document, variables, document.entries)
     return read_contract(document, path.parent, read, allow_rule_types) | {"path": path}
+
+
+def _with_variables(document: Node, variables: Variables, keys: Collection[str]) -> Node:
+    """Fills in the variables under these keys. Those of `deploy` are left to whoever deploys the contract."""
+    if not isinstance(document.value, dict):
+        return document
+    problems = Problems()
+    filled = {
+        key: fill_variables(node, variables, problems, (key,))
+        for key, node in document.entries.items()
+        if key in keys and key != "deploy"
+    }
+    problems.raise_any()
+    return replace(document, value=document.value | filled)
 
 
 def read_rules_file(path: Path, read: ReadFile, allow_rule_types: Sequence[str]) -> dict[str, Any]:
@@ -65,6 +82,7 @@ def read_rules_file(path: Path, read: ReadFile, allow_rule_types: Sequence[str])
         "allow_rule_types": tuple(allow_rule_types),
         "columns": {},
         "lint_ignore": {},
+        "metadata": {},
         "rules": tuple(listed.rules),
         "analyzers": tuple(listed.analyzers),
         "path": path,

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from typing import Any, get_args
+from typing import get_args
 
 from dqgate.contract.data_format import FORMAT
-from dqgate.contract.document import Node
+from dqgate.contract.document import Node, to_python
 from dqgate.contract.kinds import (
     BOOLEAN,
     COUNT,
@@ -56,6 +56,12 @@ def _read_reasons(key: str, node: Node) -> dict[str, str]:
         if not (isinstance(reason.value, str) and reason.value.strip()):
             wrong(code, reason, "the reason for silencing it")
     return {code: read_text(code, reason) for code, reason in node.value.items()}
+
+
+def _read_metadata(key: str, node: Node) -> object:
+    if not isinstance(node.value, dict):
+        wrong(key, node, "a mapping, such as `{tier: 1}`")
+    return to_python(node)
 
 
 _REASONS = Kind(_read_reasons, {"type": "object", "additionalProperties": TEXT.schema})
@@ -150,13 +156,8 @@ CONTRACT_KEYS = {
     "analyzers": Key(
         unread(list_of(TEXT).schema), "DQDL analyzers: they gather statistics and judge nothing."
     ),
+    "metadata": Key(
+        Kind(_read_metadata, {"type": "object"}), "Your own keys. They are shown, and never judged."
+    ),
+    "deploy": Key(unread({"type": "object"}), "What a project deploys for this contract."),
 }
-
-
-def json_schema() -> dict[str, Any]:
-    """Returns what `contract.schema.json` holds."""
-    return {
-        "$schema": "http://json-schema.org/draft-07/schema#",
-        "title": "dqgate contract",
-        **schema_of(CONTRACT_KEYS),
-    }

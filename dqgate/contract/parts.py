@@ -8,8 +8,9 @@ from datetime import date, timedelta
 from decimal import Decimal
 from os import PathLike
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from dqgate.contract.document import Node
 from dqgate.dqdl import Analyzer, AnyRule
 from dqgate.errors import Location
 from dqgate_runtime.plan import Action, DataFormat, Owners, Severity
@@ -132,7 +133,11 @@ class ContractData:
     analyzers: tuple[Analyzer, ...]
     lint_ignore: Mapping[str, str]
     """Lint codes that are silenced for the whole contract, each with its reason."""
+    metadata: Mapping[str, Any]
+    """The team's own keys, which are shown and never judged."""
     _places: Mapping[str, Location] = field(repr=False)
+    _document: Node | None = field(default=None, repr=False)
+    """What the contract was compiled from. A project reads its `deploy` there."""
     version: str | None = None
     description: str | None = None
     max_quarantined: float | None = None

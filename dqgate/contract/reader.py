@@ -32,6 +32,7 @@ def read_contract(
     check_file_version(document)
     problems = Problems()
     values = read_keys("contract", document, CONTRACT_KEYS, problems)
+    values.pop("deploy", None)
     if "verdict_max_age" in values:
         values["verdict_max_age"] = timedelta(seconds=values["verdict_max_age"])
     owners: dict[str, Any] = {}
@@ -76,7 +77,7 @@ def read_contract(
             for code, reason in document.entries["lint_ignore"].entries.items()
         }
     return (
-        {"lint_ignore": {}}
+        {"lint_ignore": {}, "metadata": {}}
         | values
         | {
             "owners": Owners(**owners),
@@ -85,6 +86,7 @@ def read_contract(
             "analyzers": tuple(listed.analyzers),
             "rule_files": tuple(listed.files),
             "_places": places | {"": document.location},
+            "_document": document,
         }
     )
 

@@ -54,6 +54,8 @@ def _explain(error: MarkedYAMLError, lines: list[str]) -> str:
         return "This is a Markdown code fence, not YAML. Remove the lines with ```."
     if re.match(r" +(?:severity|scope|description):", line) and _BARE_RULE.match(lines[max(0, number - 1)]):
         return "A rule that has options needs its own key. Start the line above with `- rule:`."
+    if re.search(r"[{\[].*\$\{", line) and "flow" in str(error.context):
+        return 'Inside `{ }` or `[ ]`, a value with a variable needs quotes, as in `{min: "${MIN}"}`.'
     if "escape" in problem:
         return "In double quotes, YAML reads a backslash as an escape. Use single quotes."
     advice = "Check the indentation, and put text that holds `: ` or starts with a symbol in single quotes."

@@ -60,7 +60,7 @@ def to_odcs(contract: Contract) -> dict[str, Any]:
         "properties": properties,
         "quality": [_quality(rule) for rule in others],
     }
-    settings = {key: getattr(contract, key) for key in SETTINGS}
+    settings = {key: getattr(contract, key) for key in SETTINGS if key != "deploy"}
     settings |= {
         "analyzers": [dqdl.emit(analyzer) for analyzer in contract.analyzers],
         **vars(contract.owners),

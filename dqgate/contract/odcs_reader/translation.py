@@ -17,6 +17,7 @@ from dqgate.contract.odcs_reader.service_levels import add_service_levels
 from dqgate.contract.odcs_reader.variables import with_variables
 from dqgate.contract.odcs_reader.vocabulary import entries_of, listed, physical_name, text_of
 from dqgate.contract.parts import Clause
+from dqgate.contract.variables import Variables
 from dqgate.errors import Location
 
 _NATIVE = ("name", "version", "description", "owners", "columns", "rules")
@@ -54,7 +55,7 @@ def translate(
     gatekeeper: str | None = None,
     table: str | None = None,
     allow_unsupported: Collection[str] = (),
-    variables: Mapping[str, str] | None = None,
+    variables: Variables | None = None,
     allow_rule_types: Sequence[str] = (),
     needs_action: bool = True,
 ) -> TranslatedTable:

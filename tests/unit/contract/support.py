@@ -45,6 +45,8 @@ rules:
 analyzers:
   - DistinctValuesCount "country"
 extra_columns: allow
+metadata: {tier: 1, tags: [pii]}
+deploy: {table: shop.orders, location: "s3://shop/orders/"}
 """
 
 

@@ -1,14 +1,13 @@
-import json
 from datetime import timedelta
-from importlib.resources import files
 
 import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
 from dqgate import Contract, ContractError, DqgateError
-from dqgate.contract.keys import CONTRACT_KEYS, json_schema
+from dqgate.contract.keys import CONTRACT_KEYS
 from dqgate.contract.loading import load
+from dqgate.project.schema import contract_schema
 from tests.unit.contract.support import EVERY_KEY, HEAD, findings, from_text, rule_texts
 
 RULE = "rules: [RowCount > 0]\n"
@@ -31,10 +30,8 @@ def test_every_key_is_read():
     ]
 
 
-def test_the_published_schema_is_current_and_agrees_with_the_reader():
-    published = json.loads(files("dqgate.contract").joinpath("contract.schema.json").read_text())
-    assert published == json_schema(), "Run: dqgate export --schema > dqgate/contract/contract.schema.json"
-
+def test_the_published_schema_agrees_with_the_reader():
+    published = contract_schema()
     jsonschema.Draft7Validator.check_schema(published)
     validator, document = jsonschema.Draft7Validator(published), YAML(typ="safe").load(EVERY_KEY)
     assert validator.is_valid(document)

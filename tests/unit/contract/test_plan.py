@@ -42,7 +42,7 @@ def test_python_says_the_same_as_the_file():
 
 
 def test_python_has_every_key_of_the_file():
-    assert set(inspect.signature(Contract).parameters) == set(CONTRACT_KEYS)
+    assert set(inspect.signature(Contract).parameters) == set(CONTRACT_KEYS) - {"deploy"}
     assert set(inspect.signature(Column).parameters) == set(COLUMN_KEYS)
 
 

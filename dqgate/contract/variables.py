@@ -1,0 +1,111 @@
+"""Fills in a contract's `${NAME}` and `${NAME:-default}`.
+
+This happens in the parsed document, so a value can never add a key. Values come from the caller alone, never
+from the process's environment, so that synth is repeatable.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from dqgate.contract.document import Node, Problems
+from dqgate_runtime.errors import did_you_mean
+
+Variables = Mapping[str, object]
+"""The value of each variable. None stands for one that only another environment sets."""
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+# In free text, and between a rule's quotes, `${x}` may be meant literally. It is a variable only if `x` is known.
+_FREE_TEXT = frozenset(("description", "pattern", "values", "lint_ignore", "metadata", "null_value"))
+_DQDL_KEYS = ("rules", "analyzers")
+_DQDL_PART = re.compile(
+    rf'(?P<sql>\b(?:CustomSql|where)\s*)?(?P<quoted>"(?:[^"\\]|\\.)*")|(?P<comment>#.*)|{VARIABLE.pattern}'
+)
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_SQL_WORD = re.compile(r"-?\w+(\.\w+)*")
+_ONE_STRING = re.compile(r"""[^"'`\\\r\n]*""")
+
+
+def fill_variables(node: Node, variables: Variables, problems: Problems, path: tuple[str, ...] = ()) -> Node:
+    """Returns the document with its variables filled in. `path` holds the keys that lead to it."""
+    if isinstance(node.value, list):
+        return replace(node, value=[fill_variables(item, variables, problems, path) for item in node.value])
+    if isinstance(node.value, dict):
+        entries = node.value.items()
+        return replace(
+            node,
+            value={key: fill_variables(entry, variables, problems, (*path, key)) for key, entry in entries},
+        )
+    if node.value is None or "${" not in node.value:
+        return node
+    filler = Filler(node, variables, problems)
+    # Under `columns`, the second key is a column's name.
+    keys = path[:1] + path[2:] if path[:1] == ("columns",) else path
+    if keys[:1] not in (("deploy",), ("hub",)) and _FREE_TEXT.intersection(keys):
+        return replace(node, value=VARIABLE.sub(filler.if_known, node.value))
+    if keys and keys[0] in _DQDL_KEYS and keys[-1] not in ("severity", "scope"):
+        return replace(node, value=filler.in_dqdl(node.value, names_file=keys[-1] == "file"))
+    return replace(node, value=VARIABLE.sub(filler.value, node.value))
+
+
+class Filler:
+    """Replaces the variables of one scalar."""
+
+    def __init__(
+        self, node: Node, variables: Variables, problems: Problems, code: str = "unknown-variable"
+    ) -> None:
+        self._code = code
+        self._location = node.location
+        self._variables = variables
+        self._problems = problems
+
+    def value(self, found: re.Match[str]) -> str:
+        name, default = found[1], found[2]
+        value = self._variables.get(name)
+        if default is not None and value in (None, ""):
+            return default
+        if value is None:
+            hint = "" if name in self._variables else did_you_mean(name, self._variables)
+            message = (
+                f"`{found[0]}` has no value.{hint} Set it under the environment's `variables` in dqgate.yaml, "
+                f"pass `--var {name}=...` or `variables=`, or give it a default: `${{{name}:-...}}`."
+            )
+            self._problems.add(self._location, self._code, message)
+            return "0"
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+    def if_known(self, found: re.Match[str]) -> str:
+        return self.value(found) if found[1] in self._variables else found[0]
+
+    def in_dqdl(self, text: str, *, names_file: bool) -> str:
+        """Fills in numbers and the insides of strings, so that no value changes the shape of a rule."""
+        if names_file or text.strip().lower().endswith(".dqdl"):
+            message = "A variable cannot choose a file of rules. Write the file's name."
+            self._problems.add(self._location, "bad-variable", message)
+            return text
+        return _DQDL_PART.sub(self._dqdl_part, text)
+
+    def _dqdl_part(self, part: re.Match[str]) -> str:
+        if part["comment"]:
+            return part[0]
+        if not part["quoted"]:
+            return VARIABLE.sub(lambda found: self._checked(found, _NUMBER, "a number"), part[0])
+
+        def inside(found: re.Match[str]) -> str:
+            if found[1] not in self._variables:
+                return found[0]
+            if part["sql"] and part[0].count("'", 0, found.start()) % 2 == 0:
+                return self._checked(found, _SQL_WORD, "one name or number, or stand in single quotes")
+            return self._checked(found, _ONE_STRING, "text with no quote, backslash or line break")
+
+        return VARIABLE.sub(inside, part[0])
+
+    def _checked(self, found: re.Match[str], form: re.Pattern[str], wanted: str) -> str:
+        value = self.value(found)
+        if not form.fullmatch(value):
+            message = f"At this place in a rule, `{found[0]}` must be {wanted}. Its value is {value!r}."
+            self._problems.add(self._location, "bad-variable", message)
+        return value

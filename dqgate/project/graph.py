@@ -1,0 +1,104 @@
+"""Checks a project's contracts against each other, and puts each after those above it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from dqgate.contract.document import Problems, refuse
+from dqgate.errors import Location
+from dqgate.project.keys import ContractName, Dataset
+from dqgate.project.project import Environment, Member, Project
+from dqgate_runtime.errors import did_you_mean
+
+
+def members(project: Project, environment: Environment) -> dict[str, Member]:
+    """Reads every contract of a project. Returns them by name, each after those above it."""
+    problems, found = Problems(), []
+    for file in project.files():
+        with problems:
+            found.append(project.member(file, environment))
+    problems.raise_any()
+    return linked(found)
+
+
+def linked(found: Iterable[Member]) -> dict[str, Member]:
+    """Gives each member its `upstream`, and orders them. Refuses two of one name, unknown names and circles."""
+    problems = Problems()
+    by_name = _distinct(found, problems)
+    owners: dict[str, list[Member]] = defaultdict(list)
+    for member in by_name.values():
+        if member.dataset:
+            owners[_identity(member.dataset)].append(member)
+    above = {name: dict(_edges(member, by_name, owners, problems)) for name, member in by_name.items()}
+    problems.raise_any()
+    try:
+        order = list(TopologicalSorter(above).static_order())
+    except CycleError as error:
+        circle = error.args[1]
+        message = f"These contracts are above each other: {' -> '.join(circle)}. Remove one of the links."
+        refuse(above[circle[1]][circle[0]], "circle", message)
+    return {name: replace(by_name[name], upstream=tuple(above[name])) for name in order}
+
+
+def _distinct(found: Iterable[Member], problems: Problems) -> dict[str, Member]:
+    by_name: dict[str, Member] = {}
+    by_gate: dict[str, Member] = {}
+    for member in found:
+        name, place = member.contract.name, member.contract.location_of("name")
+        if (first := by_name.setdefault(name, member)) is not member:
+            message = f"`{name}` is already the name of {first.contract.location_of('name')}. Rename one of the two."
+            problems.add(place, "duplicate-contract", message)
+        elif member.gate_id and (first := by_gate.setdefault(member.gate_id, member)) is not member:
+            message = (
+                f"This contract and {first.contract.location_of('name')} would both have the gate "
+                f"`{member.gate_id}`. Rename one, or give it a `gate_name` under `deploy`."
+            )
+            problems.add(place, "duplicate-contract", message)
+    return by_name
+
+
+def _edges(
+    member: Member, by_name: Mapping[str, Member], owners: Mapping[str, list[Member]], problems: Problems
+) -> Iterator[tuple[str, Location]]:
+    """Yields the name of each contract directly above a member, with the place that says so."""
+    source, references = member.props.get("source"), member.props.get("references", {}).values()
+    for named in (source, *references, *member.props.get("file_locations", {}).values()):
+        if isinstance(named, ContractName):
+            _check_name(named, by_name, problems, needs_data=True)
+    for named in member.props.get("depends_on", ()):
+        if isinstance(named, ContractName):
+            _check_name(named, by_name, problems, needs_data=False)
+            yield named.name, named.place
+    if isinstance(source, ContractName):
+        yield source.name, source.place
+    elif read := source or member.props.get("table"):
+        for owner in owners.get(_identity(read), ()):
+            # Two contracts that only judge the same table are side by side.
+            if owner is not member and "EtlContract" in (owner.construct, member.construct):
+                yield owner.contract.name, member.contract.location_of("deploy")
+
+
+def _check_name(
+    named: ContractName, by_name: Mapping[str, Member], problems: Problems, *, needs_data: bool
+) -> None:
+    other = by_name.get(named.name)
+    if other is None:
+        hint = did_you_mean(named.name, by_name) or " Give the `name` of one of its contracts."
+        message = f"The project has no contract `{named.name}`.{hint}"
+    elif other.construct is None:
+        message = f"`{named.name}` is not deployed. Add `deploy` to {other.contract.path}."
+    elif needs_data and other.dataset is None:
+        message = (
+            f"`{named.name}` is on your own job, so dqgate does not know where its rows are. Give the table or "
+            f"folder here, and add `depends_on: [{named.name}]`."
+        )
+    else:
+        return
+    problems.add(named.place, "unknown-contract", message)
+
+
+def _identity(dataset: Dataset) -> str:
+    return dataset.table.lower() if dataset.table else str(dataset.location)

@@ -1,0 +1,273 @@
+"""Reads `dqgate.yaml`, and the contracts of its folder as one environment has them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from dqgate.contract import Contract
+from dqgate.contract.document import Node, Problems, refuse
+from dqgate.contract.files import read_document, read_file
+from dqgate.contract.kinds import TEXT, Key, Kind, read_keys, schema_of, spell_choices, unread, wrong
+from dqgate.contract.loading import load
+from dqgate.contract.rule_list import ReadFile
+from dqgate.contract.variables import Variables, fill_variables
+from dqgate.project import keys
+from dqgate.project.keys import Construct, Dataset
+from dqgate_runtime import names
+from dqgate_runtime.errors import InputError, did_you_mean
+
+FILE_NAME = "dqgate.yaml"
+
+# Short enough to leave a gate's id room for the contract's name.
+_ENVIRONMENT_NAME = keys.matching(
+    r"(?=.{1,20}$)[a-z0-9]+(-[a-z0-9]+)*",
+    "at most 20 lower-case letters and digits, with hyphens between them",
+)
+
+
+def _read_variables(key: str, node: Node) -> dict[str, str]:
+    if not isinstance(node.value, dict):
+        wrong(key, node, "a mapping from names to values, such as `{LAKE: my-bucket}`")
+    for name, entry in node.value.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+            refuse(entry.place, "bad-value", f"`{name}` cannot name a variable. Use letters, digits and `_`.")
+        if not isinstance(entry.value, str):
+            wrong(name, entry, "text or a number", ' For empty text, write `""`.')
+    return {name: str(entry.value) for name, entry in node.value.items()}
+
+
+def _shared_keys() -> dict[str, Key]:
+    """Returns the keys that the whole project can set, and an environment can set again."""
+    variables = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
+    return {
+        "variables": Key(Kind(_read_variables, variables), "The value of each ${NAME}."),
+        "hub": Key(unread(schema_of(keys.hub_keys())), "The hub's settings."),
+        "deploy": Key(unread(schema_of(keys.default_keys())), "Defaults for every contract's `deploy`."),
+    }
+
+
+def _environment_keys() -> dict[str, Key]:
+    account = keys.matching("[0-9]{12}", "an account id of 12 digits")
+    region = keys.matching("[a-z]{2,4}(-[a-z]+)+-[0-9]", "a region such as `eu-west-1`")
+    return {
+        "account": Key(
+            Kind(account.read, {**account.schema, "type": ["string", "integer"]}),
+            "The AWS account. Default: the one that you deploy to.",
+        ),
+        "region": Key(region, "The AWS region. Default: the one that you deploy to."),
+        **_shared_keys(),
+    }
+
+
+def project_keys() -> dict[str, Key]:
+    name = keys.matching(r"[A-Za-z][A-Za-z0-9-]{0,39}", "a letter, then up to 39 letters, digits and hyphens")
+    environment = {"anyOf": [schema_of(_environment_keys()), {"type": "null"}]}
+    return {
+        "name": Key(name, "Begins the name of each stack.", "Add a line such as `name: lake`."),
+        "contracts": Key(TEXT, "The folder of the contracts, from this file. Default: contracts/."),
+        **_shared_keys(),
+        "environments": Key(
+            unread({"type": "object", "minProperties": 1, "additionalProperties": environment}),
+            "Where the contracts are deployed. An environment's name begins its gates' ids.",
+            "Add a line such as `environments: {prod: {region: eu-west-1}}`.",
+        ),
+    }
+
+
+@dataclass(frozen=True)
+class Environment:
+    """One place that a project is deployed to."""
+
+    name: str
+    account: str | None = None
+    region: str | None = None
+    variables: Variables = field(default_factory=dict)
+    hub: Mapping[str, Any] = field(default_factory=dict)
+    """`notify`, and the props of the hub."""
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """The props that a contract has unless its `deploy:` says otherwise."""
+
+
+@dataclass(frozen=True)
+class Member:
+    """A contract with its `deploy:`, as one environment has it."""
+
+    contract: Contract
+    environment: str | None = None
+    """None outside a project."""
+    construct: Construct | None = None
+    """None if the contract has no `deploy:`."""
+    props: Mapping[str, Any] = field(default_factory=dict)
+    """The keys of `deploy:` over their defaults, with the values that `dqgate.project.keys` gives them."""
+    gate_id: str | None = None
+    """None outside a project, and without `deploy:`."""
+    folder: str = ""
+    """The sub-folder that makes its stack. Empty for a file directly in the project's folder of contracts."""
+    upstream: tuple[str, ...] = ()
+    """The names of the contracts directly above it. `members` fills this in."""
+
+    @property
+    def dataset(self) -> Dataset | None:
+        """What the gate speaks for: the job's target, or the catalog table."""
+        return self.props.get("target") or self.props.get("table")
+
+    @property
+    def target_options(self) -> Mapping[str, Any]:
+        """What `deploy:` says of the target besides its place, such as `mode`."""
+        return self.props["target"].options if "target" in self.props else {}
+
+
+@dataclass(frozen=True)
+class Project:
+    """What a `dqgate.yaml` says."""
+
+    path: Path
+    name: str
+    folder: Path
+    """The folder of the contracts."""
+    environments: Mapping[str, Environment]
+    read: ReadFile = field(default=read_file, repr=False)
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str], read: ReadFile = read_file) -> Project:
+        """Reads a `dqgate.yaml`. `read` gives the text of each file, such as from a git revision."""
+        path, problems = Path(path), Problems()
+        document = read_document(path, read)
+        values = read_keys(path.name, document, project_keys(), problems)
+        problems.raise_any()
+        folder = Path(os.path.normpath(path.parent / values.get("contracts", "contracts").replace("\\", "/")))
+        return cls(path, values["name"], folder, _read_environments(values), read)
+
+    def environment(self, name: str | None = None) -> Environment:
+        """Returns the environment of this name. The only one of a project needs no name."""
+        if name is None and len(self.environments) == 1:
+            return next(iter(self.environments.values()))
+        known = spell_choices(self.environments)
+        if name is None:
+            raise InputError(f"{self.path} has several environments. Choose {known}, with --env.")
+        if name not in self.environments:
+            hint = did_you_mean(name, self.environments) or f" Choose {known}."
+            raise InputError(f"{self.path} has no environment `{name}`.{hint}")
+        return self.environments[name]
+
+    def holds(self, file: Path) -> bool:
+        """Tells whether a file is one of the project's contracts: YAML in its folder, unless hidden by `.` or `_`."""
+        whole, folder = Path(os.path.abspath(file)), Path(os.path.abspath(self.folder))  # noqa: PTH100
+        return (
+            whole.is_relative_to(folder)
+            and file.suffix.lower() in (".yaml", ".yml")
+            and file.name != FILE_NAME
+            and not any(part.startswith((".", "_")) for part in whole.relative_to(folder).parts)
+        )
+
+    def files(self) -> list[Path]:
+        """Returns the files of the project's contracts."""
+        if not self.folder.is_dir():
+            raise InputError(
+                f"{self.path}: the folder {self.folder} does not exist. Name yours under `contracts`."
+            )
+        return sorted(filter(self.holds, yaml_files(self.folder)))
+
+    def member(self, file: Path, environment: Environment, **options: Any) -> Member:
+        """Reads one contract, with no look at the others. `options` are those of `loading.load`."""
+        member = read_member(file, environment, read=self.read, **options)
+        if not self.holds(file):
+            return member
+        parts = Path(os.path.relpath(file, self.folder)).parts
+        return replace(member, folder=parts[0] if len(parts) > 1 else "")
+
+
+def yaml_files(folder: Path) -> Iterable[Path]:
+    """Yields the YAML and DQDL files under a folder, except in hidden folders."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
+        for name in sorted(files):
+            if name.lower().endswith((".yaml", ".yml", ".dqdl")):
+                yield Path(parent, name)
+
+
+def read_member(
+    file: Path,
+    environment: Environment | None,
+    *,
+    odcs_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Member:
+    """Reads a contract and its `deploy:`. The variables among `odcs_options` override the environment's."""
+    given = dict(odcs_options or {})
+    variables = {**(environment.variables if environment else {}), **given.get("variables", {})}
+    contract = load(file, odcs_options=given | {"variables": variables}, **options)
+    member = Member(contract, environment.name if environment else None)
+    deploy = contract._document.entries.get("deploy") if contract._document else None
+    if deploy is None:
+        return member
+    construct = keys.construct_of(deploy)
+    taken = keys.deploy_keys(construct)
+    defaults = {
+        name: value for name, value in (environment.defaults if environment else {}).items() if name in taken
+    }
+    props = _over(defaults, _read_props("deploy", deploy, taken, variables))
+    if construct == "CatalogContract":
+        selection = {"predicate": props.pop("predicate")} if "predicate" in props else {}
+        props["table"] = Dataset(props.pop("location"), props["table"], selection)
+    if "gate_name" in props:
+        keys.GATE_ID.read("gate_name", Node(props["gate_name"], deploy.entries["gate_name"].location))
+    gate = props.pop("gate_name", None) or (environment and gate_id(environment.name, contract.name))
+    return replace(member, construct=construct, props=props, gate_id=gate or None)
+
+
+def gate_id(environment: str, contract_name: str) -> str:
+    """Returns `prod-orders`. A name that is too long, or not in Latin letters, is cut and gets a hash."""
+    whole = re.sub(r"[^a-z0-9]+", "-", f"{environment}-{contract_name}".lower()).strip("-")
+    if len(whole) <= names.MAX_GATE_ID and contract_name.isascii() and whole != environment:
+        return whole
+    return f"{whole[: names.MAX_GATE_ID - 7].rstrip('-')}-{hashlib.sha256(contract_name.encode()).hexdigest()[:6]}"
+
+
+def _read_environments(project: Mapping[str, Any]) -> dict[str, Environment]:
+    listed, problems = project["environments"], Problems()
+    if not isinstance(listed.value, dict) or not listed.value:
+        wrong(
+            "environments", listed, "a mapping from names to settings, such as `{prod: {region: eu-west-1}}`"
+        )
+    settings: dict[str, dict[str, Any]] = {}
+    for name, node in listed.value.items():
+        with problems:
+            _ENVIRONMENT_NAME.read("an environment's name", Node(name, node.place))
+            settings[name] = {} if node.value is None else keys.read_all(name, node, _environment_keys())
+    problems.raise_any()
+
+    unset = dict.fromkeys(name for values in settings.values() for name in values.get("variables", {}))
+    environments = {}
+    for name, own in settings.items():
+        variables = unset | project.get("variables", {}) | own.get("variables", {})
+        merged: dict[str, dict[str, Any]] = {"hub": {}, "deploy": {}}
+        for key, taken in (("hub", keys.hub_keys()), ("deploy", keys.default_keys())):
+            for node in filter(None, (project.get(key), own.get(key))):
+                with problems:
+                    merged[key] = _over(merged[key], _read_props(key, node, taken, variables))
+        environments[name] = Environment(
+            name, own.get("account"), own.get("region"), variables, merged["hub"], merged["deploy"]
+        )
+    problems.raise_any()
+    return environments
+
+
+def _read_props(key: str, node: Node, taken: Mapping[str, Key], variables: Variables) -> dict[str, Any]:
+    problems = Problems()
+    node = fill_variables(node, variables, problems, (key,))
+    problems.raise_any()
+    return keys.read_all(key, node, taken)
+
+
+def _over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Lays props over their defaults. A mapping, such as `arguments`, is merged key by key."""
+    merged = {name: defaults.get(name, {}) | value for name, value in own.items() if isinstance(value, dict)}
+    return {**defaults, **own, **merged}
