@@ -23,7 +23,7 @@ def use_enforce(pipeline: Pipeline, write: Callable[[DataFrame], None]) -> None:
         gate_id=gate_id,
         contract=plan.name,
         kind="job",
-        plan_uri=pipeline.job["DefaultArguments"]["--plan"],
+        plan_uri=pipeline.job["NonOverridableArguments"]["--plan"],
         team_job=TeamJobSettings(pipeline.job["Name"], timeout_minutes=60),
     )
     name = names.gate_parameters(gate_id, plan.name)[0]

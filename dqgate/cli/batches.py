@@ -52,17 +52,20 @@ def release(batch: str | None, **options: Any) -> None:
     metavar="S3_URI",
     help="Drop only this file, even one that cannot be read. Can be repeated.",
 )
+@click.option(
+    "--waiting", is_flag=True, help="Drop all that waits in the source, so the job starts from now."
+)
 @wait_option
 @decision_options
-def discard(batch: str | None, files: Sequence[str], **options: Any) -> None:
-    """Drop a refused batch, or single files.
+def discard(batch: str | None, files: Sequence[str], waiting: bool, **options: Any) -> None:
+    """Drop a refused batch, single files, or all waiting data.
 
     GATE is a contract's name or a gate id. Dropping a batch restores the verdict before it.
     """
     from dqgate.operate.account import require_current_code
 
-    if batch and files:
-        raise click.UsageError("Give --batch or --file, not both.")
+    if bool(batch) + bool(files) + waiting > 1:
+        raise click.UsageError("Give only one of --batch, --file and --waiting.")
     uris = list(dict.fromkeys(str(S3Uri.parse(file)) for file in files))
     if len(uris) > _MAX_FILES:
         raise click.UsageError(f"One command takes up to {_MAX_FILES} files, and this has {len(uris):,}.")
@@ -70,7 +73,11 @@ def discard(batch: str | None, files: Sequence[str], **options: Any) -> None:
         raise click.UsageError(f"{folder} is a folder. Name each file with a --file of its own.")
 
     with _request(**options) as request:
-        if uris:
+        if waiting:
+            request.require_job("discard")
+            action = "This drops all data that waits in the source when the job looks, however much that is."
+            request.send("discard", f"{action} {_FILES_STAY}", waiting=True)
+        elif uris:
             request.require_job("discard")
             require_current_code(request.decision.contract.registration, "--file")
             request.send("discard", f"This drops {', '.join(uris)}. {_FILES_STAY}", files=uris)
@@ -106,6 +113,8 @@ class _Request:
     yes: bool
 
     def release_landed(self, breaches: Sequence[VerdictSummary], batch_id: str | None) -> None:
+        from dqgate_runtime.baseline import Baseline
+
         change = self.decision.release_landed_breach(batch_id)
         batches = ", ".join(
             _described(breach.batch_id or breach.run_id, breach.rows_total) for breach in breaches
@@ -113,6 +122,9 @@ class _Request:
         action = f"This accepts whatever is left in the target of {batches}."
         confirm(self.prompt, self.decision.contract, action, self.decision.preview(change), yes=self.yes)
         change(self.decision.guarded_gate())
+        contract = self.decision.contract
+        released = [breach.batch_id or breach.run_id for breach in breaches]
+        Baseline(contract.gate, contract.plan, contract.clients.glue).readmit(released)
         done = f"Released the breach that had landed with {batches}."
         report_outcome(self.page, self.decision.contract, self.output, done)
 
@@ -141,6 +153,7 @@ class _Request:
         *,
         batch_id: str | None = None,
         files: Sequence[str] = (),
+        waiting: bool = False,
         after: GateStatus | None = None,
     ) -> None:
         """Asks the user, stores the command in the gate's record, and starts the job to carry it out."""
@@ -152,7 +165,7 @@ class _Request:
         if not self.yes:
             contract.runs.require_idle()
         command = decision.guarded_gate().give_command(
-            kind, batch_id=batch_id, files=files, by=decision.by, reason=decision.reason
+            kind, batch_id=batch_id, files=files, waiting=waiting, by=decision.by, reason=decision.reason
         )
         run_id = contract.runs.start(command)
         done = f"Started run {run_id}, which will {kind}. It is still running."

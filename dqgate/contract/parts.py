@@ -140,13 +140,13 @@ class ContractData:
     """What the contract was compiled from. A project reads its `deploy` there."""
     version: str | None = None
     description: str | None = None
-    max_quarantined: float | None = None
+    max_quarantined: float = 0.5
     min_score: float | None = None
     verdict_max_age: timedelta | None = None
     composite: Literal["column", "row"] = "column"
     filtered_rows: Literal["passed", "skipped"] = "passed"
     anomalies: Literal["off", "trend", "fixed"] = "off"
-    exclude_breached_runs: bool = False
+    exclude_breached_runs: bool = True
     notify_on_anomaly: bool = False
     allow_rule_types: tuple[str, ...] = ()
     path: Path | None = None

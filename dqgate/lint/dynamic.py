@@ -30,7 +30,7 @@ def first_run(rule: Rule) -> Problems:
         has_ceiling = condition.operator in ("<", "<=", "=", "between", "in")
         if allowed and has_ceiling and uses_history(condition.operands[-1]):
             message = (
-                "With no history `last()` is 0, so this upper bound fails on the first run. "
+                "With no history `last()` is 0, so this upper bound fails until a run is released. "
                 "Keep the rule at `warn` until it has history, or use `DetectAnomalies`."
             )
             yield warning("dynamic-first-run", condition.location, message)

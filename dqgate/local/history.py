@@ -29,6 +29,8 @@ class SavedRun:
     statistics: Mapping[str, float]
     """By Glue's name for the metric, followed by whatever else tells it apart, such as a filter."""
     distributions: Mapping[str, Distribution] = field(default_factory=dict)
+    is_normal: bool = False
+    """Whether it stays in the baseline even if it breached, as one that only quarantined rows does."""
     format: int = HISTORY_FORMAT
 
 
@@ -41,7 +43,7 @@ class History:
         return [
             (run.at, run.statistics[series])
             for run in self.runs
-            if series in run.statistics and (with_breached or run.verdict != "breached")
+            if series in run.statistics and (with_breached or run.is_normal or run.verdict != "breached")
         ]
 
 

@@ -29,7 +29,7 @@ from dqgate.local.storage import S3, Storage
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
-from dqgate_runtime.verdict import Verdict
+from dqgate_runtime.verdict import Verdict, counts_as_normal
 
 if TYPE_CHECKING:
     import boto3
@@ -121,7 +121,15 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
             csv=data.csv_options or None,
             notes=(*_notes(contract, datasets), *_notes_on_output(request, verdict)),
         )
-        this_run = SavedRun(now, batch, verdict.status, verdict.score, evaluation.statistics(), analyzed)
+        this_run = SavedRun(
+            now,
+            batch,
+            verdict.status,
+            verdict.score,
+            evaluation.statistics(),
+            analyzed,
+            counts_as_normal(verdict),
+        )
     if request.history:
         history.save(request.history, plan.name, this_run, past)
     return result, replace(past, runs=[*past.runs, this_run])

@@ -18,7 +18,7 @@ from dqgate.review.implication import Facts
 
 #: Each limit as a number that grows as the contract gets looser.
 _SLACK: dict[str, Callable[[Any], float]] = {
-    "max_quarantined": lambda share: 1 if share is None else share,
+    "max_quarantined": float,
     "min_score": lambda score: -(score or 0),
     "extra_columns": ("fail", "warn", "allow").index,
     "verdict_max_age": lambda age: math.inf if age is None else age.total_seconds(),

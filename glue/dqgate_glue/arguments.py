@@ -45,5 +45,8 @@ def named_arguments(argv: Sequence[str]) -> dict[str, str]:
         if not has_value and not following.startswith("--"):
             value = following
         if name.startswith("--") and value.strip():
-            given.setdefault(name, value.strip())
+            first = given.setdefault(name, value.strip())
+            # Glue fixes these by name, but a run could put `--plan=URI` in the value of another.
+            if first != value.strip() and name.startswith(("--plan", "--deployment")):
+                raise InputError(f"The run was given a {name} of its own. Start it without one.")
     return given

@@ -58,6 +58,9 @@ class EtlRun:
         self.progress = Progress()
         gate_table = GateTable(self._clients.dynamodb, deployment.gate_table)
         self.gate = Gate(gate_table, deployment.gate_id, GateSettings.of(self.plan))
+        self._history = glue_api.GlueHistory(
+            self._clients.glue, self.gate, self.plan, arguments.job_name, run.id
+        )
         self.journal = Journal(self._store, deployment.own_uri, deployment.gate_table)
 
         database, self._catalog = deployment.results_database, IcebergCatalog(self._session.spark)
@@ -156,7 +159,12 @@ class EtlRun:
         if command.kind == "replay":
             replay.replay(command, self._rules(), self._loader)
         elif command.kind == "release":
-            release.release(refused(), self._reader, self._holding, self._loader)
+            rows = refused()
+            release.release(rows, self._reader, self._holding, self._loader)
+            with tolerated("put the released run back into the baseline"):
+                self._history.baseline.readmit([rows.batch.id])
+        elif command.kind == "discard" and command.waiting:
+            discard.discard_waiting(command, self._source, self._committer)
         elif command.kind == "discard" and command.files:
             discard.discard_files(command, self._source, self._committer)
         elif command.kind == "discard":
@@ -189,7 +197,7 @@ class EtlRun:
         return open_source(settings, context)
 
     def _rules(self) -> RulesInForce:
-        deployment, plan, job_name = self._deployment, self.plan, self._arguments.job_name
+        deployment, plan = self._deployment, self.plan
         if deployment.references:
             self.progress.begin("opening the reference datasets")
         return RulesInForce(
@@ -201,10 +209,9 @@ class EtlRun:
                 self.gate.id,
                 deployment.results_uri,
                 deployment.aggregated_metrics,
+                self._history,
             ),
-            lambda verdict: glue_api.review_result(
-                self._clients.glue, plan, verdict, job_name, self._run.id, self.gate.id
-            ),
+            self._history.review_result,
         )
 
     def _publish_metrics(self, verdict: Verdict) -> None:

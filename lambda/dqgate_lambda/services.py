@@ -32,6 +32,8 @@ _REUSE_KEYS = timedelta(minutes=30)
 
 
 class LambdaContext(Protocol):
+    invoked_function_arn: str
+
     def get_remaining_time_in_millis(self) -> int: ...
 
 

@@ -16,14 +16,17 @@ from botocore.exceptions import BotoCoreError, ClientError
 from dqgate_lambda.runners import hub_runner
 from dqgate_lambda.runners.base import RunFailed
 from dqgate_lambda.services import HubContract, LambdaContext, Services, services_for
+from dqgate_runtime import names
 from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate import reports
 from dqgate_runtime.gate.client import GateClosed
 from dqgate_runtime.gate.executions import Executions, StepVisit
 from dqgate_runtime.gate.status import GateStatus
+from dqgate_runtime.runners import runner_for
 
 
 def handle(event: Mapping[str, Any], context: LambdaContext | None) -> dict[str, Any]:
+    _require_permitted(event, context.invoked_function_arn if context else "")
     try:
         return dispatch(services_for(context), event)
     except (BotoCoreError, ClientError) as error:
@@ -31,8 +34,22 @@ def handle(event: Mapping[str, Any], context: LambdaContext | None) -> dict[str,
         raise UnfinishedError(str(error)) from error
 
 
+def _require_permitted(event: Mapping[str, Any], invoked_arn: str) -> None:
+    """Refuses what the caller's alias does not stand for. IAM cannot see a payload, but it can see an alias."""
+    gate_id, alias = event["gate"], "".join(invoked_arn.split(":")[7:])
+    permitted = [names.run_alias(gate_id), names.EVALUATOR_ALIAS]
+    if event["action"] == "require_open":
+        # The state that `dqgate state` prints names the bare function.
+        permitted += [names.ask_alias(gate_id), "", "$LATEST"]
+    if alias not in permitted:
+        raise InputError(
+            f"This caller may not {event['action']} on gate {gate_id}. If an older dqgate made its state "
+            "machine, deploy that machine's stack again."
+        )
+
+
 def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
-    contract, execution = services.contract(event["gate"]), event["execution"]
+    contract, execution = services.contract(event["gate"]), event.get("execution", "")
     if contract is None:
         raise GateClosed(
             event["gate"], GateStatus(False, "no_verdict", "No such contract is deployed on this hub.")
@@ -41,6 +58,8 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
     match event["action"]:
         case "require_open":
             return _report(contract, executions.admit(execution), fail_if_closed=True)
+        case "start":
+            return {"run_id": runner_for(contract.registration).start(services.impatient)}
         case "enter_run":
             executions.enter_run(execution, visit)
             return {}
@@ -63,7 +82,7 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _visit(event: Mapping[str, Any]) -> StepVisit | None:
-    """Reads the context object's `State`, which the definitions of an older dqgate do not send."""
+    """Reads the context object's `State`, which only the steps of a run send."""
     if not (state := event.get("state")):
         return None
     visit_id = hashlib.sha256(f"{state['Name']} {state['EnteredTime']}".encode()).hexdigest()[:12]

@@ -1,4 +1,4 @@
-"""Reads the reply of GetDataQualityResult, and keeps a run out of anomaly training."""
+"""Reads the reply of GetDataQualityResult."""
 
 from __future__ import annotations
 
@@ -54,9 +54,3 @@ def anomalous_statistics(result: Mapping[str, Any]) -> list[str]:
     """Returns the names of the statistics on which Glue made an observation."""
     observed = (item.get("MetricBasedObservation", {}) for item in result.get("Observations", ()))
     return [observation["MetricName"] for observation in observed if "MetricName" in observation]
-
-
-def exclude_from_training(glue: GlueClient, result: Mapping[str, Any]) -> None:
-    """Keeps a bad run out of what Glue learns as normal, for anomalies and for dynamic rules alike."""
-    if profile_id := result.get("ProfileId"):
-        glue.put_data_quality_profile_annotation(ProfileId=profile_id, InclusionAnnotation="EXCLUDE")

@@ -14,6 +14,9 @@ METRIC_NAMESPACE = "dqgate"
 GLUE_METRIC_NAMESPACE = "Glue Data Quality"
 GATE_CLOSED_ERROR = "GateClosed"
 
+EVALUATOR_ALIAS = "evaluator"
+"""The alias of the hub's workflow handler that serves every gate. Only the hub's own evaluator may invoke it."""
+
 JOB_PREFIX = "dqgate-"
 CONTRACT_ARGUMENT_PREFIX = "--dqgate-"
 HUBS_PATH = "/dqgate/hubs"
@@ -100,6 +103,16 @@ def rule_name(hub_id: str, name: str) -> str:
 def contract_argument(gate_id: str) -> str:
     """Returns the job argument that tells `enforce` of a gate. Its value is the slug of the contract's name."""
     return CONTRACT_ARGUMENT_PREFIX + gate_id
+
+
+def ask_alias(gate_id: str) -> str:
+    """Names the alias of the hub's workflow handler through which one gate can be asked whether it is open."""
+    return f"ask_{gate_id}"
+
+
+def run_alias(gate_id: str) -> str:
+    """Names the alias through which one contract can also be run."""
+    return f"run_{gate_id}"
 
 
 def job_name(gate_id: str) -> str:

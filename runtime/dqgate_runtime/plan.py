@@ -90,6 +90,11 @@ class PlanRule:
         """A short name that lasts as long as the rule's text does. Waivers refer to it."""
         return hashlib.sha256(without_labels(self.text).encode()).hexdigest()[:8]
 
+    @property
+    def needs_baseline(self) -> bool:
+        """Whether the rule can breach, and judges by earlier runs."""
+        return self.severity != "warn" and (self.dynamic or "DetectAnomalies " in self.text)
+
 
 WELL_FORMED = PlanRule("RecordsWellFormed", row_level=True, kind="well_formed")
 """Part of every plan, but listed in a verdict only when a reader reports an outcome for it."""

@@ -160,6 +160,15 @@ def decide(
     )
 
 
+def counts_as_normal(verdict: Verdict) -> bool:
+    """Tells whether a run stays in the baseline under `exclude_breached_runs`.
+
+    One that only sent rows to quarantine does. A feed with a bad row in every batch would have no baseline.
+    """
+    broke_baseline = any(result.breaches and result.rule.needs_baseline for result in verdict.results)
+    return verdict.status != "breached" or (verdict.disposition == "split" and not broke_baseline)
+
+
 def _match(
     plan: Plan, outcomes: Iterable[RuleOutcome], waived: Collection[str], *, partial: bool
 ) -> tuple[RuleResult, ...]:

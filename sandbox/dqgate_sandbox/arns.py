@@ -53,9 +53,10 @@ def role_arn(account: str, role: str) -> str:
     return role if role.startswith("arn:") else f"arn:aws:iam::{account}:role/{role}"
 
 
-def function_arn(env: Env, function: str) -> str:
+def function_arn(env: Env, function: str, qualifier: str | None = None) -> str:
     """Returns the ARN of a function that is given by its name or by its ARN."""
-    return function if function.startswith("arn:") else env.arn("lambda", f"function:{function}")
+    arn = function if function.startswith("arn:") else env.arn("lambda", f"function:{function}")
+    return f"{arn}:{qualifier}" if qualifier else arn
 
 
 def unqualified(arn: str) -> str:

@@ -144,7 +144,7 @@ class SandboxContract:
                 "its target. Use the sandbox's session, table_rows() or jdbc_rows()."
             )
         return Deployment.from_arguments(
-            self._aws.glue.get_job(JobName=self._job_name())["Job"]["DefaultArguments"]
+            self._aws.glue.get_job(JobName=self._job_name())["Job"]["NonOverridableArguments"]
         )
 
     def _catalog_table(self) -> tuple[Env, str, str]:

@@ -208,7 +208,7 @@ def test_an_iceberg_table_is_read_from_where_the_last_batch_ended(deploy, spark)
     assert pipeline.ids() == [1, 2, 3]
     spark.sql(f"INSERT OVERWRITE {name} VALUES 4")
     assert "its new rows cannot be told from its old" in pipeline.run().failure
-    pipeline.succeeds(backfill="from-now")
+    pipeline.succeeds(order=pipeline.command("discard", waiting=True))
     spark.sql(f"INSERT INTO {name} VALUES 5")
     pipeline.succeeds()
     assert pipeline.ids() == [1, 2, 3, 5]
@@ -227,7 +227,9 @@ def test_a_narrowed_run_does_not_open_the_gate_past_a_refused_batch(deploy):
 
     assert pipeline.run(predicate="day = 1").failure
     assert pipeline.ids("holding") == [0, 1]
-    assert "Release or discard it before --backfill from-now" in pipeline.run(backfill="from-now").failure
+    assert (
+        "Release or discard it first" in pipeline.run(order=pipeline.command("discard", waiting=True)).failure
+    )
 
     pipeline.remove("day=0/a.csv")
     pipeline.put("day=0/mended.csv", csv(*good(0)))

@@ -235,7 +235,7 @@ def test_a_job_whose_ledger_is_missing_or_behind_does_not_load_anything_again(de
     pipeline.succeeds()
 
     assert f"dqgate migrate moved {gate_id}" in pipeline.redeploy(own_uri=old).run().failure
-    pipeline.succeeds(backfill="from-now")
+    pipeline.succeeds(order=pipeline.command("discard", waiting=True))
     pipeline.put("c.csv", csv(*good(3)))
     pipeline.succeeds()
 

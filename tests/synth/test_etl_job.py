@@ -41,7 +41,7 @@ def shop(tmp_path_factory):
 
 def job_of(shop, construct_id):
     job = shop.deployed.one("AWS::Glue::Job", construct_id).properties
-    argv = [word for pair in job["DefaultArguments"].items() for word in pair]
+    argv = [word for pair in job["NonOverridableArguments"].items() for word in pair]
     return job, Arguments.parse([*argv, "--JOB_NAME", job["Name"], "--JOB_RUN_ID", "jr_1"]).deployment
 
 
@@ -55,8 +55,8 @@ def test_the_job_runs_alone_and_once_and_reads_back_its_settings(shop):
         0,
     )
     assert job["ExecutionProperty"] == {"MaxConcurrentRuns": 1}
-    assert job["DefaultArguments"]["--datalake-formats"] == "iceberg"
-    assert job["DefaultArguments"]["--conf"] == "spark.hadoop.fs.s3a.endpoint.region=us-east-1"
+    assert job["NonOverridableArguments"]["--datalake-formats"] == "iceberg"
+    assert job["NonOverridableArguments"]["--conf"] == "spark.hadoop.fs.s3a.endpoint.region=us-east-1"
     source = deployment.source
     assert (source.uri, source.csv, source.pattern) == ("s3://shop-lake/landing/orders/", CSV, "*.tsv")
     assert (deployment.transform, deployment.row_retention_days) == ("cleaning:tidy", 90)
@@ -65,7 +65,7 @@ def test_the_job_runs_alone_and_once_and_reads_back_its_settings(shop):
 def test_a_transform_is_shipped_with_its_files_beside_the_jobs_own_code(shop):
     job, _ = job_of(shop, "Orders")
 
-    uris = job["DefaultArguments"]["--extra-py-files"].split(",")
+    uris = job["NonOverridableArguments"]["--extra-py-files"].split(",")
     own, transform = (zipfile.ZipFile(shop.deployed.asset_path(uri)).namelist() for uri in uris)
 
     assert {"dqgate_glue/formats/csv_files.py", "dqgate_runtime/verdict.py", "webencodings/labels.py"} <= set(
@@ -139,7 +139,7 @@ def test_a_users_arguments_merge_with_ours_and_the_role_may_read_their_files(tmp
     )
     assembly = shop.assembly()
     job = assembly.one("AWS::Glue::Job").properties
-    arguments = job["DefaultArguments"]
+    arguments = job["NonOverridableArguments"]
 
     assert arguments["--conf"].split(" --conf ") == [
         "spark.hadoop.fs.s3a.endpoint.region=us-east-1",

@@ -29,7 +29,7 @@ def test_snapshot(stacks, name, snapshot):
 
 @pytest.mark.parametrize("name", ["Orders", "ToolCalls", "PartnerPrices"])
 def test_the_ruleset_is_the_very_text_that_the_job_evaluates(assembly, name):
-    arguments = assembly.one("AWS::Glue::Job", name).properties["DefaultArguments"]
+    arguments = assembly.one("AWS::Glue::Job", name).properties["NonOverridableArguments"]
     paths = Deployment.from_arguments(arguments).paths
     file, _, plan_name = arguments["--plan"].partition("#")
     plan = Plan.from_json(json.dumps(json.loads(assembly.asset_path(file).read_text())[plan_name])).located(

@@ -40,7 +40,7 @@ from dqgate_cdk.iam.permissions import (
     is_attached,
 )
 from dqgate_cdk.workflows.halts import Halter, gatekeeper_id, send_started_execution
-from dqgate_cdk.workflows.steps import GateSteps
+from dqgate_cdk.workflows.steps import GateSteps, new_alias
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import sharing
@@ -244,13 +244,23 @@ class ContractBase(IGate):
 
     # What a kind of contract builds itself from. It calls `_register` last.
 
-    def _steps(self, scope: Construct) -> GateSteps:
+    def _steps(self, scope: Construct, *, runs: bool = True) -> GateSteps:
         require_beside_hub(scope, self.hub)
-        return GateSteps(self.hub.workflow_handler, self.gate_id)
+        return GateSteps(self.hub.workflow_handler, self.gate_id, alias=self._alias(runs=runs))
+
+    def _alias(self, *, runs: bool) -> str:
+        """Names the alias of the hub's function that serves this gate alone, and makes it on first use."""
+        name = names.run_alias(self.gate_id) if runs else names.ask_alias(self.gate_id)
+        construct_id = "RunAlias" if runs else "AskAlias"
+        if not self.node.try_find_child(construct_id):
+            self._identity.pin_logical_ids(new_alias(self, construct_id, self.hub.workflow_handler, name))
+        return name
 
     def _allow_recording(self, job_name: str) -> None:
         """Lets a Glue job with the contract's role evaluate the contract and record the outcome."""
-        job_permissions.allow_own_records(self._permissions, self._binding, self.gate_id, job_name)
+        job_permissions.allow_own_records(
+            self._permissions, self._binding, self.gate_id, self.contract.name, job_name
+        )
         if self._owns_role:
             self.role.add_managed_policy(job_permissions.hub_policy(self._binding))
         elif is_attached(self.policy):

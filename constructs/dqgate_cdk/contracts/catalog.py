@@ -170,6 +170,7 @@ class CatalogContract(ContractBase):
             self._grant_lake_formation({"Table": source}, describer=self.starter_role)
 
         self.evaluator = self._binding.evaluator
+        self._alias(runs=True)  # for `dqgate run`
         self.schedule_rule = self._start_on("Schedule", schedule=schedule) if schedule else None
         self._register(
             kind="catalog",
@@ -209,7 +210,7 @@ class CatalogContract(ContractBase):
         self._allow_running(permissions)
 
     def _allow_running(self, permissions: Permissions) -> None:
-        grants.allow_starting_evaluator(permissions, self.evaluator)
+        grants.allow_evaluating(permissions, self.hub, self.evaluator, self.gate_id)
 
     def _allow_run(
         self, outputs: Sequence[OutputTable], log_group_prefix: str | None, connection_name: str | None

@@ -13,7 +13,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3_assets as s3_assets
 from constructs import Construct
 
-from dqgate_cdk.contracts.job_arguments import merge_arguments
+from dqgate_cdk.contracts.job_arguments import FILE_LISTS, merge_arguments
 from dqgate_cdk.core import assets
 from dqgate_cdk.core.nag import acknowledge
 from dqgate_cdk.core.props import require_capacity, require_choice
@@ -90,9 +90,12 @@ def create(
         "--conf": f"spark.hadoop.fs.s3a.endpoint.region={Stack.of(scope).region}",
         "--job-bookmark-option": "job-bookmark-disable",
         "--extra-py-files": ",".join(archive.s3_object_url for archive in code.archives),
+        "--scriptLocation": code.script.s3_object_url,
         "--plan": plan_uri,
         **deployment.to_arguments(Token.is_unresolved),
     }
+    arguments = merge_arguments(own_arguments, options.arguments)
+    fixed = {name: arguments.pop(name) for name in list(arguments) if name in (*own_arguments, *FILE_LISTS)}
     job = glue.CfnJob(
         scope,
         "Job",
@@ -110,7 +113,9 @@ def create(
         security_configuration=security_configuration,
         tags=binding.job_tags,
         execution_class="FLEX" if options.flex else None,
-        default_arguments=merge_arguments(own_arguments, options.arguments),
+        # Whoever may start a run may pass arguments, and must not choose its rules, its target or its code.
+        non_overridable_arguments=fixed,
+        default_arguments=arguments or None,
     )
     acknowledge(job, "GL3", "Job bookmarks are off, so there are none to encrypt.")
     acknowledge(

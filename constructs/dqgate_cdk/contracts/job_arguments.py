@@ -19,9 +19,11 @@ from dqgate_runtime.errors import InputError
 
 JobFile = str | PathLike[str] | s3_assets.Asset
 
-_FILE_LISTS = ("--extra-py-files", "--extra-jars", "--extra-files", "--additional-python-modules")
-_LISTS = (*_FILE_LISTS, "--datalake-formats")
-_RESERVED = re.compile(r"--(plan|deployment(-\d+)?|order|predicate|backfill|job-bookmark-option|JOB_\w+)")
+FILE_LISTS = ("--extra-py-files", "--extra-jars", "--extra-files", "--additional-python-modules")
+_LISTS = (*FILE_LISTS, "--datalake-formats")
+_RESERVED = re.compile(
+    r"--(plan|scriptLocation|deployment(-\d+)?|order|predicate|backfill|job-bookmark-option|JOB_\w+)"
+)
 
 
 def check_arguments(where: str, arguments: Mapping[str, str]) -> None:
@@ -72,7 +74,7 @@ def file_list(scope: Construct, permissions: Permissions, files: Sequence[JobFil
 
 def allow_arguments(permissions: Permissions, arguments: Mapping[str, str]) -> None:
     """Allows reading the S3 files that the arguments name, and using the Glue features that they turn on."""
-    entries = (entry.strip() for name in _FILE_LISTS for entry in arguments.get(name, "").split(","))
+    entries = (entry.strip() for name in FILE_LISTS for entry in arguments.get(name, "").split(","))
     for bucket, key in (S3Uri.parse(entry) for entry in entries if entry.startswith("s3://")):
         permissions.allow(["s3:GetObject"], [f"{permissions.arns.bucket(bucket)}/{key}"])
     if arguments.keys() & {"--enable-metrics", "--enable-observability-metrics"}:

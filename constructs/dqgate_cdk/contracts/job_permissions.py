@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from typing import cast
+from urllib.parse import quote_plus
 
 from aws_cdk import Stack, Token
 from aws_cdk import aws_iam as iam
@@ -15,26 +16,37 @@ from dqgate_cdk.hub.interface import HubBinding
 from dqgate_cdk.iam import data_access, glue_runs
 from dqgate_cdk.iam.permissions import Permissions, PolicyPermissions
 from dqgate_runtime import names
+from dqgate_runtime.baseline import baseline_partition
 from dqgate_runtime.gate.predecessors import judges_partition
 
 # Part of the least that Glue's guide gives a job that evaluates, on the job and on every ruleset.
 _ANNOTATE = ("glue:PutDataQualityProfileAnnotation", "glue:PutDataQualityStatisticAnnotation")
 
 
-def allow_own_records(permissions: Permissions, binding: HubBinding, gate_id: str, job_name: str) -> None:
-    """Allows writing one contract's gate, its folder and its row tables."""
+def allow_own_records(
+    permissions: Permissions, binding: HubBinding, gate_id: str, contract_name: str, job_name: str
+) -> None:
+    """Allows writing one contract's gate, its folder, its row tables and its partition of the result tables."""
     hub = binding.hub
-    data_access.allow_folders(permissions, [binding.own_folder(gate_id)], write=True)
+    own_results = binding.shared_tables.subfolder(f"*/data/contract={_as_partition_folder(contract_name)}")
+    data_access.allow_folders(permissions, [binding.own_folder(gate_id), own_results], write=True)
     row_tables = [
         CatalogTable(hub.database_name, names.row_table(gate_id, kind)) for kind in names.ROW_TABLES
     ]
     data_access.allow_iceberg_tables(permissions, row_tables)
-    own_record = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [gate_id]}}
+    own_record = {
+        "ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [gate_id, baseline_partition(gate_id)]}
+    }
     permissions.allow(
         ["dynamodb:GetItem", "dynamodb:Query"], [hub.gate_table.table_arn], conditions=own_record
     )
     grants.allow_writing_gate(permissions, hub, gate_id, as_gatekeeper=False)
     permissions.allow(_ANNOTATE, [permissions.arns.glue(f"job/{job_name}")])
+
+
+def _as_partition_folder(value: str) -> str:
+    """Spells a value as Iceberg does in a path, with Java's URLEncoder. That leaves `*`, which IAM must not expand."""
+    return quote_plus(value).replace("~", "%7E").replace("%2A", "?")
 
 
 def allow_noting_gate(permissions: Permissions, binding: HubBinding, job_name: str) -> None:
@@ -72,12 +84,13 @@ def _shared_policy(scope: Construct, construct_id: str, binding: HubBinding) -> 
 
 
 def allow_any_job(permissions: Permissions, binding: HubBinding) -> None:
-    """Allows evaluating, and writing the hub's result tables."""
+    """Allows evaluating, and committing to the hub's result tables. Their rows are granted by contract."""
     hub = binding.hub
     glue_runs.allow_evaluating(permissions, encrypted_logs=hub.encryption_key is not None)
     permissions.allow_on_any_ruleset(["glue:ListDataQualityResults", *_ANNOTATE])
     permissions.allow_metrics(names.GLUE_METRIC_NAMESPACE, names.METRIC_NAMESPACE)
-    data_access.allow_folders(permissions, [binding.shared_tables], write=True)
+    metadata = [binding.shared_tables.subfolder(f"{table}/metadata") for table in names.HUB_TABLES]
+    data_access.allow_folders(permissions, metadata, write=True)
     result_tables = [CatalogTable(hub.database_name, table) for table in names.HUB_TABLES]
     data_access.allow_iceberg_tables(permissions, result_tables)
     if hub.encryption_key:

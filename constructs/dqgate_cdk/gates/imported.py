@@ -136,11 +136,9 @@ class Gate(IGate):
     def _account(self) -> str:
         return self._owner
 
-    def _steps(self, scope: Construct) -> GateSteps:
+    def _steps(self, scope: Construct, *, runs: bool = True) -> GateSteps:
         self._require_beside(scope, Stack.of(scope).account, Stack.of(scope).region)
-        return GateSteps(
-            self._function, self.gate_id, is_gate_function=True, other_account=self._other_account
-        )
+        return GateSteps(self._function, self.gate_id, other_account=self._other_account)
 
     def _register_there(self, halter: Halter, halt: HaltRegistration) -> None:
         """Tells the gate's account of the halt whenever an execution starts, and every few minutes.

@@ -35,7 +35,7 @@ class IGate(Construct, metaclass=jsii.JSIIAbstractClass):
 
         :param wait: How long to wait for the gate to open before failing. Default: not at all.
         """
-        return self._steps(scope).require_open(scope, id, wait)
+        return self._steps(scope, runs=False).require_open(scope, id, wait)
 
     @abstractmethod
     def halts(
@@ -150,5 +150,8 @@ class IGate(Construct, metaclass=jsii.JSIIAbstractClass):
         return Stack.of(self).account
 
     @abstractmethod
-    def _steps(self, scope: Construct) -> GateSteps:
-        """Returns the builder of this gate's states, or refuses a scope whose states could not reach it."""
+    def _steps(self, scope: Construct, *, runs: bool = True) -> GateSteps:
+        """Returns the builder of this gate's states, or refuses a scope whose states could not reach it.
+
+        Without `runs`, the states and their role can do no more than ask.
+        """

@@ -38,7 +38,8 @@ class HubFunctions:
     """Makes the hub's functions.
 
     `handler` reacts to events. `workflow_handler` answers the steps in users' state machines, which
-    may send it anything, so it has no way to notify, to start a job or to stop an execution.
+    may send it anything, so it has no way to notify, to start a job or to stop an execution. Each
+    caller reaches it through an alias that stands for one gate.
     """
 
     def __init__(self, hub: IContractHub, sweep_interval: Duration, removal_policy: RemovalPolicy) -> None:
@@ -96,6 +97,10 @@ class HubFunctions:
 
     def connect_evaluator(self, machine: sfn.StateMachine) -> None:
         self._handler_may.allow(["states:StartExecution"], [machine.state_machine_arn])
+        # A policy of its own, as the machine depends on the function, and that on its default policy.
+        start = iam.PolicyStatement(actions=["states:StartExecution"], resources=[machine.state_machine_arn])
+        assert self.workflow_handler.role
+        iam.Policy(self._hub, "StartEvaluator", roles=[self.workflow_handler.role], statements=[start])
 
     def new_gate_function_home(self) -> GateFunctionHome:
         """Makes the role of the named gates' functions. It can write no verdict and stop no execution."""

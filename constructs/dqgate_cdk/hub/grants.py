@@ -14,6 +14,7 @@ from dqgate_cdk.iam import data_access
 from dqgate_cdk.iam.permissions import ROLE_PATH, Conditions, Permissions
 from dqgate_cdk.workflows.halts import gatekeeper_id
 from dqgate_runtime import names
+from dqgate_runtime.baseline import baseline_partition
 from dqgate_runtime.gate.executions import stops_partition
 from dqgate_runtime.gate.sharing import halts_partition
 from dqgate_runtime.gate.table import GATEKEEPER_ATTRIBUTES, RUN_ATTRIBUTES, hub_partition
@@ -35,7 +36,10 @@ def allow_writing_gate(
 ) -> None:
     """Allows writing one gate's record. Only a gatekeeper may write the overrides and commands in it."""
     attributes = GATEKEEPER_ATTRIBUTES if as_gatekeeper else RUN_ATTRIBUTES
-    own_record = {"dynamodb:LeadingKeys": [gate_id], "dynamodb:Attributes": list(attributes)}
+    own_record = {
+        "dynamodb:LeadingKeys": [gate_id, baseline_partition(gate_id)],
+        "dynamodb:Attributes": list(attributes),
+    }
     permissions.allow(
         ["dynamodb:UpdateItem"],
         [hub.gate_table.table_arn],
@@ -65,6 +69,8 @@ def allow_reading_gate(permissions: Permissions, hub: IContractHub, gate_id: str
 def allow_gatekeeping(permissions: Permissions, hub: IContractHub, gate_id: str) -> None:
     """Allows, beyond reading, the commands that a gate has whatever its kind of contract."""
     allow_writing_gate(permissions, hub, gate_id, as_gatekeeper=True)
+    baseline = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [baseline_partition(gate_id)]}}
+    permissions.allow(["dynamodb:GetItem"], [hub.gate_table.table_arn], conditions=baseline)
     _allow_resuming(permissions, hub, gate_id)
     # `resume` looks for the other gates that halt the same state machine.
     permissions.allow(["ssm:GetParametersByPath"], [permissions.arns.parameter(names.HALTS_PATH)])
@@ -108,7 +114,7 @@ class HubGatekeepers:
         self._add_start(lambda permissions: allow_commanding_job(permissions, job_name))
 
     def add_evaluator(self, evaluator: sfn.IStateMachine) -> None:
-        self._add_start(lambda permissions: allow_starting_evaluator(permissions, evaluator))
+        self._add_start(lambda permissions: allow_evaluating(permissions, self._hub, evaluator))
 
     def _add_start(self, allow_starting: Callable[[Permissions], None]) -> None:
         self._starts.append(allow_starting)
@@ -189,13 +195,20 @@ def allow_starting_job(permissions: Permissions, job_name: str) -> None:
     permissions.allow(["glue:StartJobRun", "glue:GetJobRun", "glue:GetJobRuns"], [job])
 
 
-def allow_starting_evaluator(permissions: Permissions, evaluator: sfn.IStateMachine) -> None:
-    """Allows `run` on the hub's catalog contracts, which all share one state machine."""
-    permissions.allow(["states:StartExecution"], [evaluator.state_machine_arn])
+def allow_evaluating(
+    permissions: Permissions, hub: IContractHub, evaluator: sfn.IStateMachine, gate_id: str = _ANY_GATE
+) -> None:
+    """Allows `run` on a catalog contract. Not by starting the evaluator, whose input can name any gate."""
+    permissions.allow(
+        ["lambda:InvokeFunction"],
+        [f"{hub.workflow_handler.function_arn}:{names.run_alias(gate_id)}"],
+        wildcard=_OTHER_STACKS if gate_id == _ANY_GATE else None,
+    )
     name = Fn.select(6, Fn.split(":", evaluator.state_machine_arn))
     permissions.allow(
         ["states:DescribeExecution"],
-        [permissions.arns.of("states", f"execution:{name}:*")],
+        # A `*` would also match the executions of a gate whose id begins with this one.
+        [permissions.arns.of("states", f"execution:{name}:{gate_id}-{'?' * 12}")],
         wildcard="Executions are named at run time.",
     )
 

@@ -36,12 +36,12 @@ class GateSteps:
         function: lambda_.IFunction,
         gate_id: str,
         *,
-        is_gate_function: bool = False,
+        alias: str | None = None,
         other_account: str | None = None,
     ) -> None:
-        """`function` is the hub's workflow handler, or with `is_gate_function` a named gate's own function."""
+        """`function` is the hub's workflow handler, with an `alias`, or else a named gate's own function."""
         self._function = function
-        self._is_gate_function = is_gate_function
+        self._alias = alias
         self._other_account = other_account
         self._gate_id = gate_id
 
@@ -131,12 +131,7 @@ class GateSteps:
         if self._other_account:  # for `halts()`, to tell this gate from a local one of the same name
             payload["account"] = self._other_account
         props["payload"] = sfn.TaskInput.from_object(payload)
-        if self._is_gate_function:
-            task: tasks.LambdaInvoke = _InvokeUnqualified(scope, id, self._function, **props)
-        else:
-            # On a version, CDK grants the one ARN and not a wildcard over all versions.
-            version = self._function.latest_version
-            task = tasks.LambdaInvoke(scope, id, lambda_function=version, payload_response_only=True, **props)
+        task = _Invoke(scope, id, self._function, self._alias, **props)
         task.add_retry(
             errors=list(TRANSIENT_ERRORS),
             interval=Duration.seconds(2),
@@ -146,15 +141,22 @@ class GateSteps:
         return task
 
 
-class _InvokeUnqualified(tasks.LambdaInvoke):
-    """Invokes a function by its bare ARN, which is all that another account's permission covers.
+class _Invoke(tasks.LambdaInvoke):
+    """Invokes one alias of a function, or its bare ARN, and is granted no other.
 
-    It uses the `lambda:invoke` integration, as a function's ARN in `Resource` must be of the same account.
+    A bare ARN goes through the `lambda:invoke` integration, as one in `Resource` must be of the same account.
     """
 
-    def __init__(self, scope: Construct, id: str, function: lambda_.IFunction, **props: Any) -> None:
-        super().__init__(scope, id, lambda_function=function, **props)
-        self._function_arn = function.function_arn
+    def __init__(
+        self, scope: Construct, id: str, function: lambda_.IFunction, alias: str | None, **props: Any
+    ) -> None:
+        arn = f"{function.function_arn}:{alias}" if alias else function.function_arn
+        if alias:
+            function = lambda_.Function.from_function_attributes(
+                scope, f"{id} alias", function_arn=arn, skip_permissions=True
+            )
+        super().__init__(scope, id, lambda_function=function, payload_response_only=bool(alias), **props)
+        self._function_arn = arn
 
     @property
     def _task_policies(self) -> list[iam.PolicyStatement]:
@@ -162,9 +164,17 @@ class _InvokeUnqualified(tasks.LambdaInvoke):
         return [iam.PolicyStatement(actions=["lambda:InvokeFunction"], resources=[self._function_arn])]
 
 
+def new_alias(scope: Construct, id: str, function: lambda_.IFunction, name: str) -> lambda_.CfnAlias:
+    """Makes an alias that follows the function's newest code. It exists so that a policy can name it."""
+    return lambda_.CfnAlias(
+        scope, id, function_name=function.function_name, function_version="$LATEST", name=name
+    )
+
+
 def evaluator(hub: Construct, function: lambda_.IFunction, log_group: logs.ILogGroup) -> sfn.StateMachine:
     """Makes the state machine that takes `{"gate": GATE_ID}` and evaluates that contract's table."""
-    steps = GateSteps(function, sfn.JsonPath.string_at("$$.Execution.Input.gate"))
+    gate_id = sfn.JsonPath.string_at("$$.Execution.Input.gate")
+    steps = GateSteps(function, gate_id, alias=names.EVALUATOR_ALIAS)
     start, finish = steps.start_and_poll(Construct(hub, "Evaluate"))
     machine = sfn.StateMachine(
         hub,
@@ -173,6 +183,7 @@ def evaluator(hub: Construct, function: lambda_.IFunction, log_group: logs.ILogG
         logs=sfn.LogOptions(destination=log_group, level=sfn.LogLevel.ALL),
         tracing_enabled=True,
     )
+    machine.node.add_dependency(new_alias(hub, "EvaluatorAlias", function, names.EVALUATOR_ALIAS))
     acknowledge(machine, "IAM5", "Log delivery and X-Ray actions have no resource type.", "Resource::*")
     return machine
 

@@ -57,7 +57,7 @@ def job(evidence: ContractEvidence) -> DoctorResult | None:
     except glue.exceptions.EntityNotFoundException:
         return DoctorResult("failed", f"The job {job_name} is gone. {REDEPLOY}")
     changes = {
-        "reads another plan": found.get("DefaultArguments", {}).get("--plan")
+        "reads another plan": found.get("NonOverridableArguments", {}).get("--plan")
         != contract.registration.plan_uri,
         "may run twice at once": found.get("ExecutionProperty", {}).get("MaxConcurrentRuns", 1) != 1,
         "is retried by Glue": bool(found.get("MaxRetries")),

@@ -1,4 +1,4 @@
-"""Drops a refused batch, or single files, so that no run takes them again. Nothing is deleted in the source."""
+"""Drops a refused batch, single files or all that waits, so that no run takes them. The source keeps them."""
 
 from __future__ import annotations
 
@@ -30,6 +30,19 @@ def discard_files(command: Command, source: BatchSource, committer: Committer) -
     else:
         batch = replace(batch, settles_refusal=False)
     committer.finish(committer.decide(batch))
+
+
+def discard_waiting(command: Command, source: BatchSource, committer: Committer) -> None:
+    """Counts all that is now in the source as landed, which also mends a ledger that was lost."""
+    if refused := committer.journal.refused():
+        raise OrderRefused(
+            f"Batch {refused.id} is refused, and would be skipped. Release or discard it first."
+        )
+    waiting = list(source.waiting())
+    committer.gate.require_lease(committer.run)
+    committer.journal.ledger.record_skipped(waiting, committer.run)
+    note = "Dropped all that waited in the source." if waiting else "Nothing waited in the source."
+    committer.gate.complete_command(committer.run, command, note=note)
 
 
 def _versions(uris: tuple[str, ...], source: BatchSource, journal: Journal) -> tuple[SourceObject, ...]:

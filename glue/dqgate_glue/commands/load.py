@@ -137,7 +137,7 @@ class BatchLoad:
     ) -> tuple[Batch, BatchReport]:
         if verdict.rows_loaded:
             verdict = replace(verdict, rows_loaded=verdict.rows_loaded - prepared.repeated)
-        findings = self._rules.review_result(verdict) if outcomes.glue_was_asked else {}
+        findings = self._rules.review_result(verdict, self._batch.id) if outcomes.glue_was_asked else {}
         anomalies = glue_results.anomalous_statistics(findings) if self._plan.notify_on_anomaly else []
         summary = self._summary(verdict, *anomalies)
         batch = replace(

@@ -8,9 +8,8 @@ from dqgate_glue.arguments import Arguments
 from dqgate_glue.commit import ledger_checks
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.journal.store import Journal
-from dqgate_glue.sources.base import FROM_NOW, BatchRequest, BatchSource, Selection
+from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection
 from dqgate_glue.targets.base import BatchTarget
-from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import Run
 
 log = logging.getLogger(__name__)
@@ -21,12 +20,7 @@ def select(
 ) -> Selection:
     """Asks the source for what the run's arguments call for, and checks that the ledger can be trusted with it."""
     ledger, refused = journal.ledger, journal.refused()
-    if arguments.backfill != FROM_NOW:
-        ledger_checks.require_same_hub(ledger, arguments.deployment)
-    elif refused:
-        raise InputError(
-            f"Batch {refused.id} is refused, and would be skipped. Release or discard it before --backfill from-now."
-        )
+    ledger_checks.require_same_hub(ledger, arguments.deployment)
     selection = source.select(
         BatchRequest(arguments.predicate, arguments.backfill, refused.objects if refused else ())
     )

@@ -21,8 +21,8 @@ class RulesInForce:
     references: Mapping[str, DataFrame]
     waived: Collection[str]
     evaluator: GlueEvaluator
-    review_result: Callable[[Verdict], Mapping[str, Any]]
-    """Returns what only Glue's stored result has."""
+    review_result: Callable[[Verdict, str], Mapping[str, Any]]
+    """Takes a verdict and its batch's id, and returns what only Glue's stored result has."""
 
 
 def version_columns(mode: WriteMode, rows: DataFrame) -> Sequence[str]:

@@ -39,7 +39,8 @@ def require_current_ledger(
     if not is_read_whole:
         raise InputError(
             "The target has rows from this source that this job's ledger does not know of, so it would load them "
-            f"again. Restore {ledger.uri}, or run with --backfill from-now to skip all that is now in the source."
+            f"again. Restore {ledger.uri}, or skip all that is now in the source with "
+            f'dqgate discard {deployment.gate_id} --waiting --reason "..."'
         )
 
 

@@ -9,7 +9,9 @@ from typing import Any, Literal
 
 from pyspark.sql import DataFrame
 
+from dqgate_glue.engine.glue_api import GlueHistory
 from dqgate_glue.frames import column
+from dqgate_runtime.gate.record import utc_now
 from dqgate_runtime.plan import Plan, PlanRule
 from dqgate_runtime.verdict import RuleOutcome
 
@@ -32,6 +34,8 @@ class GlueEvaluator:
     """The evaluation context, which is the gate's id."""
     results_uri: str | None = None
     aggregated_metrics: bool = False
+    history: GlueHistory | None = None
+    """Keeps a rule from passing by what it has learnt from a breached run."""
 
     def evaluate(
         self,
@@ -48,6 +52,10 @@ class GlueEvaluator:
         if ruleset is None:
             return GlueOutcomes([])
         others = {alias: self._dynamic_frame(frame, plan, alias) for alias, frame in references.items()}
+        history = self.history if purpose in ("batch", "table") else None
+        if history:
+            history.baseline.catch_up()
+        began = utc_now()
         collection = EvaluateDataQuality().process_rows(
             frame=self._dynamic_frame(rows, plan, "primary"),
             ruleset=ruleset,
@@ -64,7 +72,10 @@ class GlueEvaluator:
             )
 
         reported = collection["ruleOutcomes"].toDF().collect()
-        return GlueOutcomes([_outcome(row.asDict(), real_names) for row in reported], row_outcomes)
+        outcomes = [_outcome(row.asDict(), real_names) for row in reported]
+        if history:
+            outcomes = history.baseline.review(history.run_id, began, outcomes)
+        return GlueOutcomes(outcomes, row_outcomes)
 
     def publishing_options(self, purpose: Purpose) -> dict[str, Any]:
         options = {

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import boto3
@@ -12,9 +15,11 @@ from botocore.config import Config
 from dqgate_glue.failures import tolerated
 from dqgate_runtime import glue_results
 from dqgate_runtime.aws import Clients
+from dqgate_runtime.baseline import Baseline
 from dqgate_runtime.errors import UnfinishedError
+from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.plan import Plan
-from dqgate_runtime.verdict import Verdict
+from dqgate_runtime.verdict import Verdict, counts_as_normal
 
 if TYPE_CHECKING:
     from types_boto3_glue import GlueClient
@@ -62,30 +67,45 @@ def add_newer_parts(model: dict[str, Any]) -> None:
     model["operations"].setdefault(_ANNOTATE["name"], _ANNOTATE)
 
 
-def review_result(
-    glue: GlueClient, plan: Plan, verdict: Verdict, job_name: str, run_id: str, context: str
-) -> dict[str, Any]:
-    """Returns Glue's statistics and observations, and keeps a breach out of its history if the plan says so.
+@dataclass(frozen=True)
+class GlueHistory:
+    """What Glue keeps of one job's evaluations for one gate, as one run sees it."""
 
-    Neither bears on the verdict, so a failure here is only logged.
-    """
-    exclude = plan.exclude_breached_runs and verdict.status == "breached"
-    findings: dict[str, Any] = {}
-    if exclude or plan.anomalies != "off" or plan.analyzers:
-        with tolerated("read Glue's statistics and observations"):
-            findings = _findings(glue, job_name, run_id, context)
-    if exclude:
-        with tolerated("keep this run out of Glue's history"):
-            glue_results.exclude_from_training(glue, findings)
-    return findings
+    glue: GlueClient
+    gate: Gate
+    plan: Plan
+    job_name: str
+    run_id: str
+    """The job run's id, and after a `#` the use's number if a script uses one contract again."""
 
+    @cached_property
+    def baseline(self) -> Baseline:
+        def find_profile(run_id: str) -> str | None:
+            return self._newest_result(run_id).get("ProfileId")
 
-def _findings(glue: GlueClient, job_name: str, run_id: str, context: str) -> dict[str, Any]:
-    # Glue does not say how soon a result is listed.
-    for pause in _PAUSES:
-        time.sleep(pause)
-        # A team's script can use one contract several times in a run.
-        if results := list(glue_results.of_job_run(glue, job_name, run_id, context)):
-            newest = max(results, key=lambda result: str(result.get("StartedOn")))
-            return {key: value for key, value in newest.items() if key in _KEPT}
-    raise UnfinishedError("Glue lists no result for this run.")
+        return Baseline(self.gate, self.plan, self.glue, find_profile)
+
+    def review_result(self, verdict: Verdict, batch_id: str) -> dict[str, Any]:
+        """Returns Glue's statistics and observations, and settles the run's place in the baseline.
+
+        Neither bears on this verdict, so a failure here is only logged.
+        """
+        plan, findings = self.plan, {}
+        if plan.anomalies != "off" or plan.analyzers or not counts_as_normal(verdict):
+            with tolerated("read Glue's statistics and observations"):
+                findings = self._findings()
+        with tolerated("settle this run's place in Glue's history"):
+            self.baseline.settle(self.run_id, verdict, findings.get("ProfileId"), batch_id)
+        return findings
+
+    def _findings(self) -> dict[str, Any]:
+        # Glue does not say how soon a result is listed.
+        for pause in _PAUSES:
+            time.sleep(pause)
+            if result := self._newest_result(self.run_id):
+                return {key: value for key, value in result.items() if key in _KEPT}
+        raise UnfinishedError("Glue lists no result for this run.")
+
+    def _newest_result(self, run_id: str) -> Mapping[str, Any]:
+        results = glue_results.of_job_run(self.glue, self.job_name, run_id.partition("#")[0], self.gate.id)
+        return max(results, key=lambda result: str(result.get("StartedOn")), default={})

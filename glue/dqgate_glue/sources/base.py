@@ -20,9 +20,6 @@ from dqgate_glue.write_mode import WriteMode
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import InputError
 
-FROM_NOW = ("from-now",)
-"""The backfill that loads nothing, and counts all that is in the source as landed."""
-
 
 @dataclass(frozen=True)
 class SourceContext:
@@ -72,6 +69,9 @@ class BatchSource(Protocol):
 
     def select(self, request: BatchRequest) -> Selection:
         """Chooses the objects of the next batch."""
+
+    def waiting(self) -> Iterable[SourceObject]:
+        """Returns all that has not been loaded or discarded, with no cap."""
 
     def read(
         self,

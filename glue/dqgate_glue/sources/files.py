@@ -17,7 +17,7 @@ from dqgate_glue.frames import column, data_of, quoted, small_frame
 from dqgate_glue.journal.ledger import FILES_AT_ONCE, in_chunks
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources import selection
-from dqgate_glue.sources.base import FROM_NOW, BatchRequest, BatchSource, Selection, SourceContext, filtered
+from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection, SourceContext, filtered
 from dqgate_runtime.errors import InputError, UnfinishedError
 
 T = TypeVar("T")
@@ -36,12 +36,13 @@ class FileSource(BatchSource):
         """Lists the data files in the partitions that meet the predicate, each with its partition's values."""
 
     def select(self, request: BatchRequest) -> Selection:
-        if request.backfill == FROM_NOW:
-            return Selection(skipped=self._ledger.unsettled(self.list_files(request.predicate)))
         if request.is_narrowed:
             # No cap applies: the run that follows a backlog would not know what this one was asked for.
             return self._selection(self._narrowed(request), waiting=0)
         return self._oldest_new(self.list_files(), request)
+
+    def waiting(self) -> Iterable[SourceObject]:
+        return self._ledger.unsettled(self.list_files())
 
     def read(
         self,

@@ -15,7 +15,6 @@ from dqgate_glue.formats.layout import Layout
 from dqgate_glue.frames import SOURCE_FILE
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources.base import (
-    FROM_NOW,
     BatchRequest,
     BatchSource,
     Selection,
@@ -38,12 +37,10 @@ class IcebergSource(BatchSource):
 
     def select(self, request: BatchRequest) -> Selection:
         name, snapshot_id = self._table.name, self._table.snapshot_id()
-        if request.backfill and request.backfill != FROM_NOW:
+        if request.backfill:
             raise InputError(f"{name} is an Iceberg table, which has no prefixes. Use --predicate.")
         uri = f"{name} WHERE {request.predicate}" if request.predicate else name
         version, position = SourceObject(uri, str(snapshot_id)), self._position(uri)
-        if request.backfill:
-            return Selection(skipped=[version] if snapshot_id else [])
         if snapshot_id is None or snapshot_id == position:
             return Selection()
         if not self.is_read_whole:
@@ -59,6 +56,12 @@ class IcebergSource(BatchSource):
             resent=(uri,) if operations and "delete" in operations else (),
             previous_etags={uri: str(position)} if position else {},
         )
+
+    def waiting(self) -> list[SourceObject]:
+        name, snapshot_id = self._table.name, self._table.snapshot_id()
+        # Each predicate keeps a position of its own.
+        uris = {name, *(uri for uri in self._ledger.keys("landed") if uri.startswith(f"{name} WHERE "))}
+        return [SourceObject(uri, str(snapshot_id)) for uri in sorted(uris)] if snapshot_id else []
 
     def read(
         self,
@@ -92,7 +95,7 @@ class IcebergSource(BatchSource):
             raise InputError(
                 f"{self._table.name} has had rows rewritten, or snapshots expired, since the last batch, so its new "
                 "rows cannot be told from its old. Load it with mode='merge' or mode='overwrite_partitions'. "
-                "Or mend the target yourself, and run the job with --backfill from-now to skip to the present."
+                "Or mend the target yourself, and skip to the present with `dqgate discard --waiting`."
             )
         if "delete" in operations:
             return self._table.read_surviving(position, snapshot_id)
@@ -111,7 +114,9 @@ class IcebergSource(BatchSource):
         if name in known or (uri == name and any(other.startswith(f"{name} WHERE ") for other in known)):
             raise InputError(
                 f"{name} has been loaded {'with' if uri == name else 'without'} --predicate, so this run would append "
-                "some of its rows again. Run it as before, or add --backfill from-now once to start from the present."
+                "some of its rows again. Run it as before."
+                + " Or skip to the present with `dqgate discard --waiting`."
+                * (uri == name)
             )
 
     def _filtered(self, frame: DataFrame, predicate: str | None) -> DataFrame:

@@ -118,6 +118,11 @@ class IcebergTable:
         value: str | None = self._fresh().properties().get(name) if self.exists() else None
         return value
 
+    def ensure_property(self, name: str, value: str) -> None:
+        table = self._fresh()
+        if table.properties().get(name) != value:
+            table.updateProperties().set(name, value).commit()
+
     def snapshot_id(self, branch: str = "main") -> int | None:
         return _id_of(self._fresh().snapshot(branch))
 

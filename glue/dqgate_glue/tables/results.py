@@ -1,4 +1,7 @@
-"""Writes the hub's result tables, which the jobs of all contracts share."""
+"""Writes the hub's result tables, which the jobs of all contracts share.
+
+A job's role reaches only the files of its own contract's partition, so every read here names that partition.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,9 @@ from dqgate_glue.tables.catalog import IcebergCatalog
 from dqgate_glue.tables.iceberg import IcebergTable
 from dqgate_glue.tables.result_rows import SCHEMAS, Row, rows_of
 from dqgate_runtime.plan import Plan
+
+# Every job can read the manifests, whose bounds would otherwise quote other contracts' results.
+_NO_BOUNDS = ("write.metadata.metrics.default", "counts")
 
 
 @dataclass
@@ -42,7 +48,8 @@ class ResultTables:
 
     def _has(self, table: IcebergTable, batch: Batch) -> bool:
         same = (F.col("recorded_at") == batch.decided_at) & (F.col("run_id") == batch.run.id)
-        return not table.read().where(same & (F.col("gate_id") == self.gate_id)).isEmpty()
+        own = (F.col("contract") == self.plan.name) & (F.col("gate_id") == self.gate_id)
+        return not table.read().where(same & own).isEmpty()
 
 
 def _append(table: IcebergTable, rows: list[Row], fields: str) -> None:
@@ -51,6 +58,7 @@ def _append(table: IcebergTable, rows: list[Row], fields: str) -> None:
         table.create(schema_alignment.storable(frame.schema), ["contract", "day(recorded_at)"])
     if not rows:
         return
+    table.ensure_property(*_NO_BOUNDS)
     # Jobs of different dqgate versions share the table, and the newer may know more columns.
     schema = table.schema()
     if any(schema_alignment.new_fields(schema, frame.schema)):

@@ -57,7 +57,6 @@ class Enforcement:
         self._plan = registration.plan(clients.s3)
         self._gate = registration.gate(clients.dynamodb)
         self._arguments, self._session = arguments, session
-        self._evaluator = GlueEvaluator(glue_context, self._gate.id)
 
         self._job_run_id = arguments["--JOB_RUN_ID"]
         with _USES_LOCK:
@@ -69,6 +68,10 @@ class Enforcement:
         # Dated from the first use, a good ending cannot clear a refusal or a failure of this same job run.
         self._good_ending = replace(self._run, started_at=uses[0])
         self._batch = Batch(Batch.new_id(self._run), self._run)
+        self._history = glue_api.GlueHistory(
+            clients.glue, self._gate, self._plan, self._settings.name, run_id
+        )
+        self._evaluator = GlueEvaluator(glue_context, self._gate.id, history=self._history)
 
         hub, store = registry.hub(registration.hub_id), ObjectStore(clients.s3)
         own_uri = str(S3Uri(hub.bucket, names.own_prefix(self._gate.id)))
@@ -155,9 +158,7 @@ class Enforcement:
         plan, verdict = self._plan, judged.verdict
         findings = {}
         if judged.row_outcomes.glue_was_asked:
-            findings = glue_api.review_result(
-                self._clients.glue, plan, verdict, self._settings.name, self._job_run_id, self._gate.id
-            )
+            findings = self._history.review_result(verdict, self._batch.id)
         summary = VerdictSummary.of(
             verdict,
             run_id=self._run.id,

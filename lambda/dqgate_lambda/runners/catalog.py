@@ -18,6 +18,7 @@ from dqgate_lambda.runners.base import HubRunner, RunFailed, StillRunning
 from dqgate_lambda.runners.column_types import type_outcomes
 from dqgate_runtime import glue_results
 from dqgate_runtime.aws import error_code
+from dqgate_runtime.baseline import Baseline
 from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate.executions import StepVisit
 from dqgate_runtime.gate.record import GateState, Run, RunFailure
@@ -99,10 +100,9 @@ class CatalogHubRunner(HubRunner):
         started_under = before.lease.plan_uri if before.lease and before.lease.id == run.id else None
         plan = load_plan(aws.s3, started_under or registration.plan_uri, registration.paths)
         result = self._glue.get_data_quality_result(ResultId=result_id)
-        verdict = decide(
-            plan,
-            [*glue_results.rule_outcomes(result), *type_outcomes(self._glue, plan, registration.request)],
-        )
+        baseline = Baseline(self.gate, plan, self._glue)
+        outcomes = baseline.review(run.id, run.started_at, glue_results.rule_outcomes(result))
+        verdict = decide(plan, [*outcomes, *type_outcomes(self._glue, plan, registration.request)])
         summary = replace(results.summary_of(plan, verdict, result, run.id, ended_at), predicate=predicate)
         results.record(
             self.contract, self._glue, plan, self._run(run.id, run.started_at), verdict, summary, result

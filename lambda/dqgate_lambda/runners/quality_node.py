@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from dqgate_lambda.runners import results
 from dqgate_lambda.runners.team_job import TeamJobHubRunner
 from dqgate_runtime import glue_results
+from dqgate_runtime.baseline import Baseline
 from dqgate_runtime.gate.record import Run, RunFailure, VerdictSummary, clipped
 from dqgate_runtime.plan import Plan
 from dqgate_runtime.runners import RunInfo
@@ -37,7 +38,7 @@ class QualityNodeHubRunner(TeamJobHubRunner):
             self.gate.record_failure(run.failure or missing)
             return bool(run.failure) or self.gate.clock() - ended_at > _WAIT_FOR_A_RESULT
 
-        verdict = self._verdict(found)
+        verdict = self._verdict(run, found)
         summary = results.summary_of(self._plan, verdict, found[0], run.id, ended_at)
         gate_run = Run(run.id, run.started_at, ended_at)
         if summary.closes:  # even a run that failed may have written its rows
@@ -51,7 +52,10 @@ class QualityNodeHubRunner(TeamJobHubRunner):
     def _take_active_run(self, run: RunInfo) -> None:
         if found := self._results_of(run):
             summary = VerdictSummary.of(
-                self._verdict(found), run_id=run.id, at=self.gate.clock(), contract_version=self._plan.version
+                self._verdict(run, found),
+                run_id=run.id,
+                at=self.gate.clock(),
+                contract_version=self._plan.version,
             )
             self.gate.warn_of_breach(run.started_at, summary)
 
@@ -60,8 +64,11 @@ class QualityNodeHubRunner(TeamJobHubRunner):
         context = str(self.job.settings.evaluation_context)
         return list(glue_results.of_job_run(self._clients.glue, self.job.job_name, run.id, context))
 
-    def _verdict(self, found: list[GlueResult]) -> Verdict:
+    def _verdict(self, run: RunInfo, found: list[GlueResult]) -> Verdict:
         outcomes = [outcome for result in found for outcome in glue_results.rule_outcomes(result)]
+        outcomes = Baseline(self.gate, self._plan, self._clients.glue).review(
+            run.id, run.started_at, outcomes
+        )
         # A rule that only one side has is a critical error to `decide`, so drift closes the gate.
         verdict = decide(self._plan, outcomes, waived=self.waived_in_verdicts())
         return replace(verdict, causes=(*_drift(self._plan, outcomes), *verdict.causes))

@@ -13,6 +13,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from dqgate_lambda.services import HubContract
 from dqgate_runtime import glue_results, metrics
+from dqgate_runtime.baseline import Baseline
 from dqgate_runtime.gate import predecessors
 from dqgate_runtime.gate.record import Run, RunFailure, VerdictSummary
 from dqgate_runtime.plan import Plan
@@ -60,9 +61,8 @@ def record(
                 verdict,
                 per_rule=registration.rule_metrics,
             )
-    if plan.exclude_breached_runs and verdict.status == "breached":
-        with tolerated(f"exclude run {run.id} from training"):
-            glue_results.exclude_from_training(glue, result)
+        with tolerated(f"settle the place of run {run.id} in Glue's history"):
+            Baseline(contract.gate, plan, glue).settle(run.id, verdict, result.get("ProfileId"))
 
 
 def _has_left_holds(contract: HubContract, old_id: str) -> bool:

@@ -6,8 +6,11 @@ import json
 import uuid
 from typing import TYPE_CHECKING, cast
 
+from dqgate_runtime import names
 from dqgate_runtime.aws import Clients
+from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.record import Command, CommandKind
+from dqgate_runtime.gate.registry import Registry
 from dqgate_runtime.runners.base import RunInfo, Runner
 
 if TYPE_CHECKING:
@@ -22,14 +25,27 @@ class CatalogRunner(Runner):
     """Runs the hub's evaluator, a state machine that starts Glue's evaluation and polls it to its end."""
 
     def start(self, clients: Clients, command: Command | None = None) -> str:
-        if command:
-            self.require_command(command.kind)
         gate_id = self.registration.gate_id
         return clients.stepfunctions.start_execution(
             stateMachineArn=str(self.registration.evaluator_arn),
             name=f"{gate_id}-{uuid.uuid4().hex[:12]}",
             input=json.dumps({"gate": gate_id}),
         )["executionArn"]
+
+    def start_as_user(self, clients: Clients, command: Command | None = None) -> str:
+        """Has the hub start the evaluator, since whoever may start that directly can run any contract."""
+        if command:
+            self.require_command(command.kind)
+        gate_id = self.registration.gate_id
+        function = Registry(clients.ssm).hub(self.registration.hub_id).workflow_handler_name
+        reply = clients.lambda_.invoke(
+            FunctionName=f"{function}:{names.run_alias(gate_id)}",
+            Payload=json.dumps({"action": "start", "gate": gate_id}),
+        )
+        answer = json.load(reply["Payload"])
+        if "FunctionError" in reply:
+            raise UnfinishedError(f"The hub started no run of {gate_id}. {answer.get('errorMessage')}")
+        return str(answer["run_id"])
 
     def describe(self, clients: Clients, run_id: str) -> RunInfo:
         # `start` returns the evaluator's execution, and the gate's record holds Glue's own run.

@@ -37,7 +37,7 @@ class RunControl:
         """Starts a run, which carries out the command if there is one, and returns its id."""
         for _ in range(_POLLS_AFTER_AN_END):
             try:
-                return self._runner.start(self._clients, command)
+                return self._runner.start_as_user(self._clients, command)
             except RunInProgress:
                 run = self._runner.active_run(self._clients)
             if run and command and run.command_id == command.id:  # boto3 sent the request twice

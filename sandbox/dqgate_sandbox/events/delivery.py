@@ -95,13 +95,14 @@ class Events:
         return {"FailedEntryCount": 0, "Entries": accepted}
 
     def invoke(self, call: AwsCall) -> HttpResponse:
-        function = self._functions.find(function_arn(call.env, call.params["FunctionName"]))
+        arn = function_arn(call.env, call.params["FunctionName"], call.params.get("Qualifier"))
+        function = self._functions.find(arn)
         event = json.loads(call.params["Payload"] or "{}")
         if call.params["InvocationType"] == "Event":
             self._scheduler.add_event(partial(self._invoke, function, event, function.find(_DEAD_LETTERS)))
             return HttpResponse(202, {}, b"")
         try:
-            return HttpResponse(200, {}, json.dumps(self._functions.call(function, event)).encode())
+            return HttpResponse(200, {}, json.dumps(self._functions.call(function, event, arn)).encode())
         except FunctionFailed as error:
             return HttpResponse(
                 200, {"X-Amz-Function-Error": "Unhandled"}, json.dumps(error.details).encode()

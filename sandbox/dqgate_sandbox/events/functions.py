@@ -36,12 +36,17 @@ class Functions:
 
     def find(self, arn: str) -> Resource:
         for function in self._stacks.resources("AWS::Lambda::Function"):
-            if function.arn == unqualified(arn):
+            if function.arn == unqualified(arn) and self._has_qualifier(arn):
                 return function
         raise AwsError("ResourceNotFoundException", f"Function not found: {arn}", 404)
 
-    def call(self, function: Resource, event: Any) -> Any:
-        """Returns the function's result, or raises FunctionFailed."""
+    def _has_qualifier(self, arn: str) -> bool:
+        qualifier = arn.removeprefix(unqualified(arn)).lstrip(":")
+        aliases = self._stacks.resources("AWS::Lambda::Alias")
+        return qualifier in ("", "$LATEST") or qualifier.isdigit() or any(one.arn == arn for one in aliases)
+
+    def call(self, function: Resource, event: Any, invoked_arn: str | None = None) -> Any:
+        """Returns the function's result, or raises FunctionFailed. `invoked_arn` may end in an alias."""
         idle = self._idle[function.arn]
         worker = idle.pop() if idle else self._start(function)
         try:
@@ -49,7 +54,7 @@ class Functions:
                 "invoke",
                 handler=function.properties["Handler"],
                 event=event,
-                arn=function.arn,
+                arn=invoked_arn or function.arn,
                 timeout=int(function.properties.get("Timeout", 3)),
                 seconds_ahead=clock.seconds_ahead(),
             )

@@ -46,7 +46,7 @@ def prepare(job: Json, run: Json, aws: Clients, spark: SparkDriver, folder: Path
     return {
         # Glue passes an argument with an empty value as a bare flag.
         "argv": [
-            str(download(job["Command"]["ScriptLocation"])),
+            str(download(arguments.get("--scriptLocation", job["Command"]["ScriptLocation"]))),
             *(word for pair in passed.items() for word in pair if word),
         ],
         "python_paths": list(map(str, python_paths)),
@@ -59,7 +59,8 @@ def prepare(job: Json, run: Json, aws: Clients, spark: SparkDriver, folder: Path
 
 def gaps_of_job(job: Json) -> Iterator[str]:
     """Says in what ways a job will not run as it would on Glue."""
-    arguments, version = job.get("DefaultArguments", {}), glue_version(job)
+    arguments = job.get("DefaultArguments", {}) | job.get("NonOverridableArguments", {})
+    version = glue_version(job)
     release = jars.release_for(version)
     if release != jars.GLUE_RELEASES.get(version):
         yield f"Glue {version} is stood in for by the installed Spark {release.spark}, with Iceberg {release.iceberg}"

@@ -159,7 +159,10 @@ def _cloudwatch(operation: str, params: Json, env: Env) -> _Requests:
 def _lambda(operation: str, params: Json, env: Env) -> _Requests:
     action = "lambda:InvokeFunction" if operation == "Invoke" else f"lambda:{operation}"
     yield AccessRequest(
-        action, function_arn(env, params["FunctionName"]) if "FunctionName" in params else "*"
+        action,
+        function_arn(env, params["FunctionName"], params.get("Qualifier"))
+        if "FunctionName" in params
+        else "*",
     )
 
 

@@ -91,7 +91,7 @@ class TaskRunner:
                 self._endpoint.authorize(
                     self._principal, AccessRequest("lambda:InvokeFunction", arn), self._env.region
                 )
-                return self._functions.call(self._functions.find(arn), payload)
+                return self._functions.call(self._functions.find(arn), payload, arn)
         except FunctionFailed as error:
             raise StateError(error.details["errorType"], json.dumps(error.details)) from error
 

@@ -25,7 +25,7 @@ class _Runtime:
         deadline = time.monotonic() + timeout
         context = SimpleNamespace(
             aws_request_id=str(uuid.uuid4()),
-            function_name=arn.rpartition(":")[2],
+            function_name=arn.split(":")[6],
             function_version="$LATEST",
             invoked_function_arn=arn,
             memory_limit_in_mb="128",

@@ -45,10 +45,11 @@ class Glue:
         """
         run_id = self.data_quality.run_id = f"jr_{next(self._numbers):04}"
         given = {
-            **job["DefaultArguments"],
+            **job.get("DefaultArguments", {}),
             "--JOB_NAME": job["Name"],
             "--JOB_RUN_ID": run_id,
             **(arguments or {}),
+            **job.get("NonOverridableArguments", {}),
         }
         script = str(assembly.asset_path(job["Command"]["ScriptLocation"]))
         archives = [str(assembly.asset_path(uri)) for uri in given["--extra-py-files"].split(",")]

@@ -6,6 +6,7 @@ gets a copy of its job and its role under new names, with the test's own plan.
 
 import itertools
 import json
+import re
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -37,7 +38,7 @@ class Pipeline:
         self.job = job
         self.statements = statements
         self.store = ObjectStore(glue.server.s3)
-        self.deployment = Deployment.from_arguments(job["DefaultArguments"])
+        self.deployment = Deployment.from_arguments(job["NonOverridableArguments"])
         self.source_uri = self.deployment.source.uri
         self.engine = with_deequ
         self.patches = {}
@@ -55,9 +56,11 @@ class Pipeline:
             for before, change in ((old.source, source), (old.target, target))
         )
         self.deployment = replace(old, source=source, target=target, **settings)
-        arguments = self.job["DefaultArguments"]
+        arguments = self.job["NonOverridableArguments"]
         arguments.update(self.deployment.to_arguments())
         if contract:
+            statements = re.sub(r"contract=[^/]+", f"contract={contract.name}", json.dumps(self.statements))
+            self.statements = json.loads(statements)
             arguments["--plan"] = arguments["--plan"].partition("#")[0]
             self.store.put(arguments["--plan"], contract.plan(enforce=enforce).to_json().encode())
         return self
@@ -106,7 +109,7 @@ class Pipeline:
 
     @property
     def plan(self):
-        return load_plan(self.store.s3, self.job["DefaultArguments"]["--plan"], self.deployment.paths)
+        return load_plan(self.store.s3, self.job["NonOverridableArguments"]["--plan"], self.deployment.paths)
 
     @property
     def gate(self):
@@ -193,7 +196,7 @@ class Pipelines:
     def __call__(self, contract, *, into="Iceberg", **settings):
         model = Pipeline.of(self._glue, self._assembly, into)
         name = f"slot{next(self._numbers):03}"
-        arguments = model.job["DefaultArguments"]
+        arguments = model.job["NonOverridableArguments"]
         arguments["--plan"] = arguments["--plan"].partition("#")[0]
         plan_key = arguments["--plan"].rpartition("/")[2]
 
