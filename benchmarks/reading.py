@@ -17,6 +17,7 @@ from dqgate_glue.formats import csv_files
 from dqgate_glue.formats.conversion import with_types
 from dqgate_glue.objects import ObjectStore, SourceObject
 from dqgate_runtime.data.csv_options import CsvOptions
+from dqgate_runtime.data.text_values import ValueForms
 from tests.job.readers import Upload
 from tests.job.rig.server import Server
 from tests.job.rig.session import start_spark
@@ -58,9 +59,9 @@ def json_speed(spark, s3):
         "spark.read.json, with plain casts": lambda: (frame := spark.read.json(clean.root)).withColumns(
             {name: frame[name].cast(kind) for name, kind in TYPES.items()}
         ),
-        "the job's reader": lambda: with_types(clean.read(TYPES, may_cache=True), TYPES, CsvOptions()),
+        "the job's reader": lambda: with_types(clean.read(TYPES, may_cache=True), TYPES, ValueForms()),
         "the same, with one malformed record": lambda: with_types(
-            odd.read(TYPES, may_cache=True), TYPES, CsvOptions()
+            odd.read(TYPES, may_cache=True), TYPES, ValueForms()
         ),
     }
     fastest = dict.fromkeys(sides, float("inf"))

@@ -12,7 +12,7 @@ import click
 from dqgate.cli.aws import aws_options, aws_session
 from dqgate.cli.new_files import write_new_files
 from dqgate.cli.odcs_options import odcs_options
-from dqgate.contract.importing import from_glue_ruleset, from_glue_script
+from dqgate.contract.importing import from_glue_ruleset, from_glue_script, from_rules_file
 from dqgate.contract.loading import is_bare_rules
 from dqgate.odcs.account import account_of
 from dqgate.odcs.importing import from_odcs_file
@@ -20,7 +20,7 @@ from dqgate.terminal import printable
 from dqgate_runtime.errors import InputError, did_you_mean
 
 
-@click.command("import", short_help="Turn a Glue ruleset, a Glue script or an ODCS file into a contract.")
+@click.command("import", short_help="Turn DQDL, a Glue script or an ODCS file into a contract.")
 @click.argument("source")
 @click.option(
     "-o", "--output-dir", type=click.Path(file_okay=False, path_type=Path), default=".", help="Default: here."
@@ -33,25 +33,42 @@ def command(
 ) -> None:
     """Turn SOURCE into a contract.
 
-    SOURCE is the name of a ruleset saved in Glue, the path of a Glue script in Python, which is read and
-    never run, or the path of an ODCS file.
+    SOURCE is the name of a ruleset saved in Glue, or a file: DQDL (.dqdl), ODCS (.yaml or .json), or a Glue
+    script (.py), which is read and never run.
     What happens on a breach is left blank unless the source or --on-failure says it.
     """
+    suffix = Path(source).suffix.lower()
     if not is_bare_rules(source):
         imported = from_odcs_file(Path(source), odcs)
     elif odcs.keys() - {"on_failure", "gatekeeper"}:
         raise click.UsageError("--table, --allow-unsupported and --var apply only to an ODCS file.")
-    elif source.lower().endswith(".py") or (Path(source).suffix and Path(source).is_file()):
+    elif suffix == ".dqdl":
+        imported = [from_rules_file(Path(source), **odcs)]
+    elif suffix == ".py":
         imported, unread = from_glue_script(Path(source), **odcs)
         for finding in unread:
             click.echo(printable(str(replace(finding, level="warning"))), err=True)
+    elif suffix and Path(source).is_file():
+        raise InputError(
+            f"{source} cannot be imported. `import` takes a .dqdl file, a Glue script (.py), an ODCS file, or "
+            "the name of a ruleset saved in Glue, such as one that Terraform has deployed. Or copy the rules "
+            "into a .dqdl file, and import that or name it under `rules` in a contract."
+        )
     else:
         imported = [from_glue_ruleset(_saved_ruleset(source, profile, region), **odcs)]
 
     files = {output_dir / name: text for contract in imported for name, text in contract.files.items()}
     if len({str(path).lower() for path in files}) < sum(len(contract.files) for contract in imported):
         raise InputError("Two tables would get the same file name. Import them one at a time, with --table.")
-    write_new_files(files, force=force)
+    # A .dqdl file that is imported where it lies stays as it is.
+    write_new_files(
+        {
+            path: text
+            for path, text in files.items()
+            if suffix != ".dqdl" or path.resolve() != Path(source).resolve()
+        },
+        force=force,
+    )
     for contract in imported:
         paths = [str(output_dir / name) for name in contract.files]
         if contract.clauses:

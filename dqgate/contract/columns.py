@@ -129,6 +129,8 @@ def _read_values(key: str, node: Node, column_type: str | None) -> tuple[str | D
 
 
 def _contradictions(column: Column, node: Node) -> Iterator[tuple[str, str]]:
+    if column.epoch and column.type != "timestamp":
+        yield "epoch", "`epoch` is the unit of a timestamp. Set `type: timestamp`, or remove `epoch`."
     if column.primary_key and column.required is False:
         yield "required", "A primary key is never NULL. Remove `required`, or use `unique` instead."
     if column.scope == "table" and not (column.primary_key or column.unique):

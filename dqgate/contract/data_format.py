@@ -31,8 +31,10 @@ _DELIMITER = Kind(lambda key, node: parse_csv_option(key, read_text(key, node)),
 _KEYS = {
     "type": Key(_TYPE, "The format of the files.", "Add a line such as `type: csv`."),
     "delimiter": Key(_DELIMITER, "What stands between fields. A comma by default."),
-    "quote": Key(TEXT, "What stands around a field that holds the delimiter."),
-    "escape": Key(TEXT, "What comes before a quote inside a quoted field. A second quote by default."),
+    "quote": Key(TEXT, "What stands around a field that holds the delimiter. '' if nothing does."),
+    "escape": Key(
+        TEXT, "What makes the next quote, delimiter, line break or escape plain text. None by default."
+    ),
     "header": Key(
         BOOLEAN, "Whether the first line names the columns. Otherwise they are _c0, _c1 and so on."
     ),

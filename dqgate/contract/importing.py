@@ -9,6 +9,7 @@ from pathlib import Path
 from textwrap import dedent
 from typing import Any
 
+from dqgate.contract.files import read_file
 from dqgate.contract.glue_script import find_rulesets
 from dqgate.contract.keys import ACTIONS
 from dqgate.contract.parts import Clause
@@ -47,6 +48,11 @@ def from_glue_ruleset(
     keys = {"description": ruleset.get("Description") or None}
     notes = [f"From the Glue ruleset {ruleset['Name']}{table}."]
     return _with_rules_file(ruleset["Name"], ruleset["Ruleset"], keys, notes, on_failure, gatekeeper)
+
+
+def from_rules_file(path: Path, *, on_failure: str | None = None, gatekeeper: str | None = None) -> Imported:
+    """Drafts a contract around a `.dqdl` file, keeping the text and its comments."""
+    return _with_rules_file(path.stem, read_file(path), {}, [f"From {path.name}."], on_failure, gatekeeper)
 
 
 def from_glue_script(

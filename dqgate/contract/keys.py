@@ -25,6 +25,7 @@ from dqgate.contract.kinds import (
     wrong,
 )
 from dqgate_runtime.data.column_types import TYPE_NAMES
+from dqgate_runtime.data.text_values import EpochUnit
 from dqgate_runtime.errors import did_you_mean
 from dqgate_runtime.plan import Action, Severity
 
@@ -85,6 +86,7 @@ OWNER_KEYS = {
 
 COLUMN_KEYS = {
     "type": Key(TYPE, "Every value must be of this type."),
+    "epoch": Key(choice(*get_args(EpochUnit)), "The unit of a timestamp that is sent as a count since 1970."),
     "primary_key": Key(BOOLEAN, "Part of the key, which is unique and never NULL."),
     "required": Key(BOOLEAN, "Never NULL. Otherwise NULL passes every other key."),
     "unique": Key(BOOLEAN, "No value occurs twice."),

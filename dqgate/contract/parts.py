@@ -13,6 +13,7 @@ from typing import Any, Literal
 from dqgate.contract.document import Node
 from dqgate.dqdl import Analyzer, AnyRule
 from dqgate.errors import Location
+from dqgate_runtime.data.text_values import EpochUnit
 from dqgate_runtime.plan import Action, DataFormat, Owners, Severity
 
 Scope = Literal["batch", "table"]
@@ -23,6 +24,7 @@ class Column:
     """Shorthand for the rules on one column. Bounds are inclusive, and NULL is allowed unless required.
 
     :param type: `string`, `boolean`, `int`, `long`, `float`, `double`, `date`, `timestamp` or `decimal(p,s)`.
+    :param epoch: For a `timestamp` that is sent as a count since 1970: `seconds`, `millis`, `micros` or `nanos`.
     :param primary_key: Part of the key, which is unique and never NULL.
     :param unique: No value occurs twice.
     :param values: The only values allowed.
@@ -35,6 +37,7 @@ class Column:
     """
 
     type: str | None = None
+    epoch: EpochUnit | None = None
     primary_key: bool = False
     required: bool | None = None
     """Never NULL. By default, only the columns of the primary key are required."""

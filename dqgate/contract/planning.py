@@ -70,6 +70,7 @@ def make_plan(
         exclude_breached_runs=contract.exclude_breached_runs,
         notify_on_anomaly=contract.notify_on_anomaly,
         column_types={name: column.type for name, column in columns.items() if column.type},
+        epochs={name: column.epoch for name, column in contract.columns.items() if column.epoch},
         primary_key=next((rule.unique_columns for rule in planned if rule.is_primary_key), ()),
         has_labels=any(tree != dqdl.without_labels(tree) for tree in trees),
         infers_files=any(map(dqdl.infers_files, (*trees, *analyzers))),

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from dqgate.local.database import EvaluationError, text
+from dqgate.local.database import EvaluationError, text, time_zones
 from dqgate.local.dataset import Field
 
 _DUCKDB_TYPES = {
@@ -22,6 +22,7 @@ _DAY = r"\+?(\d{4,6})(?:-(\d\d?)(?:-(\d\d?)%s)?)?"
 _CLOCK = (
     r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d*))? ?(Z|UTC|GMT|(?:UTC|GMT)?[+-][\d:]+|\w+/[\w/]+)?)?)?)?"
 )
+_MOMENT_PARTS = "['y', 'm', 'd', 'h', 'n', 's', 'f', 'z']"
 _PLAIN_DAY = r"\d{4}-\d\d-\d\d"
 
 # Java prints a floating number below 0.001, or from 10,000,000 up, as 1.5E7. `p` is DuckDB's text for it.
@@ -82,6 +83,12 @@ def cast(value: str, source: str, target: str, *, strict: bool = False) -> str:
 
 def to_timestamp(column: Field) -> str:
     return cast(column.sql, column.type, "TIMESTAMP")
+
+
+def existing_moment(value: str) -> str:
+    """Reads text as a timestamp. Unlike a cast, it gives NULL for a time that its region's clocks skip."""
+    pattern = text(f"^{_DAY % _CLOCK}$")
+    return _let(f"regexp_extract({value}, {pattern}, {_MOMENT_PARTS})", _moment_of("p", must_exist=True))
 
 
 def parse_time(value: str, java_format: str) -> str:
@@ -153,7 +160,7 @@ def _from_text(value: str, target: str, strict: bool) -> str:
         parts = part(_DAY % "(?:[ T].*)?", "['y', 'm', 'd']")
         return fast_else(_PLAIN_DAY, _let(parts, f"try(make_date({_day_of('p')}))"))
     if kind == "timestamp":
-        parts = part(_DAY % _CLOCK, "['y', 'm', 'd', 'h', 'n', 's', 'f', 'z']")
+        parts = part(_DAY % _CLOCK, _MOMENT_PARTS)
         return fast_else(
             _PLAIN_DAY + r"[ T](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,6})?", _let(parts, _moment_of("p"))
         )
@@ -173,7 +180,7 @@ def _day_of(p: str) -> str:
     return f"TRY_CAST({p}.y AS INTEGER), {_number(f'{p}.m', 1)}, {_number(f'{p}.d', 1)}"
 
 
-def _moment_of(p: str) -> str:
+def _moment_of(p: str, *, must_exist: bool = False) -> str:
     hour, minute, second = (_number(f"{p}.{unit}", 0) for unit in "hns")
     local = (
         f"make_timestamp({_day_of(p)}, {hour}, {minute}, {second})"
@@ -182,6 +189,10 @@ def _moment_of(p: str) -> str:
     hours, minutes = (_number(rf"regexp_extract({p}.z, '[+-](\d\d?):?(\d\d?)?', {i})", 0) for i in (1, 2))
     offset = f"to_minutes(({hours} * 60 + {minutes}) * CASE WHEN contains({p}.z, '-') THEN -1 ELSE 1 END)"
     in_region = f"make_timestamp(epoch_us(timezone({p}.z, {local})))"
+    if must_exist:
+        in_region = f"CASE WHEN timezone({p}.z, timezone({p}.z, {local})) = {local} THEN {in_region} END"
+        # Not even `try` forgives a region that DuckDB does not know.
+        in_region = f"CASE WHEN contains({text(time_zones())}, ' ' || {p}.z || ' ') THEN {in_region} END"
     return (
         f"CASE WHEN {hour} > 23 OR {minute} > 59 OR {second} > 59 OR {hours} > 18 THEN NULL"
         f" WHEN contains({p}.z, '/') THEN try({in_region}) ELSE try({local} - {offset}) END"

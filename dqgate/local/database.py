@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -46,6 +47,14 @@ def text(value: str) -> str:
 
 def texts(values: Iterable[str]) -> str:
     return ", ".join(map(text, values))
+
+
+@cache
+def time_zones() -> str:
+    """Returns the names of the time zones that DuckDB knows, with a space on both sides of each."""
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        ((names,),) = connection.execute("SELECT string_agg(name, ' ') FROM pg_timezone_names()").fetchall()
+    return f" {names} "
 
 
 class Database:

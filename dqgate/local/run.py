@@ -72,7 +72,7 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
     storage = Storage(request.paths, request.session)
 
     with open_database(request.memory_limit, request.progress) as db:
-        expected = read_options(contract, plan, request.csv)
+        expected = read_options(contract, plan, request.csv, request.sequence_by)
         wanted = {PRIMARY: (request.data, expected)}
         wanted |= {
             alias: (path, ReadOptions(infer_types=expected.infer_types))
@@ -164,7 +164,9 @@ def version_columns(request: Request, plan: Plan, data: Dataset) -> list[str]:
         raise InputError(f"sequence_by cannot be used. {error}") from None
 
 
-def read_options(contract: Contract, plan: Plan, csv: Mapping[str, object]) -> ReadOptions:
+def read_options(
+    contract: Contract, plan: Plan, csv: Mapping[str, object], sequence_by: str | None = None
+) -> ReadOptions:
     promised = plan.data_format
     trees = [rule.tree for rule in contract.rules]
     named = [name for item in (*trees, *contract.analyzers) for name in columns(item)]
@@ -184,6 +186,7 @@ def read_options(contract: Contract, plan: Plan, csv: Mapping[str, object]) -> R
     return ReadOptions(
         if_absent={name: "double" if name in as_numbers else "string" for name in untyped},
         types=plan.column_types,
+        forms=plan.value_forms(sequence_by=sequence_by),
         nested_fields=plan.nested_fields,
         format=promised.type if promised else None,
         names=list(dict.fromkeys([*contract.columns, *named])),

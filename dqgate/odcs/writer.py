@@ -151,7 +151,7 @@ def _property(contract: Contract, name: str, key: list[str]) -> dict[str, Any]:
             option = next(option for option, own in OPTIONS.items() if own == word)
             options[option] = patterns.to_search(value) if word == "pattern" else _plain(value)
     scope = column.scope if fields.keys() & {"primaryKey", "unique"} else None
-    custom = _custom({"severity": column.severity, "scope": scope})
+    custom = _custom({"severity": column.severity, "scope": scope, "epoch": column.epoch})
     return _without_empty(
         fields | {"logicalTypeOptions": options, "quality": quality, "customProperties": custom}
     )

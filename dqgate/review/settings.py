@@ -56,6 +56,9 @@ def setting_changes(old: Contract, new: Contract) -> Iterator[Change]:
     elif old.format != new.format:
         was, now = (contract.format and contract.format.type for contract in (old, new))
         yield went("tightened" if was is None else "changed" if now else "loosened", "format", was, now)
+    for name, column in new.columns.items():
+        if name in old.columns and old.columns[name].epoch != column.epoch:
+            yield went("changed", f"columns.{name}.epoch", old.columns[name].epoch, column.epoch)
     if "allow" not in (old.extra_columns, new.extra_columns):
         yield from _known_column_changes(old, new)
     # What it does to an `or` is told with that rule. In an `and`, it decides whether rows are named.

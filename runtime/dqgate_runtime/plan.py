@@ -14,6 +14,7 @@ from dqgate_runtime import codec
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.files import FileFormat
 from dqgate_runtime.data.reserved_columns import OWN_PREFIX
+from dqgate_runtime.data.text_values import EpochUnit, ValueForms
 from dqgate_runtime.rule_text import match_keys, without_labels
 
 PLAN_FORMAT = 1
@@ -168,6 +169,8 @@ class Plan:
     column_types: Mapping[str, str] = field(default_factory=dict)
     """The declared types of top-level columns, under Spark's names: string, boolean, int, long, float, double,
     date, timestamp, decimal(p,s)."""
+    epochs: Mapping[str, EpochUnit] = field(default_factory=dict)
+    """The unit of each timestamp column or nested field that may be sent as a count since 1970."""
     primary_key: tuple[str, ...] = ()
     has_labels: bool = False
     infers_files: bool = False
@@ -198,6 +201,10 @@ class Plan:
     def declared_types(self) -> dict[str, str]:
         """`column_types`, and by its path the type of each nested field that has one."""
         return {**{field.path: field.type for field in self.nested_fields if field.type}, **self.column_types}
+
+    def value_forms(self, csv: CsvOptions | None = None, sequence_by: str | None = None) -> ValueForms:
+        """Says how text converts to the declared types, for a source with these options."""
+        return ValueForms(csv or CsvOptions(), self.epochs, (*self.primary_key, *filter(None, [sequence_by])))
 
     def type_of(self, column: str) -> str | None:
         """Returns the declared type of a top-level column or of a nested field."""

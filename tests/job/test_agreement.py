@@ -28,13 +28,21 @@ TEXTS = [
     "2026-07-01T12:00:00Z", "2026-07-01 12:00+05:30", "2026-07-01 12:00:00 UTC", "2026-07-01 12:00 Europe/Oslo",
     "2026-07-01 12:00:00 BST", "2026-07-01 12:00:00 PST", "2026-07-01 12:00:00.1234567", "2026-07-01 24:00:00",
     "1767225600", "1767225600.25", "1767225600123", "1767225600123456789", "20260101120000", " ",
+    "2678400000", "-1.5", "2026-03-29 02:30 Europe/Oslo", "2026-10-25T02:30:00 Europe/Oslo", "2026-07-01 Mars/Base",
+    "2026-07-01 12:00 Mars/Base", "2026-07-01 12:00:00.123456000",
 ]  # fmt: skip
 TYPES = ["int", "long", "decimal(6,2)", "double", "boolean", "date", "timestamp"]
+IN_SECONDS = Column(type="timestamp", epoch="seconds")
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
 
 def lines(*records):
     return "\n".join(records) + "\n"
+
+
+def every_text(names):
+    rows = (",".join([str(n), *[text] * len(names.split(","))]) for n, text in enumerate(TEXTS))
+    return {"a.csv": lines(f"id,{names}", *rows)}
 
 
 def case(format, files, columns=None, **options):
@@ -44,8 +52,16 @@ def case(format, files, columns=None, **options):
 CORPUS = {
     "every text as every type": case(
         "csv",
-        {"a.csv": lines("id,text,a,b,c,d,e,f,g", *(",".join([str(n), *[text] * 8]) for n, text in enumerate(TEXTS)))},
+        every_text("text,a,b,c,d,e,f,g"),
         dict(zip("abcdefg", TYPES, strict=True)),
+    ),
+    "every text as a time, in every unit and in a key": case(
+        "csv",
+        every_text("key,seconds,millis,micros,nanos"),
+        {
+            "key": Column(type="timestamp", epoch="nanos", primary_key=True),
+            **{unit: Column(type="timestamp", epoch=unit) for unit in ("seconds", "millis", "micros", "nanos")},
+        },
     ),
     "ragged rows and quotes": case(
         "csv",
@@ -82,7 +98,7 @@ CORPUS = {
                 '{"id": 1.5, "code": true, "big": 9223372036854775808, "price": 0.125, "at": "soon"}',
             )
         },
-        {"code": "string", "price": "decimal(20,2)", "at": "timestamp"},
+        {"code": "string", "price": "decimal(20,2)", "at": IN_SECONDS},
     ),
     "JSON cut and spelt anyhow": case(
         "json",
@@ -118,7 +134,7 @@ CORPUS = {
         format: case(
             format,
             {"a": saved(format, id=[1], at=[1767225600]), "b": saved(format, id=[2], more=["x"])},
-            {"at": "timestamp"},
+            {"at": IN_SECONDS},
         )
         for format in ("orc", "avro")
     },

@@ -14,6 +14,7 @@ from dqgate_glue.formats.conversion import with_types
 from dqgate_glue.frames import MALFORMED, UNCONVERTED, data_columns, small_frame
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.files import UnreadableFileError
+from dqgate_runtime.data.text_values import ValueForms
 from tests.job.readers import Upload, saved
 
 CLEAN = 'id,name\n1,"Zoë, ""Z"""\n2,\n'
@@ -27,7 +28,7 @@ def read(spark, server):
     def read(files, format="csv", types=None, table=None, **options):
         upload = Upload(spark, server.s3, files, format, CsvOptions(**options))
         frame = upload.read(types or {}, table and small_frame(spark, [], table).schema)
-        frame = with_types(frame, types, CsvOptions(**options)) if types else frame
+        frame = with_types(frame, types, ValueForms(CsvOptions(**options))) if types else frame
         names, rows = data_columns(frame), upload.collect(frame)
         sound = [tuple(row[name] for name in names) for row in rows if not row.get(MALFORMED)]
         if format in ("csv", "json"):
@@ -299,18 +300,34 @@ FAILS = object()
             {"timestamp_format": "d.M.yy 'zu' H z"},
             {"1.7.26 zu 9 UTC": "2026-07-01 09:00:00", "1.7.26 zu 9 BST": FAILS},
         ),
+        ("string", "timestamp", {}, {"1767225600": FAILS, "2026-03-29 02:30 Europe/Oslo": FAILS}),
         (
             "string",
             "timestamp",
-            {},
+            {"epoch": "millis"},
             {
-                "1767225600.5": "2026-01-01 00:00:00.5",
-                "1767225600123": "2026-01-01 00:00:00.123",
-                "20260101120000": FAILS,
+                "2678400000": "1970-02-01 00:00:00",
+                "-0.5": "1969-12-31 23:59:59.9995",
+                "1767225600123456": FAILS,
             },
         ),
-        ("bigint", "timestamp", {}, {1767225600000001000: "2026-01-01 00:00:00.000001", 20260101: FAILS}),
-        ("double", "timestamp", {}, {1767225600.25: "2026-01-01 00:00:00.25"}),
+        ("bigint", "timestamp", {"epoch": "nanos"}, {1767225600000001999: "2026-01-01 00:00:00.000001"}),
+        (
+            "bigint",
+            "timestamp",
+            {"epoch": "nanos", "exact": ["V"]},
+            {1000: "1970-01-01 00:00:00.000001", 1001: FAILS},
+        ),
+        (
+            "string",
+            "timestamp",
+            {"exact": ["v"]},
+            {
+                "2026-01-01 00:00:00.0000010": "2026-01-01 00:00:00.000001",
+                "2026-01-01 00:00:00.0000011": FAILS,
+            },
+        ),
+        ("double", "timestamp", {"epoch": "seconds"}, {1767225600.25: "2026-01-01 00:00:00.25"}),
         ("double", "decimal(10,2)", {}, {12345678.5: "12345678.50", 0.125: FAILS}),
         ("double", "float", {}, {0.1: "0.1", 1e300: FAILS}),
         ("double", "long", {}, {1e10: "10000000000", 1.5: FAILS, 1e30: FAILS}),
@@ -320,8 +337,9 @@ FAILS = object()
 def test_a_value_converts_or_its_text_is_kept(spark, source, wanted, options, cases):
     frame = small_frame(spark, [{"v": value} for value in cases], f"v:{source}")
 
-    rows = (
-        with_types(frame, {"v": wanted}, CsvOptions(**options)).selectExpr("string(v)", UNCONVERTED).collect()
-    )
+    csv = {name: value for name, value in options.items() if name not in ("epoch", "exact")}
+    forms = ValueForms(CsvOptions(**csv), {"v": options.get("epoch")}, options.get("exact", ()))
+
+    rows = with_types(frame, {"v": wanted}, forms).selectExpr("string(v)", UNCONVERTED).collect()
 
     assert [FAILS if kept and value is None else value for value, kept in rows] == list(cases.values())

@@ -90,7 +90,7 @@ class _Property:
         self.draft, self.node, self.clause, self.address, self.owner = draft, node, clause, address, owner
         self.entries = entries_of("property", node)
         self.type = spark_type(node, text_of(draft.root, "apiVersion") or "")
-        self.shorthand = read_custom(node, ["severity", "scope", "listed"])
+        self.shorthand = read_custom(node, ["severity", "scope", "epoch", "listed"])
         self.is_listed = read_boolean("listed", self.shorthand.pop("listed", Node("true", node.location)))
         self.severity = SEVERITY.read(
             "severity", self.shorthand.get("severity") or Node("error", node.location)

@@ -18,6 +18,7 @@ from dqgate.local.reading.nested_fields import with_nested_fields
 from dqgate.local.reading.options import ReadOptions
 from dqgate.local.storage import Storage, StoredFile
 from dqgate_runtime.data.files import partition_values
+from dqgate_runtime.data.text_values import ValueForms
 from dqgate_runtime.errors import InputError
 
 # A missing file is not looked up in the Data Catalog if its name ends like a file's.
@@ -34,10 +35,11 @@ def open_datasets(
     for alias, (location, options) in wanted.items():
         data = Dataset("the data" if alias == "primary" else f"`{alias}`", location)
         try:
-            data = _with_partitions(db, _open(db, storage, data, options))
-            data = conversion.with_types(db, data, _types(data, options))
+            data = _open(db, storage, data, options)
+            forms = options.forms_with(data.csv_options)
+            data = conversion.with_types(db, _with_partitions(db, data, forms), _types(data, options), forms)
             _require_usable(data)
-            datasets[alias] = with_nested_fields(db, data, options.nested_fields)
+            datasets[alias] = with_nested_fields(db, data, options.nested_fields, forms)
         except EvaluationError as error:
             raise InputError(f"{location} cannot be read: {error}") from None
     db.seal(file.local for data in datasets.values() for file in data.files if file.local)
@@ -121,7 +123,7 @@ def _require_usable(data: Dataset) -> None:
             )
 
 
-def _with_partitions(db: Database, data: Dataset) -> Dataset:
+def _with_partitions(db: Database, data: Dataset, forms: ValueForms) -> Dataset:
     """Adds the values of `key=value` folders: as string columns, or where a file's own column is NULL."""
     partitions = [partition_values(file.relative) for file in data.files if data.format != "table"]
     keys = {key.lower(): key for partition in reversed(partitions) for key in partition}
@@ -139,7 +141,7 @@ def _with_partitions(db: Database, data: Dataset) -> Dataset:
             selected[Field(key, "VARCHAR")] = folder
             continue
         is_missing = f"{own.sql} IS NULL AND {unconverted.get(own.name, 'NULL')} IS NULL"
-        filled = conversion.from_text(folder, own, data.csv_options)
+        filled = conversion.from_text(folder, own, forms.of(own.name))
         selected[own] = f"CASE WHEN {is_missing} THEN {filled} ELSE {own.sql} END"
         counts.pop(own.sql, None)
         fault = name(f"dqgate:folder:{folded}")

@@ -13,6 +13,7 @@ from dqgate.local.database import Database, name, text
 from dqgate.local.dataset import Dataset, Field
 from dqgate_runtime.data import text_values
 from dqgate_runtime.data.column_types import FLOATING_TYPES, base_type, decimal_digits
+from dqgate_runtime.data.text_values import ValueForm, ValueForms
 
 _BLANKS = text(text_values.BLANKS)
 # Nearly all values are written so, and these need no trimming and no second look.
@@ -29,7 +30,7 @@ def typed_field(column: str, declared: str) -> Field:
     return Field(column, casts.duckdb_type(declared) or declared)
 
 
-def with_types(db: Database, data: Dataset, types: Mapping[str, str]) -> Dataset:
+def with_types(db: Database, data: Dataset, types: Mapping[str, str], forms: ValueForms) -> Dataset:
     """Converts the columns that lack their declared type, and adds absent ones as NULLs."""
     declared = {column.lower(): typed_field(column, kind) for column, kind in types.items()}
     fields, selected, hidden = [], list(data.hidden), list(data.hidden)
@@ -44,7 +45,7 @@ def with_types(db: Database, data: Dataset, types: Mapping[str, str]) -> Dataset
                 unconverted[wanted.name] = data.unconverted[found.name]
         else:
             original = name(f"dqgate:original:{position}")
-            value = converted(found.sql, found.type, wanted, data.csv_options)
+            value = converted(found.sql, found.type, wanted, forms.of(found.name))
             selected.append(f"{as_text(found.sql, found.type)} AS {original}")
             hidden.append(original)
             unconverted[wanted.name] = failed_text(original, wanted.sql)
@@ -81,7 +82,7 @@ def failed_text(original: str, value: str) -> str:
     )
 
 
-def converted(value: str, source: str, wanted: Field, options: Mapping[str, object]) -> str:
+def converted(value: str, source: str, wanted: Field, form: ValueForm) -> str:
     """Returns SQL for a value of the DuckDB type `source` as the wanted type, or NULL if that would change it."""
     found = Field("", source)
     if found.is_numeric and wanted.kind == "integer":
@@ -89,22 +90,26 @@ def converted(value: str, source: str, wanted: Field, options: Mapping[str, obje
     if found.kind == "integer" and wanted.is_numeric:
         return f"TRY_CAST({value} AS {wanted.type})"
     if found.kind == "number" and wanted.kind == "timestamp":  # DuckDB writes a large double with an exponent
-        return from_text(f"TRY_CAST({as_text(value, source)} AS DECIMAL(38, 6))::VARCHAR", wanted, {})
+        return from_text(
+            f"TRY_CAST({as_text(value, source)} AS DECIMAL(38, 6))::VARCHAR", wanted, form.without_csv()
+        )
     # By way of its text, the float 0.1 stays 0.1.
-    return from_text(as_text(value, source), wanted, options if found.kind == "string" else {})
+    return from_text(as_text(value, source), wanted, form if found.kind == "string" else form.without_csv())
 
 
-def from_text(value: str, wanted: Field, options: Mapping[str, object]) -> str:
-    """Returns SQL for text as the wanted type. `options` are those of a CSV source."""
+def from_text(value: str, wanted: Field, form: ValueForm) -> str:
+    """Returns SQL for text as the wanted type."""
     kind = base_type(wanted.spark_type)
     if kind not in text_values.FORMS:
         return value if kind == "string" else f"TRY_CAST({value} AS {wanted.type})"
     trimmed = f"trim({value}, {_BLANKS})"
-    if java_format := options.get(f"{kind}_format"):
-        return f"({casts.parse_time(trimmed, str(java_format))})::{wanted.type}"
-    if wanted.is_numeric and options.get("decimal_comma"):
-        form = f"{text_values.NUMBER_WITH_DECIMAL_COMMA}|{text_values.NOT_FINITE}"
-        return _from_trimmed(if_it_fits(trimmed, form, f"translate({trimmed}, ',.', '.')"), wanted)
+    if kind == "timestamp":
+        return _timestamp(value, form)
+    if kind == "date" and form.date_format:
+        return f"({casts.parse_time(trimmed, form.date_format)})::DATE"
+    if wanted.is_numeric and form.decimal_comma:
+        pattern = f"{text_values.NUMBER_WITH_DECIMAL_COMMA}|{text_values.NOT_FINITE}"
+        return _from_trimmed(if_it_fits(trimmed, pattern, f"translate({trimmed}, ',.', '.')"), wanted)
     if kind not in _PLAIN:
         return _from_trimmed(trimmed, wanted)
     # Not coalesce: DuckDB would hoist the trimming out of it, and do that for every value.
@@ -118,7 +123,7 @@ def if_it_fits(value: str, pattern: str, then: str, otherwise: str = "NULL") -> 
 
 
 def _from_trimmed(value: str, wanted: Field) -> str:
-    kind, otherwise = base_type(wanted.spark_type), "NULL"
+    kind = base_type(wanted.spark_type)
     result = f"TRY_CAST({value} AS {wanted.type})"
     if kind in FLOATING_TYPES:  # a number that is too large must not pass as infinity
         result = if_it_fits(
@@ -131,14 +136,31 @@ def _from_trimmed(value: str, wanted: Field) -> str:
         result = (
             f"CASE WHEN {_decimal_places(value)} <= {digits[1]} THEN TRY_CAST({wide} AS {wanted.type}) END"
         )
-    elif kind == "timestamp":
-        with_seconds = rf"regexp_replace({value}, '([T ]\d\d?:\d\d)( *[A-Za-z+-].*)$', '\1:00\2')"
-        result = casts.cast(with_seconds, "VARCHAR", wanted.type)
-        microseconds = f"rpad(replace({value}, '.', ''), {text_values.EPOCH_DIGITS}, '0')::BIGINT"
-        otherwise = if_it_fits(value, text_values.EPOCH, f"make_timestamp({microseconds})")
     elif not wanted.is_numeric:
         result = casts.cast(value, "VARCHAR", wanted.type)
-    return if_it_fits(value, text_values.FORMS[kind], result, otherwise)
+    return if_it_fits(value, text_values.FORMS[kind], result)
+
+
+def _timestamp(original: str, form: ValueForm) -> str:
+    value = f"trim({original}, {_BLANKS})"
+    if form.timestamp_format:
+        result = casts.parse_time(value, form.timestamp_format)
+    else:
+        with_seconds = rf"regexp_replace({value}, '([T ]\d\d?:\d\d)( *[A-Za-z+-].*)$', '\1:00\2')"
+        moment = casts.existing_moment(with_seconds)
+        result = if_it_fits(value, text_values.TIMESTAMP, moment)
+        result = if_it_fits(original, _PLAIN["timestamp"], f"TRY_CAST({original} AS TIMESTAMP)", result)
+    if form.is_exact:
+        result = if_it_fits(value, f".*{text_values.BELOW_MICROSECOND}.*", "NULL", result)
+    if not form.epoch:
+        return result
+    count = f"(TRY_CAST({value} AS DECIMAL(28, 9)) * {text_values.MICROSECONDS_IN[form.epoch]})"
+    fits = "{} BETWEEN {} AND {}".format(count, *text_values.EPOCH_RANGE)
+    if form.is_exact:
+        fits += f" AND {count} = floor({count})"
+    return if_it_fits(
+        value, text_values.EPOCH, f"CASE WHEN {fits} THEN make_timestamp(floor({count})::BIGINT) END", result
+    )
 
 
 def _decimal_places(number: str) -> str:

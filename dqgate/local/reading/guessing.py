@@ -12,7 +12,7 @@ from dqgate.local.database import Database
 from dqgate.local.dataset import UNCONVERTED_PREFIX
 from dqgate.local.reading.text_conversion import GUESSABLE, convert_columns
 from dqgate_runtime.data.column_types import NUMERIC_TYPES, base_type
-from dqgate_runtime.data.text_values import BLANKS
+from dqgate_runtime.data.text_values import BLANKS, ValueForms
 from dqgate_runtime.errors import InputError
 
 TextSample = dict[str, pa.Array]
@@ -78,9 +78,7 @@ def guess_csv_options(
     return options
 
 
-def guess_types(
-    db: Database, sample: TextSample, kinds: Iterable[str], options: Mapping[str, object]
-) -> dict[str, str]:
+def guess_types(db: Database, sample: TextSample, kinds: Iterable[str], forms: ValueForms) -> dict[str, str]:
     """Returns for each column the first of `kinds` that all its values have. A column with no values has any."""
     guessed: dict[str, str] = {}
     for kind in kinds:
@@ -95,7 +93,7 @@ def guess_types(
             key: pa.chunked_array([values, pa.nulls(rows - len(values), values.type)])
             for key, values in likely.items()
         }
-        result = convert_columns(db, pa.table(padded), dict.fromkeys(likely, kind), options, likely)
+        result = convert_columns(db, pa.table(padded), dict.fromkeys(likely, kind), forms, likely)
         guessed |= {
             column: kind for column in likely if result[UNCONVERTED_PREFIX + column].null_count == rows
         }

@@ -8,13 +8,16 @@ from dataclasses import replace
 from dqgate.local.database import Database, name, text
 from dqgate.local.dataset import UNCONVERTED_PREFIX, Dataset, Field
 from dqgate.local.reading.conversion import as_text, converted, failed_text, typed_field
+from dqgate_runtime.data.text_values import ValueForm, ValueForms
 from dqgate_runtime.plan import EVERY_ELEMENT, NestedField
 
 _Leaf = Callable[[str, str], str]
 """Takes the SQL and the DuckDB type of a field's value, and gives the SQL to derive from it."""
 
 
-def with_nested_fields(db: Database, data: Dataset, fields: Sequence[NestedField]) -> Dataset:
+def with_nested_fields(
+    db: Database, data: Dataset, fields: Sequence[NestedField], forms: ValueForms
+) -> Dataset:
     """Adds the derived columns. A field that has a type also gets it inside its own column, as it will land."""
     if not fields:
         return data
@@ -25,10 +28,10 @@ def with_nested_fields(db: Database, data: Dataset, fields: Sequence[NestedField
                 f"{f'[{flat.sql}]' if field.is_list else flat.sql} AS {name(field.derived_column)}"
             )
             continue
-        path = _Path(db, data, field)
+        path = _Path(db, data, field, forms.of(field.path))
         derived.append(f"{path.derive(field.steps, path.value)} AS {name(field.derived_column)}")
         if field.type and path.is_converted:
-            types[tuple(map(str.lower, field.steps))] = typed_field("", field.type)
+            types[tuple(map(str.lower, field.steps))] = path.value
             unconverted[field.path] = name(UNCONVERTED_PREFIX + field.path)
             hidden.append(f"{path.first(field.steps, path.failure)} AS {unconverted[field.path]}")
         if misfit := path.misfit():
@@ -50,11 +53,11 @@ def with_nested_fields(db: Database, data: Dataset, fields: Sequence[NestedField
 
 
 def _in_place(
-    db: Database, value: str, source: str, steps: tuple[str, ...], types: Mapping[tuple[str, ...], Field]
+    db: Database, value: str, source: str, steps: tuple[str, ...], types: Mapping[tuple[str, ...], _Leaf]
 ) -> str:
     """Returns SQL for the value at `steps`, with the fields of `types` inside it converted. A map stays as it is."""
     if steps in types:
-        return converted(value, source, types[steps], {})
+        return types[steps](value, source)
     kind, children = db.parts_of(source) if any(path[: len(steps)] == steps for path in types) else ("", {})
     if kind == "list":
         element = name(f"dqgate:element{len(steps)}")
@@ -72,8 +75,8 @@ def _in_place(
 class _Path:
     """Follows one field's path through the types of a dataset."""
 
-    def __init__(self, db: Database, data: Dataset, field: NestedField) -> None:
-        self._db, self._data, self._field = db, data, field
+    def __init__(self, db: Database, data: Dataset, field: NestedField, form: ValueForm) -> None:
+        self._db, self._data, self._field, self._form = db, data, field, form
         self._wanted = typed_field("", field.type) if field.type else None
         self._dead_end: tuple[int, str] | None = None
         self.is_converted = False
@@ -82,7 +85,7 @@ class _Path:
         if self._wanted is None or Field("", source).spark_type == self._wanted.spark_type:
             return value
         self.is_converted = True
-        return converted(value, source, self._wanted, {})
+        return converted(value, source, self._wanted, self._form)
 
     def failure(self, value: str, source: str) -> str:
         return failed_text(as_text(value, source), f"({self.value(value, source)})")

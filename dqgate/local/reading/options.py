@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from dqgate_runtime.data.csv_options import CSV_DEFAULTS
+from dqgate_runtime.data.csv_options import CSV_DEFAULTS, CsvOptions
 from dqgate_runtime.data.files import FileFormat
+from dqgate_runtime.data.text_values import ValueForms
 from dqgate_runtime.plan import NestedField
 
 
@@ -15,6 +17,8 @@ class ReadOptions:
     types: Mapping[str, str] = field(default_factory=dict)
     if_absent: Mapping[str, str] = field(default_factory=dict)
     """Optional columns with no declared type, and the type of the NULLs that stand in if one is absent."""
+    forms: ValueForms = field(default_factory=ValueForms)
+    """Without the CSV options, which are known only once the files are open."""
     nested_fields: Sequence[NestedField] = ()
     names: Collection[str] = ()
     """The columns that rules name. They help to tell a CSV header from a title."""
@@ -26,6 +30,9 @@ class ReadOptions:
     """Whether to guess the types of text columns, which the job never does."""
     keep_as_text: Collection[str] = ()
     """The columns whose types are not to be guessed."""
+
+    def forms_with(self, csv: Mapping[str, Any]) -> ValueForms:
+        return replace(self.forms, csv=CsvOptions(**csv))
 
 
 def changed_options(options: Mapping[str, object]) -> dict[str, object]:

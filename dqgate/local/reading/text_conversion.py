@@ -23,6 +23,7 @@ from dqgate_runtime.data.column_types import (
     base_type,
     decimal_digits,
 )
+from dqgate_runtime.data.text_values import ValueForm, ValueForms
 
 GUESSABLE = {
     # A leading zero or plus makes a code, such as a postcode or a phone number, and not a number.
@@ -48,7 +49,7 @@ def convert_columns(
     db: Database,
     table: pa.Table,
     types: Mapping[str, str],
-    options: Mapping[str, object],
+    forms: ValueForms,
     guessed: Collection[str],
 ) -> pa.Table:
     """Converts the columns of `types`, and adds for each a column with the text that did not convert.
@@ -57,7 +58,7 @@ def convert_columns(
     """
     columns = dict(zip(table.column_names, table.columns, strict=True))
     failures, nothing = {}, pa.nulls(len(table), pa.string())
-    for_sql: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for_sql: dict[tuple[str, ValueForm, bool], list[str]] = defaultdict(list)
     for column, values in columns.items():
         if (declared := types.get(column.lower())) is None:
             continue
@@ -65,15 +66,15 @@ def convert_columns(
             failures[column] = nothing
         if values.type != arrow_type(declared):
             columns[column] = values.cast(pa.string())
-            is_guessed = column.lower() in guessed
-            if (plain := _plain_cast(columns[column], declared, options, is_guessed)) is None:
-                for_sql[declared, is_guessed].append(column)
+            form, is_guessed = forms.of(column), column.lower() in guessed
+            if (plain := _plain_cast(columns[column], declared, form, is_guessed)) is None:
+                for_sql[declared, form, is_guessed].append(column)
             else:
                 columns[column] = plain
 
     # One query for all columns of a type, since DuckDB's time to plan a query grows faster than its width.
-    for (declared, is_guessed), names in for_sql.items():
-        value = from_text("original", typed_field("", declared), options)
+    for (declared, form, is_guessed), names in for_sql.items():
+        value = from_text("original", typed_field("", declared), form)
         value = if_it_fits("original", rf"\s*(?:{GUESSABLE[declared]})\s*", value) if is_guessed else value
         stacked = pa.concat_tables(pa.table({"original": columns[column]}) for column in names)
         query = (
@@ -86,11 +87,12 @@ def convert_columns(
 
 
 def _plain_cast(
-    texts: pa.ChunkedArray, declared: str, options: Mapping[str, object], is_guessed: bool
+    texts: pa.ChunkedArray, declared: str, form: ValueForm, is_guessed: bool
 ) -> pa.ChunkedArray | None:
     """Returns None unless every value is written plainly."""
     kind, target = base_type(declared), arrow_type(declared)
-    if options.get("decimal_comma" if kind in NUMERIC_TYPES else f"{kind}_format"):
+    patterns = {"date": form.date_format, "timestamp": form.timestamp_format}
+    if form.decimal_comma if kind in NUMERIC_TYPES else patterns.get(kind):
         return None
     # Arrow takes 0x1F for an integer, and a guessed type must not take 007 or +44.
     if kind in (NUMERIC_TYPES if is_guessed else INTEGER_TYPES):

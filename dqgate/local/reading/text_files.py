@@ -49,11 +49,12 @@ def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], opti
     if csv:
         csv = guessing.guess_csv_options(db, files[0].uri, sample, declared, untyped, csv)
 
+    forms = options.forms_with(csv)
     refuted: set[tuple[str, str]] = set()
     while True:
-        guessed = guessing.guess_types(db, untyped, GUESSABLE if csv else ("date", "timestamp"), csv)
+        guessed = guessing.guess_types(db, untyped, GUESSABLE if csv else ("date", "timestamp"), forms)
         guessed = dict(guess for guess in guessed.items() if guess not in refuted)
-        convert = partial(convert_columns, db, types=declared | guessed, options=csv, guessed=guessed)
+        convert = partial(convert_columns, db, types=declared | guessed, forms=forms, guessed=guessed)
 
         def write(tables: Iterator[pa.Table], convert: partial[pa.Table] = convert) -> Path:
             return write_parquet(in_parallel(convert, tables), db.scratch(".parquet"))

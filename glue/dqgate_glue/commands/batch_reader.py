@@ -42,6 +42,7 @@ class BatchReader:
             _with_arrival(frame, batch) if plan.primary_key else frame,
             plan,
             text_format=layout.csv,
+            sequence_by=self.target.write_mode.sequence_by,
             catalog_types={} if self.transform else layout.types,
             has_header=layout.format != "json",
             folder_columns={key for file in batch.objects for key in file.partition},

@@ -63,7 +63,7 @@ def _held_copy(refused: RefusedRows, reader: BatchReader, holding: Holding) -> D
     if not batch.is_late:
         return rows
     # The table has the types of the latest batch, and keeps as text the earlier values that do not fit them.
-    rows = with_types(rows, plan.column_types, layout.csv)
+    rows = with_types(rows, plan.column_types, plan.value_forms(layout.csv))
     is_undeclared = F.exists(
         F.map_keys(UNCONVERTED), lambda name: ~name.isin([*plan.declared_types, *layout.types])
     )

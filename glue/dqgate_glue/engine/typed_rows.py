@@ -35,12 +35,14 @@ class TypedRows:
         plan: Plan,
         *,
         text_format: CsvOptions | None = None,
+        sequence_by: str | None = None,
         catalog_types: Mapping[str, str] | None = None,
         has_header: bool = True,
         folder_columns: Collection[str] = (),
     ) -> TypedRows:
         """Converts the columns that the plan declares, and then those that only the catalog has a type for.
 
+        :param sequence_by: The column that orders a merge. Like a key, it may not lose a digit.
         :param has_header: Whether the data lists its columns. In JSON, one that no record has is merely NULL.
         :param folder_columns: The columns that come from `key=value` folders, which are never extra.
         """
@@ -54,7 +56,10 @@ class TypedRows:
         undeclared = present - {name.lower() for name in plan.column_types}
         types = {name: kind for name, kind in (catalog_types or {}).items() if name.lower() in undeclared}
         typed = with_types(
-            frame, {**types, **plan.column_types}, text_format or CsvOptions(), plan.nested_fields
+            frame,
+            {**types, **plan.column_types},
+            plan.value_forms(text_format, sequence_by),
+            plan.nested_fields,
         )
         return cls(plan, typed, absent, missing, extra)
 

@@ -26,11 +26,11 @@ from dqgate_runtime.data.column_types import (
     decimal_digits,
     holds,
 )
-from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.reserved_columns import OWN_PREFIX
+from dqgate_runtime.data.text_values import ValueForm, ValueForms
 from dqgate_runtime.plan import NestedField
 
-_ISO = CsvOptions()
+_ISO = ValueForm()
 
 
 class Conversion(NamedTuple):
@@ -42,7 +42,7 @@ class Conversion(NamedTuple):
 
 
 def with_types(
-    frame: DataFrame, types: Mapping[str, str], text_format: CsvOptions, fields: Sequence[NestedField] = ()
+    frame: DataFrame, types: Mapping[str, str], forms: ValueForms, fields: Sequence[NestedField] = ()
 ) -> DataFrame:
     """Converts the columns of `types`, and the nested `fields` that have a type.
 
@@ -62,12 +62,14 @@ def with_types(
         name = declared.get(column.name.lower(), column.name)
         conversion = Conversion(quoted(column.name))
         if name in types or isinstance(column.dataType, T.NullType):  # no file format can store NullType
-            conversion = converted(conversion.value, column.dataType, types.get(name, "string"), text_format)
+            conversion = converted(
+                conversion.value, column.dataType, types.get(name, "string"), forms.of(name)
+            )
         elif inside := [field for field in nested_fields if field.steps[0].lower() == name.lower()]:
-            conversion = Conversion(_with_field_types(column, inside))
-            failures |= {field.path: _failed_texts(column, field) for field in inside}
+            conversion = Conversion(_with_field_types(column, inside, forms))
+            failures |= {field.path: _failed_texts(column, field, forms.of(field.path)) for field in inside}
         if has_notes and not name.startswith(OWN_PREFIX):
-            conversion = _retried(conversion, column.name, types.get(name), text_format)
+            conversion = _retried(conversion, column.name, types.get(name), forms.of(name))
         values.append(sql_column(conversion.value).alias(name))
         failures[name] = conversion.failed_text
     values += [
@@ -81,9 +83,7 @@ def with_types(
     return frame.select(*values, *([] if notes is None else [notes.alias(UNCONVERTED)]))
 
 
-def converted(
-    source: str, source_type: T.DataType, wanted: str, text_format: CsvOptions = _ISO
-) -> Conversion:
+def converted(source: str, source_type: T.DataType, wanted: str, form: ValueForm = _ISO) -> Conversion:
     """Converts the SQL expression `source` to the type `wanted`, by the rules of `dqgate_runtime.data`."""
     wanted, found = canonical_type(wanted), canonical_type(source_type.simpleString())
     text = f"to_json({source})" if is_nested(source_type) else f"cast({source} AS string)"
@@ -98,10 +98,10 @@ def converted(
     if is_number and wanted in INTEGER_TYPES:
         value = f"if(try_cast({source} AS {wanted}) = {source}, try_cast({source} AS {wanted}), NULL)"
     elif is_number:
-        value = _parsed(without_exponent(text) if wanted == "timestamp" else text, wanted, _ISO)
+        value = _parsed(without_exponent(text) if wanted == "timestamp" else text, wanted, form.without_csv())
     else:
         trimmed = f"btrim({text}, {sql_text(text_values.BLANKS)})"
-        value = _parsed(trimmed, wanted, text_format if found == "string" else _ISO)
+        value = _parsed(trimmed, wanted, form if found == "string" else form.without_csv())
         return Conversion(value, f"if({value} IS NULL AND {trimmed} != '', {text}, NULL)")
     return Conversion(value, f"if({value} IS NULL, {text}, NULL)")
 
@@ -122,10 +122,10 @@ def is_nested(data_type: T.DataType) -> bool:
     return isinstance(data_type, T.StructType | T.ArrayType | T.MapType)
 
 
-def _retried(conversion: Conversion, name: str, wanted: str | None, text_format: CsvOptions) -> Conversion:
+def _retried(conversion: Conversion, name: str, wanted: str | None, form: ValueForm) -> Conversion:
     """Fills a NULL from the text that was noted for it. Without a type to try, the note stays."""
     noted = f"if({quoted(name)} IS NULL, {UNCONVERTED}[{sql_text(name)}], NULL)"
-    again = converted(noted, T.StringType(), wanted, text_format) if wanted else Conversion("NULL", noted)
+    again = converted(noted, T.StringType(), wanted, form) if wanted else Conversion("NULL", noted)
     return Conversion(
         f"coalesce({conversion.value}, {again.value})",
         f"coalesce({conversion.failed_text or 'NULL'}, {again.failed_text or 'string(NULL)'})",
@@ -141,29 +141,33 @@ def _with_nested_notes(notes: Column | None, columns: Sequence[str]) -> Column:
     return F.when(F.size(merged) > 0, merged)
 
 
-def _with_field_types(column: T.StructField, fields: Sequence[NestedField]) -> str:
+def _with_field_types(column: T.StructField, fields: Sequence[NestedField], forms: ValueForms) -> str:
     def value_of(field: NestedField) -> nested.Expression:
-        return lambda source, source_type: converted(source, source_type, str(field.type)).value
+        return lambda source, source_type: (
+            converted(source, source_type, str(field.type), forms.of(field.path)).value
+        )
 
     expressions = {field.steps[1:]: value_of(field) for field in fields}
     return nested.replaced(quoted(column.name), column.dataType, expressions)
 
 
-def _failed_texts(column: T.StructField, field: NestedField) -> str | None:
+def _failed_texts(column: T.StructField, field: NestedField, form: ValueForm) -> str | None:
     """Gives the field's text where it does not convert. For a path through arrays, it is a JSON list of those."""
 
     def failed_text(source: str, source_type: T.DataType) -> str:
-        return converted(source, source_type, str(field.type)).failed_text or "string(NULL)"
+        return converted(source, source_type, str(field.type), form).failed_text or "string(NULL)"
 
     texts = nested.values_at(quoted(column.name), column.dataType, field.steps[1:], failed_text)
     return f"nullif(to_json(array_compact({texts})), '[]')" if field.is_list else texts
 
 
-def _parsed(text: str, wanted: str, text_format: CsvOptions) -> str:
+def _parsed(text: str, wanted: str, form: ValueForm) -> str:
     kind = base_type(wanted)
-    if pattern := {"date": text_format.date_format, "timestamp": text_format.timestamp_format}.get(kind):
-        return f"cast(try_to_timestamp({text}, {sql_text(_without_zone_names(pattern))}) AS {wanted})"
-    if kind in NUMERIC_TYPES and text_format.decimal_comma:
+    if kind == "timestamp":
+        return _timestamp(text, form)
+    if kind == "date" and form.date_format:
+        return f"cast({_by_pattern(text, form.date_format)} AS date)"
+    if kind in NUMERIC_TYPES and form.decimal_comma:
         text = (
             f"CASE WHEN {_is(text, text_values.NUMBER_WITH_DECIMAL_COMMA)} THEN translate({text}, ',.', '.')"
             f" WHEN {_is(text, text_values.NOT_FINITE)} THEN {text} END"
@@ -181,15 +185,35 @@ def _parsed(text: str, wanted: str, text_format: CsvOptions) -> str:
             f" {text} RLIKE '[.][0-9]{{{digits[1]},}}[1-9]')"
         )
         value = f"if({is_rounded}, NULL, {value})"
-    elif kind == "timestamp":
+    return f"if({has_form}, {value}, NULL)"
+
+
+def _timestamp(text: str, form: ValueForm) -> str:
+    if form.timestamp_format:
+        value = _by_pattern(text, form.timestamp_format)
+    else:
         # Spark reads a zone only after seconds.
         with_seconds = f"regexp_replace({text}, '([T ][0-9]+:[0-9]+)(?=[ A-Z+-])', '$1:00')"
-        microseconds = f"bigint(rpad(replace({text}, '.'), {text_values.EPOCH_DIGITS}, '0'))"
-        return (
-            f"CASE WHEN {has_form} THEN try_cast({with_seconds} AS timestamp)"
-            f" WHEN {_is(text, text_values.EPOCH)} THEN timestamp_micros({microseconds}) END"
-        )
-    return f"if({has_form}, {value}, NULL)"
+        value = f"try_cast({with_seconds} AS timestamp)"
+        # Spark moves a time that a region skips, when its clocks go forward, to one that exists.
+        clock, region = (f"regexp_extract({text}, '^(.*?) *([A-Za-z]+/.*)', {group})" for group in (1, 2))
+        on_the_clock = f"convert_timezone({region}, cast({value} AS timestamp_ntz))"
+        exists = f"CASE WHEN {value} IS NOT NULL THEN {on_the_clock} = try_cast({clock} AS timestamp_ntz) END"
+        value = f"if({_is(text, text_values.TIMESTAMP)} AND if(contains({text}, '/'), {exists}, true), {value}, NULL)"
+    if form.is_exact:
+        value = f"if({text} RLIKE {sql_text(text_values.BELOW_MICROSECOND)}, NULL, {value})"
+    if not form.epoch:
+        return value
+    count = f"(try_cast({text} AS decimal(28,9)) * {text_values.MICROSECONDS_IN[form.epoch]}BD)"
+    fits = "{} BETWEEN {} AND {}".format(count, *text_values.EPOCH_RANGE)
+    if form.is_exact:
+        fits += f" AND {count} = floor({count})"
+    counted = f"if({fits}, timestamp_micros(bigint(floor({count}))), NULL)"
+    return f"if({_is(text, text_values.EPOCH)}, {counted}, {value})"
+
+
+def _by_pattern(text: str, pattern: str) -> str:
+    return f"try_to_timestamp({text}, {sql_text(_without_zone_names(pattern))})"
 
 
 def _without_zone_names(pattern: str) -> str:

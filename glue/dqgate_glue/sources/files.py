@@ -18,6 +18,7 @@ from dqgate_glue.journal.ledger import FILES_AT_ONCE, in_chunks
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources import selection
 from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection, SourceContext, filtered
+from dqgate_runtime.data.text_values import ValueForms
 from dqgate_runtime.errors import InputError, UnfinishedError
 
 T = TypeVar("T")
@@ -72,7 +73,9 @@ class FileSource(BatchSource):
         files = list(self.list_files())
         if not any(file.size for file in files):
             raise InputError(f"The reference dataset at {self.layout.root} has no data.")
-        return data_of(with_types(self.read(files, {}, may_cache=False), self.layout.types, self.layout.csv))
+        return data_of(
+            with_types(self.read(files, {}, may_cache=False), self.layout.types, ValueForms(self.layout.csv))
+        )
 
     def changed(self, objects: Sequence[SourceObject]) -> list[str]:
         etags = self._context.store.current_etags(file.uri for file in objects)

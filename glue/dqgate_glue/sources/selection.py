@@ -8,7 +8,14 @@ from functools import lru_cache
 from itertools import groupby
 
 from dqgate_glue.objects import SourceObject
-from dqgate_runtime.data.files import BATCH_FOLDER, is_data_file, partition_values, required_marker
+from dqgate_runtime.data.files import (
+    BATCH_FOLDER,
+    is_data_file,
+    partition_values,
+    required_marker,
+    table_folder_error,
+    table_of,
+)
 from dqgate_runtime.errors import InputError
 
 _values_of_folder = lru_cache(partition_values)
@@ -17,7 +24,7 @@ _values_of_folder = lru_cache(partition_values)
 def data_objects(
     listed: Iterable[SourceObject], root: str, pattern: str | None = None
 ) -> Iterator[SourceObject]:
-    """Leaves out markers and work in progress. `listed` must be in S3's order."""
+    """Leaves out markers and work in progress, and refuses a table's folder. `listed` must be in S3's order."""
 
     def path_of(file: SourceObject) -> str:
         return file.uri.removeprefix(root)
@@ -26,9 +33,16 @@ def data_objects(
         return required_marker(path_of(file)) if BATCH_FOLDER in file.uri else None
 
     # Another contract's target can be this one's source. Its batch counts once its marker is there.
-    for marker, files in groupby(listed, marker_of):
+    for marker, files in groupby(_outside_tables(listed, root), marker_of):
         complete = _if_listed(files, root + marker) if marker else files  # noqa: B031 (one or the other)
         yield from (file for file in complete if is_data_file(path_of(file), pattern))
+
+
+def _outside_tables(listed: Iterable[SourceObject], root: str) -> Iterator[SourceObject]:
+    for file in listed:
+        if table := table_of(file.uri.removeprefix(root)):
+            raise table_folder_error(table[0], root + table[1])
+        yield file
 
 
 def _if_listed(files: Iterable[SourceObject], marker_uri: str) -> list[SourceObject]:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 from dqgate_glue.deployment import TableSourceSettings
-from dqgate_glue.formats.layout import Layout
 from dqgate_glue.journal.ledger import in_chunks
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources import catalog, selection
@@ -22,20 +22,22 @@ def open_table(settings: TableSourceSettings, context: SourceContext) -> BatchSo
     table = context.clients.glue.get_table(DatabaseName=settings.database, Name=settings.table)["Table"]
     if catalog.is_iceberg(table):
         return IcebergSource(settings, context)
-    return FileTableSource(settings, catalog.layout_of(table), context)
+    return FileTableSource(settings, table, context)
 
 
 class FileTableSource(FileSource):
     """The files of a catalog table's registered partitions."""
 
-    def __init__(self, settings: TableSourceSettings, layout: Layout, context: SourceContext) -> None:
-        super().__init__(layout, context, settings.max_files, settings.max_bytes)
-        self._settings = settings
+    def __init__(
+        self, settings: TableSourceSettings, table: Mapping[str, Any], context: SourceContext
+    ) -> None:
+        super().__init__(catalog.layout_of(table), context, settings.max_files, settings.max_bytes)
+        self._settings, self._table = settings, table
 
     def list_files(self, predicate: str | None = None) -> Iterator[SourceObject]:
         settings, keys, store = self._settings, self.layout.partition_keys, self._context.store
         partitions = (
-            catalog.partitions(self._context.clients.glue, settings.database, settings.table, keys)
+            catalog.partitions(self._context.clients.glue, settings.database, self._table)
             if keys
             else {self.layout.root: {}}
         )

@@ -14,13 +14,14 @@ class CsvOptions:
     """How a CSV source is written. `dqgate check` prints the options of the file that it read.
 
     :param delimiter: The text between two fields: one character or several.
-    :param quote: The character around a field that holds a delimiter or a line break.
-    :param escape: What comes before a quote inside a quoted field. Default: a second quote.
+    :param quote: The character around a field that holds a delimiter or a line break. Empty if there is none.
+    :param escape: The character that makes the next quote, delimiter, line break or escape plain text, in any
+        field. Default: none. Inside quotes, a doubled quote always stands for one.
     :param header: Whether the first record names the columns. Otherwise they are `_c0`, `_c1` and so on.
     :param encoding: Python's name for the encoding. A file that has a byte order mark is read as the mark says.
     :param null_value: Text that means NULL, as an empty field always does.
     :param date_format: A Spark pattern, such as `dd.MM.yyyy`. Default: ISO 8601.
-    :param timestamp_format: A Spark pattern, such as `dd.MM.yyyy HH:mm`. Default: ISO 8601, or an epoch number.
+    :param timestamp_format: A Spark pattern, such as `dd.MM.yyyy HH:mm`. Default: ISO 8601.
     :param multiline: Whether a quoted field can hold a line break. If not, a large file is read in parallel.
     :param decimal_comma: Whether numbers are written as `1.234,5`.
     :param skip_lines: How many lines come before the header.
@@ -40,6 +41,11 @@ class CsvOptions:
 
 
 CSV_DEFAULTS: Mapping[str, Any] = asdict(CsvOptions())
+
+
+def escape_character(options: CsvOptions) -> str:
+    """Returns the escape, or nothing for a dialect that only doubles its quotes."""
+    return "" if options.escape in ('"', options.quote) else options.escape
 
 
 def parse_csv_option(name: str, value: object) -> Any:
@@ -70,8 +76,10 @@ def check_csv_options(options: CsvOptions) -> CsvOptions:
             f"encoding={options.encoding!r} is not known. Try utf-8, cp1252 or utf-16."
         ) from None
     for name, character in (("quote", options.quote), ("escape", options.escape)):
-        if len(character) != 1:
-            raise InputError(f"{name}={character!r} must be one character.")
+        if len(character) > 1:
+            raise InputError(f"{name}={character!r} must be one character, or empty for none.")
+    if escape_character(options) and options.escape in f"{options.delimiter}\r\n":
+        raise InputError(f"escape={options.escape!r} must not be in the delimiter, or be a line break.")
     if not options.delimiter or {options.quote, "\r", "\n"} & set(options.delimiter):
         raise InputError(
             f"delimiter={options.delimiter!r} must not be empty, or hold the quote or a line break."

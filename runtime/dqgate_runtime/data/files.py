@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
@@ -27,6 +28,12 @@ REFUSED_COMPRESSIONS = (".snappy", ".zst", ".lz4", ".deflate", ".zip", ".xz")
 DECOMPRESSION_ERRORS = (EOFError, OSError, zlib.error)
 """What reading from `decompressed` raises if the file is cut short or damaged."""
 
+_TABLE_FILE = re.compile(
+    r"(?P<folder>(?:[^/]*/)*?)"
+    r"(?:(?P<Delta>_delta_log/)|(?P<Hudi>\.hoodie(?:/|_partition_metadata))"
+    r"|(?P<Iceberg>metadata/v?\d[^/]*\.metadata\.json(?:\.gz)?$))"
+)
+
 
 class UnreadableFileError(InputError):
     """One file cannot be read, so neither can a batch that has it. `cause` continues a sentence about it."""
@@ -48,6 +55,28 @@ def is_data_file(path: str, pattern: str | None = None) -> bool:
     if any(folder.startswith(".") or (folder.startswith("_") and "=" not in folder) for folder in folders):
         return False
     return not pattern or fnmatchcase(name, pattern)
+
+
+def table_of(path: str) -> tuple[str, str] | None:
+    """Returns the kind and the folder of the Delta, Hudi or Iceberg table that this is a metadata file of.
+
+    Such a folder keeps the files of rows that were changed or deleted, so its files are not its rows.
+    """
+    match = _TABLE_FILE.match(path)
+    return (str(match.lastgroup), match["folder"]) if match and is_data_file(match["folder"] + "x") else None
+
+
+def table_folder_error(kind: str, folder: str) -> InputError:
+    """Says why the job does not read a table's folder, and what to do instead."""
+    fix = (
+        "Name it with Source.table"
+        if kind == "Iceberg"
+        else "Read it in a job of your own, under a JobContract"
+    )
+    return InputError(
+        f"{folder} is a table ({kind}), whose files also hold rows that were changed or deleted, so it "
+        f"cannot be read as loose files. {fix}."
+    )
 
 
 def required_marker(path: str) -> str | None:

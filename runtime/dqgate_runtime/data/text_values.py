@@ -7,6 +7,12 @@ Text that is then empty is NULL. Each pattern means the same to Java, RE2 and Py
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from dqgate_runtime.data.csv_options import CsvOptions
+
 BLANKS = " \t\r\n"
 
 INTEGER = r"[+-]?\d+(?:\.0*)?"
@@ -27,13 +33,19 @@ DATE = rf"{_DAY}(?:[T ]00:00(?::00(?:\.0+)?)?Z?)?"
 TIMESTAMP = rf"{_DAY}(?:[T ]{_CLOCK}(?: *(?:{_ZONE}))?)?"
 """Without a zone it is in UTC. Digits beyond the microsecond are dropped, since no target can store them."""
 
-EPOCH = r"[1-9]\d{9}(?:\.\d*|(?:\d{3}){1,3}(?:\.0*)?)?"
-"""A `timestamp` as seconds, milliseconds, microseconds or nanoseconds since 1970.
-
-From September 2001 to the year 2286 these have 10, 13, 16 and 19 digits, so the length tells the unit. Without
-its dot, and cut or padded with zeros to `EPOCH_DIGITS`, each is a count of microseconds.
-"""
-EPOCH_DIGITS = 16
+EpochUnit = Literal["seconds", "millis", "micros", "nanos"]
+EPOCH = r"[+-]?\d{1,19}(?:\.\d{0,9}0*)?"
+"""A `timestamp` as a count since 1970. Its digits do not tell its unit, so the column must declare that."""
+MICROSECONDS_IN: dict[EpochUnit, str] = {
+    "seconds": "1000000",
+    "millis": "1000",
+    "micros": "1",
+    "nanos": "0.001",
+}
+EPOCH_RANGE = (-62_135_596_800_000_000, 253_402_300_799_999_999)
+"""The years 1 to 9999, in microseconds. A count in too fine a unit falls outside them."""
+BELOW_MICROSECOND = r":\d\d?\.\d{6}0*[1-9]"
+"""Is found in a time that cannot be stored as it was sent."""
 
 FORMS = {
     "boolean": f"{TRUE}|{FALSE}",
@@ -46,3 +58,35 @@ FORMS = {
     "timestamp": TIMESTAMP,
 }
 """What may be cast, by base type. A `date_format` or `timestamp_format` takes the place of its type's forms."""
+
+
+@dataclass(frozen=True)
+class ValueForm:
+    """What decides, besides its type, how one column's text converts. The first three are CSV options."""
+
+    date_format: str | None = None
+    timestamp_format: str | None = None
+    decimal_comma: bool = False
+    epoch: EpochUnit | None = None
+    is_exact: bool = False
+    """Whether a time with digits below the microsecond fails. Dropping them could make two keys one."""
+
+    def without_csv(self) -> ValueForm:
+        """Returns the form for a value that its file did not have as text."""
+        return ValueForm(epoch=self.epoch, is_exact=self.is_exact)
+
+
+@dataclass(frozen=True)
+class ValueForms:
+    """The forms of a dataset's columns and nested fields."""
+
+    csv: CsvOptions = field(default_factory=CsvOptions)
+    epochs: Mapping[str, EpochUnit] = field(default_factory=dict)
+    exact: Collection[str] = ()
+    """The columns that identify or order rows: the key, and a merge's sequence."""
+
+    def of(self, name: str) -> ValueForm:
+        csv, name = self.csv, name.lower()
+        epoch = next((unit for column, unit in self.epochs.items() if column.lower() == name), None)
+        is_exact = name in map(str.lower, self.exact)
+        return ValueForm(csv.date_format, csv.timestamp_format, csv.decimal_comma, epoch, is_exact)

@@ -34,6 +34,17 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def test_a_rules_file_gets_a_contract_beside_it_and_terraform_is_told_what_would_do():
+    Path("parcels.dqdl").write_text("Rules = [ RowCount > 0 ]")
+    Path("main.tf").write_text('resource "aws_glue_data_quality_ruleset" "parcels" {}')
+
+    assert (
+        run("import", "parcels.dqdl", "--on-failure", "continue", "--gatekeeper", "platform").exit_code == 0
+    )
+    assert rule_texts(Contract.from_file("parcels.yaml")) == ["RowCount > 0"]
+    assert "`import` takes a .dqdl file" in run("import", "main.tf").output
+
+
 def imported(script, encoding="utf-8"):
     Path("load.py").write_text(script, encoding)
     return run("import", "load.py", "--on-failure", "continue", "--gatekeeper", "platform")

@@ -164,6 +164,44 @@ def test_a_csv_table_gives_its_names_types_and_dialect():
     assert (layout.csv.delimiter, layout.csv.header, layout.csv.skip_lines) == (",", True, 1)
 
 
+def test_hive_text_has_no_quotes_and_names_its_characters_by_number():
+    options = layout_of(table("LazySimpleSerDe", {"serialization.format": "9", "escape.delim": "\\"})).csv
+
+    assert (options.delimiter, options.quote, options.escape, options.null_value) == ("\t", "", "\\", "\\N")
+
+
+@pytest.mark.parametrize(
+    ("serde", "name", "value"),
+    [
+        ("LazySimpleSerDe", "skip.footer.line.count", "1"),
+        ("LazySimpleSerDe", "serialization.last.column.takes.rest", "TRUE"),
+        ("LazySimpleSerDe", "quoteChar", '"'),
+        ("OpenCSVSerde", "projection.enabled", "true"),
+        ("JsonSerDe", "mapping.id", "order-id"),
+        ("JsonSerDe", "timestamp.formats", "yyyy-MM-dd,millis"),
+        ("ParquetHiveSerDe", "parquet.column.index.access", "true"),
+        ("AvroSerDe", "avro.schema.literal", '{"fields": [{"name": "id", "aliases": ["key"]}]}'),
+    ],
+)
+def test_a_property_that_the_job_would_not_follow_is_refused_by_name(serde, name, value):
+    with pytest.raises(InputError, match=name):
+        layout_of(table(serde, {name: value}))
+
+
+@pytest.mark.parametrize(
+    ("marker", "kind"),
+    [
+        ("_delta_log/00000.json", "Delta"),
+        ("t/.hoodie/hoodie.properties", "Hudi"),
+        ("t/metadata/00003-mended.metadata.json", "Iceberg"),
+    ],
+)
+def test_a_tables_folder_is_not_read_as_loose_files(marker, kind):
+    assert Landing("a", f"_trash/{marker}").select() == ["a"]
+    with pytest.raises(InputError, match=kind):
+        Landing("t/part-0.parquet", marker).select()
+
+
 @pytest.mark.parametrize(
     "definition",
     [

@@ -315,11 +315,11 @@ def test_declared_json_numbers_keep_every_digit(bench, request, in_blocks):
     if in_blocks:
         request.getfixturevalue("small_blocks")
     lines = (
-        '{"id": 9007199254740993, "sum": 98765432109876543.21, "code": 7, "at": 1767225600}\n'
+        '{"id": 9007199254740993, "sum": 98765432109876543.21, "code": 7, "at": 1767225600000}\n'
         '{"id": 1.2345678E7, "sum": 0.10, "code": 2.50, "at": 1767225600500}\n'
-        '{"id": 0.5, "sum": 0.105, "code": true, "at": 17}\n'
+        '{"id": 0.5, "sum": 0.105, "code": true, "at": 1e18}\n'
     )
-    columns = "columns: {id: long, sum: 'decimal(20,2)', code: string, at: timestamp}"
+    columns = "columns: {id: long, sum: 'decimal(20,2)', code: string, at: {type: timestamp, epoch: millis}}"
     result, rows = read(bench, bench.file("a.jsonl", lines), columns)
     assert rows == [
         (9007199254740993, Decimal("98765432109876543.21"), "7", datetime.fromisoformat("2026-01-01")),
