@@ -190,7 +190,13 @@ def _moment_of(p: str, *, must_exist: bool = False) -> str:
     offset = f"to_minutes(({hours} * 60 + {minutes}) * CASE WHEN contains({p}.z, '-') THEN -1 ELSE 1 END)"
     in_region = f"make_timestamp(epoch_us(timezone({p}.z, {local})))"
     if must_exist:
-        in_region = f"CASE WHEN timezone({p}.z, timezone({p}.z, {local})) = {local} THEN {in_region} END"
+        # Of a time that comes twice, Java takes the first, which is on the clock of a few hours before.
+        first = f"make_timestamp(epoch_us(timezone({p}.z, {local} - to_hours(3)))) + to_hours(3)"
+        choices = (
+            f"WHEN timezone({p}.z, timezone('UTC', {moment})) = {local} THEN {moment}"
+            for moment in (first, in_region)
+        )
+        in_region = f"CASE {' '.join(choices)} END"
         # Not even `try` forgives a region that DuckDB does not know.
         in_region = f"CASE WHEN contains({text(time_zones())}, ' ' || {p}.z || ' ') THEN {in_region} END"
     return (
