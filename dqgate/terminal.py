@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -38,6 +39,11 @@ def number(value: float | None) -> str:
         return f"{value:,.0f}"
     short = f"{value:,.6g}" if abs(value) < 1e5 else f"{value:,.2f}"
     return short if "." in short or "e" in short else f"{value:,.12g}"  # 0.9999999 must not read as 1
+
+
+def score(value: float | None) -> str:
+    """Three decimals, rounded down, so that only a perfect score reads as 1."""
+    return "" if value is None else number(math.floor(round(value * 1000, 6)) / 1000)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:

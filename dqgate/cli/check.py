@@ -5,19 +5,22 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from dqgate.cli.aws import aws_options, aws_session
+from dqgate.cli.aws import F, aws_options, aws_session
 from dqgate.cli.odcs_options import odcs_options
 from dqgate.cli.progress_bar import progress_bar
 
 if TYPE_CHECKING:
     from dqgate.local.history import History
     from dqgate.local.result import CheckResult
+    from dqgate.local.run import Request
+    from dqgate.project import Member
 
 
 def pairs(_context: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
@@ -32,6 +35,10 @@ def pairs(_context: click.Context, option: click.Parameter, values: Sequence[str
     return found
 
 
+def _stand_ins(context: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, Path]:
+    return {prefix: Path(path).expanduser() for prefix, path in pairs(context, option, values).items()}
+
+
 def _moment(_context: click.Context, _option: click.Parameter, value: str | None) -> datetime | None:
     try:
         return None if value is None else datetime.fromisoformat(value)
@@ -44,19 +51,54 @@ csv_option = click.option(
     help="A keyword of CsvOptions, such as delimiter=';'. The others are worked out from the files.",
 )  # fmt: skip
 _PATH = click.Path(path_type=Path)
+_DATA_OPTIONS = (
+    click.option(
+        "--reference",
+        "references",
+        multiple=True,
+        callback=pairs,
+        metavar="ALIAS=PATH",
+        help="A dataset that the rules refer to.",
+    ),
+    click.option(
+        "--map-path",
+        "paths",
+        multiple=True,
+        callback=_stand_ins,
+        metavar="S3_PREFIX=PATH",
+        help="Let a local folder stand in for S3.",
+    ),
+    csv_option,
+    click.option(
+        "--merge", is_flag=True, help="Judge keys as for a merge target: one may come once in each file."
+    ),
+    click.option("--sequence-by", metavar="COLUMN", help="The same, for a merge with this sequence_by."),
+    click.option(
+        "--memory-limit", metavar="SIZE", help="Such as 4GB. Beyond it, work spills to the temporary folder."
+    ),
+)
+
+
+def data_options(command: F) -> F:
+    """Adds the options that `check` and `backtest` share. They reach the command as fields of `Request`."""
+    for option in reversed(_DATA_OPTIONS):
+        command = option(command)
+    return command
+
+
+def for_target(request: Request, member: Member) -> Request:
+    """Adds what `deploy:` says of the contract's target."""
+    target = member.target_options
+    return replace(
+        request,
+        merge=request.merge or target.get("mode") == "merge",
+        sequence_by=request.sequence_by or target.get("sequence_by"),
+    )
 
 
 @click.command("check")
 @click.argument("file", type=_PATH)
 @click.argument("data")
-@click.option(
-    "--reference",
-    "references",
-    multiple=True,
-    callback=pairs,
-    metavar="ALIAS=PATH",
-    help="A dataset that the rules refer to.",
-)
 @click.option(
     "--now", callback=_moment, metavar="ISO", help="The present, for dates and the history. UTC by default."
 )
@@ -83,22 +125,7 @@ _PATH = click.Path(path_type=Path)
 @click.option(
     "--history", type=_PATH, metavar="DIR", help="Keep each run's metrics, for dynamic rules and anomalies."
 )
-@click.option(
-    "--map-path",
-    "paths",
-    multiple=True,
-    callback=pairs,
-    metavar="S3_PREFIX=PATH",
-    help="Let a local folder stand in for S3.",
-)
-@csv_option
-@click.option(
-    "--merge", is_flag=True, help="Judge keys as for a merge target: one may come once in each file."
-)
-@click.option("--sequence-by", metavar="COLUMN", help="The same, for a merge with this sequence_by.")
-@click.option(
-    "--memory-limit", metavar="SIZE", help="Such as 4GB. Beyond it, work spills to the temporary folder."
-)
+@data_options
 @aws_options
 @odcs_options
 @click.option(
@@ -112,7 +139,6 @@ def command(
     file: Path,
     form: str,
     odcs: dict[str, Any],
-    paths: dict[str, str],
     profile: str | None,
     region: str | None,
     **options: Any,
@@ -133,7 +159,6 @@ def command(
     with signed_in as session, progress_bar() as progress:
         request = Request(
             **options,
-            paths={prefix: Path(path).expanduser() for prefix, path in paths.items()},
             session=session,
             chart_columns=form == "html",
             progress=progress,

@@ -19,10 +19,12 @@ EXIT_UNFINISHED = 3
 COMMANDS = {
     "lint": "lint:command",
     "check": "check:command",
+    "backtest": "backtest:command",
     "diff": "diff:command",
     "init": "init:command",
     "import": "import_:command",
     "export": "export:command",
+    "site": "site:command",
     "sandbox": "dqgate_sandbox.commands:command",
     "status": "status:command",
     "rows": "rows:command",

@@ -5,8 +5,9 @@ from __future__ import annotations
 import glob
 import re
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -52,9 +53,18 @@ class Storage:
         """`paths` maps s3:// prefixes to the local folders or files that stand in for them."""
         self._paths = sorted((paths or {}).items(), key=lambda entry: -len(entry[0]))
         self._session = session
+        self._listings: Mapping[str, Sequence[StoredFile]] = {}
+
+    def with_listing(self, location: str, files: Sequence[StoredFile]) -> Storage:
+        """Returns a storage in which the location holds just these files."""
+        narrowed = copy(self)
+        narrowed._listings = {location: files}
+        return narrowed
 
     def list(self, location: str) -> list[StoredFile]:
         """Lists the file, the files under the folder, or those that fit the glob, in order of name."""
+        if location in self._listings:
+            return [*self._listings[location]]
         if not location.startswith(S3):
             found = _list_local(location)
         elif (stand_in := self._stand_in(location)) is not None:

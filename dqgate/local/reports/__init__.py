@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from dqgate.local.result import CheckResult, RuleReport
-from dqgate.terminal import counted, number
+from dqgate.terminal import counted, number, score
 
 _CONSEQUENCES = {
     "hold": "Nothing would land: the batch would be kept in the holding table.",
@@ -32,10 +31,10 @@ def tally(result: CheckResult) -> str:
         return f"{sum(report.outcome == 'Passed' for report in reports):,} of {counted(len(reports), noun)}"
 
     scored, own = ([report for report in result.rules if report.scored == wanted] for wanted in (True, False))
-    score = number(math.floor(round(result.score * 1000, 6)) / 1000)
     noun = "type check" if all(rule.rule.startswith("ColumnType") for rule in own) else "other check"
     also = f" and {passed(own, noun)}" if own else ""
-    return f"{passed(scored, 'rule')} (score {score}){also} passed on {counted(result.rows.total, 'row')}"
+    rows = counted(result.rows.total, "row")
+    return f"{passed(scored, 'rule')} (score {score(result.score)}){also} passed on {rows}"
 
 
 def outcome(rule: RuleReport) -> str:

@@ -1,0 +1,104 @@
+"""`dqgate backtest`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from dqgate.cli.aws import aws_options, aws_session
+from dqgate.cli.check import data_options, for_target
+from dqgate.cli.odcs_options import env_option, odcs_options
+from dqgate.cli.progress_bar import progress_bar
+from dqgate_runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from dqgate.project import Member
+
+
+@click.command("backtest", short_help="Say what a contract would have done with past batches.")
+@click.argument("file", metavar="CONTRACT", type=click.Path(path_type=Path))
+@click.argument("data")
+@click.option(
+    "--by",
+    type=click.Choice(["file", "folder"]),
+    help="What a batch is. Default: a folder if the files lie in several, and else a file.",
+)
+@click.option(
+    "--against", metavar="FILE|REVISION", help="Also judge by this contract, or this git revision's."
+)
+@data_options
+@env_option
+@aws_options
+@odcs_options
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "json", "html"]),
+    default="text",
+    show_default=True,
+)
+def command(
+    file: Path,
+    by: Literal["file", "folder"] | None,
+    against: str | None,
+    env: str | None,
+    form: str,
+    odcs: dict[str, Any],
+    profile: str | None,
+    region: str | None,
+    **options: Any,
+) -> None:
+    """Judge past batches in order, each with the history of those before it.
+
+    DATA is a folder, a quoted glob or an s3:// address. Batches go by the dates in their names, or else by
+    their names. It reports and does not decide, so it exits with 0 however many would have closed the gate.
+    """
+    from dqgate.local.backtest import backtest
+    from dqgate.local.reports.backtest import FORMATS
+    from dqgate.local.run import Request
+    from dqgate.project import open_member
+
+    now = open_member(file, env, odcs)
+    before = _earlier(against, file, now.environment, odcs) if against else None
+    # boto3 is slow to import. Without these options it is loaded only if S3 is read.
+    signed_in = aws_session(profile, region) if profile or region else nullcontext()
+    with signed_in as session, progress_bar() as progress:
+        request = Request(**options, session=session, progress=progress)
+        result = backtest(
+            now.contract,
+            for_target(request, now),
+            by=by,
+            against=(before.contract, for_target(request, before)) if before else None,
+        )
+    click.echo(FORMATS[form](result), nl=False)
+
+
+def _earlier(against: str, file: Path, env: str | None, odcs: Mapping[str, Any]) -> Member:
+    """Opens FILE, REVISION or REVISION:PATH. A revision's contract gets that revision's variables."""
+    from dqgate.contract.loading import is_bare_rules
+    from dqgate.project import Project
+    from dqgate.project.finding import project_file
+    from dqgate.project.project import read_member
+    from dqgate.review.revisions import Revision
+
+    if Path(against).is_file():
+        path, manifest = Path(against), project_file(against, file)
+        project = Project.from_file(manifest) if manifest else None
+        return read_member(path, project and project.environment(env), odcs_options=odcs)
+
+    name, _, other = against.partition(":")
+    path = Path(other) if other else file
+    revision, manifest = Revision(name, path), project_file(path)
+    if not revision.has(path):
+        raise InputError(
+            f"{path} does not exist at {name}. If it has moved since, pass --against {name}:OLD_PATH."
+        )
+    has_project = manifest and revision.has(manifest) and not is_bare_rules(path)
+    environment = (
+        Project.from_file(manifest, revision.read).environment(env) if manifest and has_project else None
+    )
+    return read_member(path, environment, read=revision.read, odcs_options=odcs)
