@@ -19,7 +19,7 @@ demo: .venv/sandbox-installed
 	@printf '   . .venv/bin/activate && dqgate sandbox up && eval "$$(dqgate sandbox env)"\n'
 	@printf '   dqgate status    # boto3 and the AWS CLI work too; `dqgate sandbox down` ends it\n'
 
-test: $(if $(filter tests,$(TESTS)),lint) .venv/installed node_modules/installed
+test: $(if $(filter tests,$(TESTS)),lint) .venv/installed node_modules/installed .venv/browser-installed
 	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow' $(TESTS)
 
 # The kill matrices, the long random histories and the other long runs on Spark.
@@ -57,4 +57,12 @@ $(BIN)/python:
 
 node_modules/installed: package.json | .venv/installed
 	PATH="$$($(BIN)/python -m dqgate_sandbox.tools):$$PATH" npm install --silent --no-audit --no-fund --no-package-lock
+	touch $@
+
+# The site's tests drive Chromium: the one on the PATH, else Debian's if we are root, else Playwright's own.
+.venv/browser-installed: | .venv/installed
+	if command -v chromium || command -v chromium-browser || command -v google-chrome; then :; \
+	elif [ "$$(id -u)" = 0 ] && grep -qs '^ID=debian' /etc/os-release; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends chromium fonts-dejavu-core; \
+	else $(BIN)/playwright install chromium-headless-shell; fi
 	touch $@

@@ -79,7 +79,7 @@ class Site:
         """Yields the path and the text of each page."""
         shared = {"site": self, "box_height": chains.BOX_HEIGHT, "state_of": State.of}
         ordered = sorted(self.graph.chains(), key=lambda chain: min(map(_urgency, chain)))
-        drawings = [self.graph.draw(chain) for chain in ordered]
+        drawings = [chains.draw(self.graph, chain) for chain in ordered]
         front = drawings[:1]
         for drawing in drawings[1:]:
             if sum(len(shown.boxes) for shown in (*front, drawing)) > _FRONT_BOXES:
@@ -99,7 +99,7 @@ class Site:
                 **shared,
                 root="../",
                 entry=entry,
-                drawing=self.graph.draw(around) if len(around) > 1 else None,
+                drawing=chains.draw(self.graph, around) if len(around) > 1 else None,
                 on_breach=list(promises.on_breach(entry.plan)) if entry.plan else [],
             )
             yield self.files[entry], page

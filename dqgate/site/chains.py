@@ -16,11 +16,12 @@ MAX_BOXES = 24
 
 BOX_HEIGHT = 46
 _ROW = 60
-_GAP = 52
+_NARROWEST_GAP, _WIDEST_GAP = 56, 170
+_STUB = 18
 _MARGIN = 2
 _PADDING = 26
 _LETTER = 7.6
-_FEWEST_LETTERS, _MOST_LETTERS = 12, 26
+_FEWEST_LETTERS, _MOST_LETTERS = 15, 26
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,9 @@ class Box:
     width: float
     letters: int
     """How many fit on a line."""
+    more_above: bool
+    more_below: bool
+    """Whether it has neighbours that are not in the drawing."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,10 @@ class Graph:
 
     def __init__(self, entries: Sequence[Entry]) -> None:
         by_id = {entry.id: entry for entry in entries}
-        self.above = {entry: [by_id[id] for id in entry.above if id in by_id] for entry in entries}
+        self.above = {
+            entry: [by_id[id] for id in dict.fromkeys(entry.above) if id in by_id and id != entry.id]
+            for entry in entries
+        }
         self.below: dict[Entry, list[Entry]] = {entry: [] for entry in entries}
         for entry, uppers in self.above.items():
             for upper in uppers:
@@ -77,14 +84,6 @@ class Graph:
         in_turns = zip_longest(_reach(entry, self.above), _reach(entry, self.below))
         nearest = (other for pair in in_turns for other in pair if other)
         return list(dict.fromkeys([entry, *islice(nearest, MAX_BOXES - 1)]))
-
-    def draw(self, members: Collection[Entry]) -> Drawing:
-        entries = sorted(members, key=lambda entry: entry.id)
-        numbers = {entry: number for number, entry in enumerate(entries)}
-        edges = [
-            (numbers[upper], numbers[low]) for low in entries for upper in self.above[low] if upper in numbers
-        ]
-        return _lay_out(entries, edges)
 
     def _parts(self, chain: Sequence[Entry]) -> list[list[Entry]]:
         """Covers every arrow of a chain with small, connected parts. An entry can be in several.
@@ -115,39 +114,59 @@ def _reach(start: Entry, steps: Mapping[Entry, Sequence[Entry]]) -> Iterator[Ent
                 yield other
 
 
-def _lay_out(entries: Sequence[Entry], edges: Sequence[tuple[int, int]]) -> Drawing:
-    """Places a connected graph. The library adds a numbered point wherever an arrow passes a column."""
-    ((positions, _, _, stretches),) = from_edges(edges, vertex_spacing=_ROW, dummy_vertices=True)
-    boxed = dict(enumerate(entries))
+def draw(graph: Graph, members: Collection[Entry]) -> Drawing:
+    """Lays out connected entries. They are numbered, as is each point at which an arrow passes a column."""
+    boxed = dict(enumerate(sorted(members, key=lambda entry: entry.id)))
+    numbers = {entry: number for number, entry in boxed.items()}
+    edges = [
+        (numbers[upper], numbers[low]) for low in numbers for upper in graph.above[low] if upper in numbers
+    ]
+    ((positions, _, _, found),) = from_edges(edges, vertex_spacing=_ROW, dummy_vertices=True)
+    stretches = sorted((int(start), int(end)) for start, end in found or ())
+
     # The library draws downwards, so its y is a column and its x is a height.
-    columns: dict[float, list[tuple[float, int]]] = defaultdict(list)
-    for point, (height, level) in positions:
-        columns[-level].append((height, int(point)))
+    top = min(across for _, (across, _) in positions)
+    heights = {int(point): round(across - top + _MARGIN) for point, (across, _) in positions}
+    columns: dict[float, list[int]] = defaultdict(list)
+    for point, (_, down) in positions:
+        columns[-down].append(int(point))
 
-    top = min(height for _, (height, _) in positions)
-    boxes: list[Box] = []
-    ends: dict[int, tuple[float, float, float]] = {}
-    left: float = _MARGIN
+    boxes, stops, left = [], {}, _STUB
     for _, column in sorted(columns.items()):
-        letters = max(_letters(boxed[point]) if point in boxed else 0 for _, point in column)
+        letters = max(_letters(boxed[point]) if point in boxed else 0 for point in column)
         width = round(letters * _LETTER + _PADDING)
-        for height, point in sorted(column):
-            y = round(height - top + _MARGIN)
-            ends[point] = left, left + width, y + BOX_HEIGHT / 2
-            if point in boxed:
-                boxes.append(Box(boxed[point], left, y, width, letters))
-        left += width + _GAP
+        for point in sorted(column, key=heights.__getitem__):
+            stops[point] = left, left + width, heights[point] + BOX_HEIGHT / 2
+            if entry := boxed.get(point):
+                more = (not numbers.keys() >= set(side[entry]) for side in (graph.above, graph.below))
+                boxes.append(Box(entry, left, heights[point], width, letters, *more))
+        # Steep arrows need room to be told apart.
+        steepest = max(
+            (abs(heights[start] - heights[end]) for start, end in stretches if start in column), default=0
+        )
+        left += width + min(max(_NARROWEST_GAP, steepest // 2), _WIDEST_GAP)
 
-    onward = {int(start): int(end) for start, end in stretches or () if start not in boxed}
     arrows = []
-    for start, end in sorted((int(start), int(end)) for start, end in stretches or () if start in boxed):
-        route = [start, end]
-        while route[-1] not in boxed:
-            route.append(onward[route[-1]])
-        is_blocking = boxed[start].state.word == "Closed" and boxed[route[-1]].state.tone == "blocked"
-        arrows.append(_arrow([ends[point] for point in route], is_blocking))
-    height = max(middle for _, _, middle in ends.values()) + BOX_HEIGHT / 2 + _MARGIN
-    return Drawing(left - _GAP + _MARGIN, height, boxes, sorted(arrows, key=lambda arrow: arrow.is_blocking))
+    for route in _routes(stretches, boxed):
+        is_blocking = boxed[route[0]].state.word == "Closed" and boxed[route[-1]].state.tone == "blocked"
+        arrows.append(_arrow([stops[point] for point in route], is_blocking))
+    return Drawing(
+        max(box.x + box.width for box in boxes) + _STUB,
+        max(heights.values()) + BOX_HEIGHT + _MARGIN,
+        boxes,
+        sorted(arrows, key=lambda arrow: arrow.is_blocking),
+    )
+
+
+def _routes(stretches: Sequence[tuple[int, int]], boxed: Collection[int]) -> Iterator[list[int]]:
+    """Joins the stretches between columns into routes from one box to another."""
+    onward = dict(stretches)
+    for start, end in stretches:
+        if start in boxed:
+            route = [start, end]
+            while route[-1] not in boxed:
+                route.append(onward[route[-1]])
+            yield route
 
 
 def _arrow(stops: Sequence[tuple[float, float, float]], is_blocking: bool) -> Arrow:

@@ -119,7 +119,9 @@ def sections(plan: Plan, contract: Contract | None) -> list[Section]:
         column, words = _said(rule, plan, source.tree if source else None)
         section = found.setdefault(column.lower(), Section(column)) if column else whole
         description = source.description if source else None
-        section.promises.append(Promise(rule.id, words, rule.text, rule.severity, column, description))
+        # dqgate checks types itself, so they have no DQDL.
+        text = f"type: {plan.type_of(str(column))}" if rule.kind == "type" else rule.text
+        section.promises.append(Promise(rule.id, words, text, rule.severity, column, description))
     return [section for section in (*found.values(), whole) if section.promises]
 
 
@@ -132,7 +134,7 @@ def on_breach(plan: Plan) -> Iterator[str]:
         limit = plan.max_quarantined
         too_many = f"more than {limit * 100:g}% of a batch is" if limit and limit < 1 else "every row is"
         yield (
-            f"If {'any row is' if limit == 0 else too_many} bad, or a promise on the data as a whole is broken, "
+            f"If {'any row is' if limit == 0 else too_many} bad, or a broken promise is not about single rows, "
             "nothing is loaded and the gate closes."
         )
     severities = {rule.severity for rule in plan.rules}

@@ -30,9 +30,10 @@ class _Row(NamedTuple):
 
     @property
     def why(self) -> str:
-        """The first rule to blame, and how many others there are."""
-        reasons = self.now.closing_rules or self.now.failed_rules or self.now.causes
-        return "".join(reasons[:1]) + (f" (and {len(reasons) - 1} more)" if len(reasons) > 1 else "")
+        """The first rule to blame, how many others there are, and what else counted against the batch."""
+        rules = self.now.closing_rules or self.now.failed_rules
+        first = "".join(rules[:1]) + (f" (and {len(rules) - 1} more)" if len(rules) > 1 else "")
+        return " · ".join(filter(None, (first, *self.now.causes)))
 
 
 def conclusion(result: Backtest) -> str:

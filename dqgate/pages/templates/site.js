@@ -40,6 +40,6 @@ if (filters) {
 // A chain that is wider than the screen starts at the contract that the page is about.
 document.querySelectorAll(".node.here").forEach((node) => {
   const frame = node.closest(".chain");
-  const box = node.getBBox();
-  frame.scrollLeft = box.x + box.width / 2 - frame.clientWidth / 2;
+  const [box, view] = [node, frame].map((element) => element.getBoundingClientRect());
+  frame.scrollLeft = box.x + box.width / 2 - (view.x + view.width / 2);
 });

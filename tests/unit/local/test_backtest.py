@@ -1,0 +1,164 @@
+import json
+import subprocess
+from html.parser import HTMLParser
+
+import pytest
+from click.testing import CliRunner
+
+from dqgate.cli.main import cli
+from dqgate.local import check
+from dqgate.local.backtest import find_batches
+from dqgate.local.storage import Storage
+
+BODY = "columns: {id: {type: long, primary_key: true}, amount: {type: double, min: 0}}\nmax_quarantined: "
+
+
+def run(*arguments):
+    return CliRunner().invoke(cli, ["backtest", *map(str, arguments)])
+
+
+def report(*arguments):
+    ran = run(*arguments, "--format", "json")
+    assert ran.exit_code == 0, ran.output
+    return json.loads(ran.stdout)
+
+
+def column(result, key):
+    return [batch[key] for batch in result["batches"]]
+
+
+def rows(count, bad=0, first=0):
+    return "id,amount\n" + "".join(f"{first + row},{-1 if row < bad else 5}\n" for row in range(count))
+
+
+@pytest.fixture
+def days(bench):
+    for day, bad in ((1, 0), (2, 1), (10, 3), (11, 8)):
+        bench.file(f"in/day{day}.csv", rows(10, bad, first=100 * day))
+    bench.file("in/_SUCCESS", "")
+    return bench.folder / "in"
+
+
+def test_two_contracts_are_judged_side_by_side(bench, days):
+    old = bench.contract(BODY + "0.5").rename(bench.folder / "old.yaml")
+    arguments = bench.contract(BODY + "0.2"), days, "--against", old
+    result = report(*arguments)
+    assert column(result, "name") == ["day1.csv", "day2.csv", "day10.csv", "day11.csv"]
+    assert column(result, "verdict") == ["passed", "breached", "breached", "breached"]
+    assert column(result, "gate") == ["open", "open", "closed", "closed"]
+    assert [before["gate"] for before in column(result, "before")] == ["open", "open", "open", "closed"]
+    assert column(result, "rows")[1] == {"total": 10, "loaded": 9, "quarantined": 1}
+    rule = 'ColumnValues "amount" >= 0 where "amount IS NOT NULL"'
+    assert result["rules"] == [{"rule": rule, "closed": 2, "closed_before": 1}]
+    assert (result["closed"], result["closed_before"]) == (2, 1)
+    assert run(*arguments).stdout.endswith("c would have closed the gate on 2 of 4 batches; before, on 1.\n")
+    assert "closed_before" not in report(*arguments[:2])
+
+
+@pytest.mark.parametrize("excluded", ["true", "false"])
+def test_each_batch_gets_what_check_gives_it_after_the_earlier_ones(bench, excluded):
+    body = f"rules: ['RowCount > avg(last(2)) * 0.8']\nexclude_breached_runs: {excluded}"
+    contract = bench.contract(body, "fail_without_loading")
+    files = [
+        bench.file(f"in/2026-03-0{day}.csv", rows(size)) for day, size in enumerate((20, 20, 5, 12, 20), 1)
+    ]
+    checked = [check(contract, file, history=bench.folder / "h", now=file.stem).gate for file in files]
+    assert column(report(contract, bench.folder / "in"), "gate") == checked
+    assert checked == ["open", "open", "closed", "closed" if excluded == "true" else "open", "open"]
+
+
+def test_a_folder_is_a_batch_with_its_partition_column_and_its_own_day_for_the_present(bench):
+    for day, files in (("01", 2), ("02", 1)):
+        for number in range(files):
+            bench.file(f"in/dt=2026-03-{day}/{number}.csv", "at\n2026-03-01 08:00:00\n")
+    body = """columns: {dt: {required: true}, at: timestamp}\nrules: ['DataFreshness "at" <= 24 hours']"""
+    contract = bench.contract(body, "halt_downstream")
+    result = report(contract, bench.folder / "in")
+    assert column(result, "name") == ["dt=2026-03-01", "dt=2026-03-02"]
+    assert column(result, "gate") == ["open", "closed"]
+    assert column(report(contract, bench.folder / "in", "--by", "file"), "gate") == ["open", "open", "closed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "at"),
+    [
+        ("orders_20260301.csv", "2026-03-01 23:59"),
+        ("2026/03/01/14/a.csv", "2026-03-01 14:59"),
+        ("year=2026/month=3/day=1/hour=7/a.csv", "2026-03-01 07:59"),
+        ("20269999-2026-03-01T06.csv", "2026-03-01 06:59"),
+    ],
+)
+def test_a_batchs_time_is_read_from_its_name(bench, name, at):
+    bench.file(f"in/{name}", "a\n1\n")
+    (batch,) = find_batches(Storage(), str(bench.folder / "in"), "file")
+    assert f"{batch.at:%Y-%m-%d %H:%M}" == at
+
+
+def test_dates_go_before_names(bench):
+    for name in ("b-2026-03-01.csv", "a-2026-03-02.csv"):
+        bench.file(f"in/{name}", "a\n1\n")
+    assert [batch.name[0] for batch in find_batches(Storage(), str(bench.folder / "in"), None)] == ["b", "a"]
+
+
+def test_an_unreadable_batch_closes_the_gate_and_the_others_are_still_judged(bench, days):
+    bench.file("in/day3.csv", b"PK\x03\x04" + bytes(50))
+    result = report(bench.contract(BODY + "0.9"), days)
+    assert column(result, "gate") == ["open", "open", "closed", "open", "open"]
+    assert result["batches"][2]["verdict"] == "failed"
+    assert "spreadsheet" in result["batches"][2]["causes"][0]
+
+
+def test_references_are_read_and_a_missing_one_is_named(bench, days):
+    contract = bench.contract("""rules: ['ReferentialIntegrity "id" "known.id" = 1']""", "halt_downstream")
+    known = bench.file("known.csv", rows(200))
+    assert (
+        column(report(contract, days, "--reference", f"known={known}"), "gate") == ["open"] + ["closed"] * 3
+    )
+    assert "could not be evaluated on day1.csv" in report(contract, days)["notes"][0]
+
+
+def test_a_revision_is_judged_with_its_own_variables_and_deploy_says_that_the_target_merges(bench, days):
+    def git(*arguments):
+        subprocess.run(["git", "-C", bench.folder, *arguments], check=True, capture_output=True)
+
+    project = "name: lake\nenvironments: {prod: {variables: {BAD: %s}}}\n"
+    deploy = "\ndeploy: {source: s3://lake/in/, target: {table: a.b, location: s3://lake/b/, mode: merge}}"
+    contract = bench.contract(BODY + "${BAD}" + deploy)
+    bench.file("dqgate.yaml", project % 0.9)
+    git("init")
+    git("add", ".")
+    git("-c", "user.name=t", "-c", "user.email=t@example.com", "commit", "-m", "First")
+    bench.file("dqgate.yaml", project % 0.05)
+    result = report(contract, days, "--against", "HEAD", "--env", "prod")
+    assert (result["closed"], result["closed_before"]) == (3, 0)
+
+    for name in "ab":
+        bench.file(f"changes/1/{name}.csv", rows(3))
+    assert column(report(contract, bench.folder / "changes", "--by", "folder"), "verdict") == ["passed"]
+    assert "neither a file nor a git revision" in run(contract, days, "--against", "nowhere").stderr
+
+
+def test_names_stay_text_in_markdown_and_html(bench):
+    bench.file("in/<img src=x>|`@all.csv", rows(4, bad=4))
+    arguments = bench.contract(BODY + "0.1"), bench.folder / "in", "--format"
+    assert r"| `` <img src=x>\|`@all.csv `` | breached | closed |" in run(*arguments, "markdown").stdout
+    tags, parser = set(), HTMLParser()
+    parser.handle_starttag = lambda tag, _: tags.add(tag)
+    parser.feed(run(*arguments, "html").stdout)
+    assert {"polyline", "rect"} <= tags
+    assert not {"img", "script"} & tags
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("elsewhere/a.csv", "id\n1\n", "There is no data file"),
+        ("in/_delta_log/0.json", "{}", "whose files are not batches"),
+        ("in/a.parquet", "id\n1\n", "No batch can be read"),
+    ],
+)
+def test_unusable_data_exits_with_2(bench, name, content, message):
+    bench.file(name, content)
+    ran = run(bench.contract(BODY + "0.1"), bench.folder / "in")
+    assert ran.exit_code == 2
+    assert message in ran.stderr
