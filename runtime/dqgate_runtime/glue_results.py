@@ -21,20 +21,24 @@ _OUTCOMES = {"PASS": "Passed", "FAIL": "Failed"}
 
 
 def of_job_run(
-    glue: GlueClient, job_name: str, run_id: str, context: str
+    glue: GlueClient, job_name: str, run_id: str, context: str | None = None
 ) -> Iterator[GetDataQualityResultResponseTypeDef]:
-    """Yields the results that a job run has published in one evaluation context."""
+    """Yields the results that a job run has published, in one evaluation context or in all."""
     # A filtered page can be empty and still have a next one. boto3 has no paginator for this call.
     request: ListDataQualityResultsRequestTypeDef = {"Filter": {"JobName": job_name, "JobRunId": run_id}}
     while True:
         page = glue.list_data_quality_results(**request)
         for listed in page["Results"]:
             result = glue.get_data_quality_result(ResultId=listed["ResultId"])
-            if context in (result.get("EvaluationContext"), result.get("RulesetName")):
+            if context is None or is_from(result, context):
                 yield result
         if not page.get("NextToken"):
             return
         request["NextToken"] = page["NextToken"]
+
+
+def is_from(result: Mapping[str, Any], context: str) -> bool:
+    return context in (result.get("EvaluationContext"), result.get("RulesetName"))
 
 
 def rule_outcomes(result: Mapping[str, Any]) -> list[RuleOutcome]:

@@ -64,6 +64,50 @@ def test_arguments_that_are_set_after_the_contract_are_merged_too():
     assert properties["NonOverridableArguments"] == {"--datalake-formats": "iceberg,hudi"}
 
 
+@pytest.mark.parametrize(
+    ("jar", "more", "formats"),
+    [
+        ("iceberg-spark-runtime-3.5_2.12-1.9.0.jar", {}, None),
+        ("0f3a.jar", {"--conf": "spark.sql.catalog.lake=org.apache.iceberg.spark.SparkCatalog"}, None),
+        ("postgresql.jar", {}, "iceberg"),
+    ],
+)
+def test_a_job_with_its_own_iceberg_does_not_get_glues(jar, more, formats):
+    shop = Shop()
+    role = new_role(shop)
+    own = {"--extra-jars": f"s3://code/{jar}", "--user-jars-first": "true", **more}
+    job = cfn_job(shop, role, default_arguments=own)
+    orders = JobContract(shop, "Orders", contract=contract(), job=job, role=role)
+    assert arguments_of(shop).get("--datalake-formats") == formats
+    assert orders.job_arguments.get("--datalake-formats") == formats
+
+
+def test_synth_says_what_a_virtual_environment_and_a_bookmarked_node_need():
+    shop = Shop()
+    role = new_role(shop)
+    own = {"--python-virtual-env": "s3://code/env.tar.gz", "--job-bookmark-option": "job-bookmark-enable"}
+    job = cfn_job(shop, role, default_arguments=own)
+    JobContract(shop, "Orders", contract=contract(), job=job, role=role)
+    for name, rule in (("blind", 'IsComplete "id"'), ("counted", "RowCount > 0")):
+        terms = contract(name=name, rules=[rule], on_failure="continue")
+        JobContract(shop, name, contract=terms, job=job, evaluation_context=name)
+    found = Annotations.from_stack(shop)
+    found.has_warning("/Shop/Orders", Match.string_like_regexp("boto3, awsglue and awsgluedq"))
+    found.has_warning("/Shop/blind", Match.string_like_regexp("RowCount > 0"))
+    found.has_no_warning("/Shop/counted", Match.string_like_regexp("RowCount > 0"))
+
+
+def test_those_who_annotate_a_jobs_results_may_do_so_on_the_job():
+    shop = Shop()
+    terms = contract(exclude_breached_runs=True, on_failure="continue")
+    orders = JobContract(shop, "Orders", contract=terms, job_name="nightly", evaluation_context="node1")
+    orders.grant_override(iam.Role(shop, "Keeper", assumed_by=iam.AccountRootPrincipal()))
+    assembly = shop.assembly()
+    for role in ("Keeper", "OrdersStarter"):
+        statements = map(json.dumps, assembly.statements(assembly.one("AWS::IAM::Role", role).arn))
+        assert any("ProfileAnnotation" in text and "job/nightly" in text for text in statements)
+
+
 def test_a_jobs_stack_does_not_come_to_depend_on_the_contracts():
     shop = Shop()
     team = Stack(shop.node.root, "Team")
@@ -123,9 +167,15 @@ def test_a_job_that_is_left_unchanged_gets_no_argument_and_no_permission():
         ({}, {}, {"job": "nightly"}, "For a name, use job_name="),
         (
             {},
-            {"on_failure": "quarantine"},
+            {"on_failure": "fail_without_loading"},
             {"evaluation_context": "node1"},
-            "Choose continue or halt_downstream",
+            "Choose continue, halt_downstream, or quarantine",
+        ),
+        (
+            {"default_arguments": {"--enable-lakeformation-fine-grained-access": "true"}},
+            {},
+            {},
+            "cannot run under --enable-lakeformation",
         ),
         (
             {},

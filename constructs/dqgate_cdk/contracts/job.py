@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 import jsii
-from aws_cdk import CfnOutput, Duration, Stack, Token
+from aws_cdk import Annotations, CfnOutput, Duration, Stack, Token
 from aws_cdk import aws_events as events
 from aws_cdk import aws_glue as glue
 from aws_cdk import aws_iam as iam
@@ -30,6 +31,7 @@ from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.registry import TeamJobSettings
 from dqgate_runtime.glue_results import LONGEST_REPORTED_RULE
+from dqgate_runtime.runners.team_job import uses_bookmarks
 
 _GLUE_DEFAULT_TIMEOUT_MINUTES = 480
 
@@ -111,6 +113,8 @@ class JobContract(ContractBase):
             schema=None,
         )
         refuse_all(where, self._problems_for_enforce() if calls_enforce else self._problems_for_a_node())
+        if not calls_enforce:
+            self._warn_if_idle_runs_would_breach()
         if self._job.resource:
             require_beside_hub(self._job.resource, self.hub)
         self.job_name = self._job.name
@@ -178,6 +182,7 @@ class JobContract(ContractBase):
 
     def _allow_gatekeeping(self, permissions: Permissions) -> None:
         super()._allow_gatekeeping(permissions)
+        grants.allow_commanding_job(permissions, self.job_name)
         self._allow_running(permissions)
 
     def _allow_running(self, permissions: Permissions) -> None:
@@ -187,12 +192,15 @@ class JobContract(ContractBase):
     def _reader_role(self) -> iam.Role:
         """The role with which the hub follows the job's runs and reads their results."""
         role, permissions = roles.new_starter_role(self, self._binding, "FollowRuns")
-        permissions.allow(["glue:GetJobRuns"], [permissions.arns.glue(f"job/{self._job.name}")])
+        job_arn = permissions.arns.glue(f"job/{self._job.name}")
+        permissions.allow(["glue:GetJob", "glue:GetJobRuns"], [job_arn])
         if not self._plan.lands_rows:
             annotate = ["glue:PutDataQualityProfileAnnotation"] if self._plan.exclude_breached_runs else []
             permissions.allow_on_any_ruleset(
                 ["glue:ListDataQualityResults", "glue:GetDataQualityResult", *annotate]
             )
+            if annotate:
+                permissions.allow(annotate, [job_arn])
         return role
 
     def _equip_job(self, lake_formation: bool) -> dict[str, str]:
@@ -224,7 +232,7 @@ class JobContract(ContractBase):
         job_permissions.allow_noting_gate(permissions, self._binding, self.job_name)
         if lake_formation:
             self._grant_lake_formation({})
-        return arguments
+        return self._job.needed_of(arguments)
 
     def _watch_job(self, evaluation_context: str | None, notify: bool) -> events.CfnRule:
         """Makes the rules on Glue's events, and returns the one on the end of a run."""
@@ -257,12 +265,22 @@ class JobContract(ContractBase):
         if self._plan.infers_files:
             yield "enforce() is given rows, not files, so each file rule must name its s3:// path."
 
+    def _warn_if_idle_runs_would_breach(self) -> None:
+        tells_size = re.search(r"\b(Row|Column)Count\b", self._plan.ruleset)
+        if uses_bookmarks(self._job.arguments) and not tells_size:
+            Annotations.of(self).add_warning_v2(
+                "dqgate:idle-runs",
+                "Under bookmarks, a run with nothing new gives the node an empty frame, which breaks its rules. "
+                "Add `RowCount > 0` to the node and to the contract, so that the hub can tell that it was empty.",
+            )
+
     def _problems_for_a_node(self) -> Iterator[str]:
         fix = "or call enforce() in the script and leave out evaluation_context="
-        if self._plan.on_failure not in ("continue", "halt_downstream"):
+        if self._plan.on_failure not in ("continue", "halt_downstream", "quarantine"):
             yield (
                 f"on_failure: {self._plan.on_failure} cannot work on a job that is left unchanged, whose rows land "
-                f"whatever the verdict is. Choose continue or halt_downstream, {fix}."
+                "whatever the verdict is. Choose continue, halt_downstream, or quarantine if the job sets its "
+                f"bad rows aside itself, {fix}."
             )
         for rule in self._plan.rules:
             if rule.kind != "dqdl":

@@ -58,15 +58,40 @@ class TeamJob:
         timeout = self.resource and self.resource.timeout
         return int(timeout) if timeout and not Token.is_unresolved(timeout) else None
 
+    @property
+    def arguments(self) -> dict[str, str]:
+        """Those that the job has so far. Of a value with a token, this has the text around the token."""
+        if self.resource is None:
+            return {}
+        resolve = Stack.of(self.resource).resolve
+        given = (resolve(self.resource.default_arguments), resolve(self.resource.non_overridable_arguments))
+        return {name: str(value) for part in given for name, value in (part or {}).items()}
+
+    def needed_of(self, ours: Mapping[str, str]) -> dict[str, str]:
+        """Leaves out Glue's Iceberg for a job that brings its own, as the two would clash."""
+        given = self.arguments
+        jars = given.get("--extra-jars", "")
+        # The name of a jar that CDK uploads is a hash.
+        is_set_up = _is_on(given, "--user-jars-first") and "iceberg" in given.get("--conf", "")
+        has_iceberg = "iceberg" in jars.lower() or (jars and is_set_up)
+        return {
+            name: value for name, value in ours.items() if not (has_iceberg and name == "--datalake-formats")
+        }
+
     def problems(self) -> Iterator[str]:
         """Yields each reason why the job could not run `enforce`."""
         if self.resource is None:
             return
         resolve = Stack.of(self.resource).resolve
         command, version = resolve(self.resource.command), resolve(self.resource.glue_version)
-        arguments = resolve(self.resource.default_arguments) or {}
+        arguments = self.arguments
         if command.get("name") != "glueetl" or arguments.get("--job-language", "python") != "python":
             yield "enforce() runs only in a PySpark batch job (glueetl, in Python)."
+        if _is_on(arguments, "--enable-lakeformation-fine-grained-access"):
+            yield (
+                "enforce() cannot run under --enable-lakeformation-fine-grained-access, which allows neither a "
+                "second Spark session nor DynamicFrames. Turn it off, or put a CatalogContract on the job's target."
+            )
         supported = get_args(GlueVersion)
         if isinstance(version, str | None) and version not in supported:
             found = f"is on Glue {version}" if version else "names no Glue version"
@@ -74,6 +99,10 @@ class TeamJob:
                 f"The job {found}, and enforce() runs on {', '.join(supported)}. Set the job's glue_version, "
                 "or leave the script as it is and pass evaluation_context=."
             )
+
+
+def _is_on(arguments: Mapping[str, str], flag: str) -> bool:
+    return arguments.get(flag, "false").lower() != "false"
 
 
 @jsii.implements(IAspect)
@@ -92,11 +121,17 @@ class AddedArguments:
             return
         for problem in self._job.problems():
             Annotations.of(self._contract).add_error(problem)
-        job = self._resource
-        job.default_arguments = merge_arguments(self._arguments, self._as_dict(job.default_arguments))
+        if "--python-virtual-env" in self._job.arguments:
+            Annotations.of(self._contract).add_warning_v2(
+                "dqgate:virtual-environment",
+                "The job's virtual environment replaces Glue's Python packages, so it must hold what enforce() "
+                "imports: boto3, awsglue and awsgluedq.",
+            )
+        job, ours = self._resource, self._job.needed_of(self._arguments)
+        job.default_arguments = merge_arguments(ours, self._as_dict(job.default_arguments))
         # These win over the default ones, so a list that is set there must hold ours too.
         if fixed := self._as_dict(job.non_overridable_arguments):
-            shared = {name: value for name, value in self._arguments.items() if name in fixed}
+            shared = {name: value for name, value in ours.items() if name in fixed}
             job.non_overridable_arguments = merge_arguments(shared, fixed)
 
     def _as_dict(self, arguments: Any) -> dict[str, str]:

@@ -16,12 +16,12 @@ Frame = TypeVar("Frame")
 def enforce(contract: str, frame: Frame, *, references: Mapping[str, Any] | None = None) -> Iterator[Frame]:
     """Judges a frame by a contract, and gives the `with` block the rows that may be written.
 
-    The gate opens only when the block has ended without an exception. Write the rows inside the block: they are
-    cached until it ends, so what is written is what was judged.
+    The gate opens only when the block has ended without an exception. Write the rows inside the block. They are
+    never computed again, so what is written is what was judged.
 
     :param contract: The contract's name, or its gate id. The job must have a `JobContract` for it.
     :param frame: A PySpark DataFrame or a Glue DynamicFrame. The block gets the same kind, with the contract's
-        column types.
+        column types and no choices.
     :param references: A frame for each alias that the rules use.
     :raises ContractBreached: Before the block, if no row of the batch may be written.
     """
@@ -33,14 +33,16 @@ def enforce(contract: str, frame: Frame, *, references: Mapping[str, Any] | None
     from dqgate_glue.arguments import named_arguments
     from dqgate_glue.team_job.enforcement import Enforcement
     from dqgate_glue.team_job.side_session import SideSession
+    from dqgate_glue.team_job.team_frames import choice_columns, without_choices
 
     def as_data_frame(value: Any, what: str) -> DataFrame:
-        rows = value.toDF() if isinstance(value, DynamicFrame) else value
-        if not isinstance(rows, DataFrame):
+        if isinstance(value, DynamicFrame):
+            return without_choices(value.toDF(), choice_columns(value))
+        if not isinstance(value, DataFrame):
             raise InputError(
                 f"enforce() takes a DataFrame or a DynamicFrame as {what}, not {type(value).__name__}."
             )
-        return rows
+        return value
 
     given: Any = frame
     is_dynamic = isinstance(given, DynamicFrame)

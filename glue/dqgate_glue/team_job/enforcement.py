@@ -21,7 +21,6 @@ from dqgate_glue.engine.typed_rows import TypedRows
 from dqgate_glue.errors import ContractBreached, RunFailed
 from dqgate_glue.failures import tolerated
 from dqgate_glue.formats.column_names import require_usable_names
-from dqgate_glue.frames import data_of
 from dqgate_glue.journal.records import Batch, BatchReport
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import ObjectStore
@@ -31,12 +30,21 @@ from dqgate_glue.tables.row_tables import RowTables
 from dqgate_glue.team_job.lookup import find_contract
 from dqgate_glue.team_job.set_aside import SetAsideRows
 from dqgate_glue.team_job.side_session import SideSession, moved_to
+from dqgate_glue.team_job.team_frames import (
+    for_the_block,
+    frozen,
+    hiding_outcomes,
+    names_to_judge,
+    release,
+    without_choices,
+)
 from dqgate_runtime import glue_results, metrics, names
 from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import predecessors
 from dqgate_runtime.gate.record import GateRecord, Run, RunFailure, VerdictSummary, clipped, utc_now
 from dqgate_runtime.gate.registry import Registry
+from dqgate_runtime.runners.team_job import uses_bookmarks
 
 # When each use of a contract began, by job run and gate.
 _USES: defaultdict[tuple[str, str], list[datetime]] = defaultdict(list)
@@ -93,22 +101,24 @@ class Enforcement:
         record = self._gate.begin_run(self._run, exclusive=False)
         with self._own_step("checking the gate"):
             self._require_current_gate(record)
-        if not frame.columns:  # what Glue gives for a source whose bookmark has nothing new
+        # Glue gives a frame with no columns for any empty read. Only a bookmark makes that normal.
+        if not frame.columns and uses_bookmarks(self._arguments):
             with self._teams_write(quarantined=False):
                 yield frame
             self._gate.end_idle_run(self._good_ending)
             return
 
-        with ExitStack() as caches:
-            with self._own_step("evaluating the rules"):
-                judged = self._judge(frame, references, caches)
-                summary, report = self._report(judged)
-                self._prepare(judged, summary, report)
-            if summary.refused:
-                raise ContractBreached(failures.breach_message(self._plan.name, summary))
-            quarantined = judged.verdict.disposition == "split"
-            with self._teams_write(quarantined=quarantined):
-                yield moved_to(self._session.team, data_of(judged.good_rows))
+        with self._own_step("evaluating the rules"), ExitStack() as caches:
+            judged = self._judge(frame, references, caches)
+            summary, report = self._report(judged)
+            # Before anything is written, as a write to a table makes Spark drop the caches that rest on it.
+            good = None if summary.refused else frozen(for_the_block(judged.good_rows, frame.columns))
+            self._prepare(judged, summary, report)
+        if good is None:
+            raise ContractBreached(failures.breach_message(self._plan.name, summary))
+        quarantined = judged.verdict.disposition == "split"
+        with self._teams_write(quarantined=quarantined):
+            yield moved_to(self._session.team, good)
         with self._own_step("recording the verdict"):
             if quarantined:
                 self._set_aside.keep(self._batch)
@@ -130,12 +140,18 @@ class Enforcement:
             raise InputError(
                 f'The rules read `{missing[0]}`. Pass references={{"{missing[0]}": ...}} to enforce()'
             )
-        require_usable_names(frame.columns, "The frame")
+        require_usable_names(names_to_judge(frame), "The frame")
+        # A script that has called toDF() itself brings its choices as structs.
+        declared = [*self._plan.column_types, *(field.steps[0] for field in self._plan.nested_fields)]
+        rows = frozen(hiding_outcomes(without_choices(frame, declared)))
+        caches.callback(release, rows)
         text_format = self._plan.data_format.csv if self._plan.data_format else None
         if text_format and (text_format.date_format or text_format.timestamp_format):
-            self._compute_first(frame, caches)
+            self._session.use_own_parser_policy()
         spark = self._session.spark
-        typed = TypedRows.of(moved_to(spark, frame), self._plan, text_format=text_format)
+        typed = TypedRows.of(
+            moved_to(spark, rows), self._plan, text_format=text_format, has_header=bool(frame.columns)
+        )
         caches.callback(typed.frame.unpersist)
         judged = judge(
             typed,
@@ -146,13 +162,6 @@ class Enforcement:
         )
         caches.callback(judged.row_outcomes.unpersist)
         return judged
-
-    def _compute_first(self, frame: DataFrame, caches: ExitStack) -> None:
-        """Caches the frame under the team's way of parsing dates, so that the contract's patterns can use ours."""
-        if not (frame.storageLevel.useMemory or frame.storageLevel.useDisk):
-            caches.callback(frame.persist().unpersist)
-        frame.count()
-        self._session.use_own_parser_policy()
 
     def _report(self, judged: Judgement) -> tuple[VerdictSummary, BatchReport]:
         plan, verdict = self._plan, judged.verdict
@@ -180,8 +189,8 @@ class Enforcement:
             self._record(replace(self._run, started_at=utc_now()), summary, report)
         elif summary.disposition == "split":
             self._set_aside.quarantine(self._batch, judged.bad_rows)
-        if summary.landed:
-            self._gate.close_before_load(self._run, summary)
+        if summary.landed:  # how many rows are loaded is not known until the block has ended
+            self._gate.close_before_load(self._run, replace(summary, rows_loaded=None))
 
     def _record(self, run: Run, summary: VerdictSummary, report: BatchReport) -> None:
         self._gate.record_verdict(run, summary)
@@ -227,11 +236,11 @@ class Enforcement:
             yield
         except BaseException as error:
             self._record_failure(f"failed inside enforce() ({type(error).__name__})")
-            # After sys.exit(0) the run succeeds, so no later run may bring the rows again.
-            succeeds = isinstance(error, SystemExit) and not error.code
+            # sys.exit(0) fails the run too, but the script has finished, and may have committed its bookmark.
+            finished = isinstance(error, SystemExit) and not error.code
             if quarantined:
                 with tolerated("settle the batch's rows in quarantine"), self._session.active():
-                    (self._set_aside.keep if succeeds else self._set_aside.take_back)(self._batch)
+                    (self._set_aside.keep if finished else self._set_aside.take_back)(self._batch)
             raise
 
     def _record_failure(self, what: str) -> None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from datetime import datetime
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, Window
+from pyspark.sql import functions as F
 
+from dqgate_glue.frames import UNCONVERTED, column, data_columns, note
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.objects import ObjectStore
 from dqgate_glue.tables.quarantine import RUN_ID, Quarantine
@@ -15,6 +17,7 @@ from dqgate_runtime.gate.record import Run
 
 # Glue gives its automatic retries the first run's id with this ending.
 _RETRY = re.compile(r"_attempt_\d+$")
+_IDENTITY = _VALUES, _COPY = ["dqgate_values", "dqgate_copy"]
 
 
 class SetAsideRows:
@@ -38,7 +41,27 @@ class SetAsideRows:
 
     def quarantine(self, batch: Batch, rows: DataFrame) -> None:
         self._store.put(self._marker(batch), b"")
-        self._quarantine.add(batch, rows)
+        self._quarantine.add(batch, self._not_yet_quarantined(batch, rows))
+
+    def _not_yet_quarantined(self, batch: Batch, rows: DataFrame) -> DataFrame:
+        """Leaves out the rows that an earlier attempt has kept, as when a step after the block failed.
+
+        A team's row has no file, so it is known by its values, and by which copy of those values it is. Nothing
+        is removed, since a retry need not read what the first attempt did.
+        """
+        table = self._tables.table("quarantine")
+        if self._job_run_id == self._first_attempt or not table.exists():
+            return rows
+        stored, names = table.read(), data_columns(rows)
+        if not {name.lower() for name in names} <= {name.lower() for name in stored.columns}:
+            return rows
+        this_use = batch.run.id.replace(self._job_run_id, self._first_attempt)
+        earlier = stored.where(
+            F.col(RUN_ID).startswith(self._first_attempt)
+            & (F.regexp_replace(RUN_ID, "_attempt_[0-9]+", "") == this_use)
+        )
+        kept = _identified(earlier, names).select(*_IDENTITY)
+        return _identified(rows, names).join(kept, _IDENTITY, "left_anti").drop(*_IDENTITY)
 
     def keep(self, batch: Batch) -> None:
         """Notes that the batch's good rows have been written, so its bad ones stay."""
@@ -76,3 +99,12 @@ class SetAsideRows:
 
     def _marker(self, batch: Batch) -> str:
         return f"{self._markers}{self._job_run_id}/{batch.id}"
+
+
+def _identified(rows: DataFrame, names: list[str]) -> DataFrame:
+    values = F.struct(
+        *(column(name).alias(name) for name in names), note(rows, UNCONVERTED).alias(UNCONVERTED)
+    )
+    text = F.to_json(values, {"timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSSXXX"})
+    copy = F.row_number().over(Window.partitionBy(_VALUES).orderBy(_VALUES))
+    return rows.withColumn(_VALUES, text).withColumn(_COPY, copy)

@@ -13,6 +13,8 @@ from dqgate_glue.session import SPARK_SETTINGS
 
 # Executors read this one while they compute the team's frame, so changing it would change the team's values.
 _PARSER_POLICY = "spark.sql.legacy.timeParserPolicy"
+# A date becomes a time, and a time a date, in the zone in which the team's block will read it.
+_TIME_ZONE = "spark.sql.session.timeZone"
 
 
 class SideSession:
@@ -22,7 +24,7 @@ class SideSession:
         self.team = team
         self.spark = SparkSession(team.sparkContext, team._jsparkSession.cloneSession())
         for name, value in SPARK_SETTINGS.items():
-            if name != _PARSER_POLICY:
+            if name not in (_PARSER_POLICY, _TIME_ZONE):
                 self.spark.conf.set(name, value)
 
     def use_own_parser_policy(self) -> None:

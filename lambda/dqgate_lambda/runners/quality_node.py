@@ -2,55 +2,74 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 from dqgate_lambda.runners import results
 from dqgate_lambda.runners.team_job import TeamJobHubRunner
 from dqgate_runtime import glue_results
 from dqgate_runtime.baseline import Baseline
+from dqgate_runtime.gate.history import NO_NEW_DATA
 from dqgate_runtime.gate.record import Run, RunFailure, VerdictSummary, clipped
 from dqgate_runtime.plan import Plan
 from dqgate_runtime.runners import RunInfo
-from dqgate_runtime.verdict import RuleOutcome, Verdict, decide
+from dqgate_runtime.runners.team_job import uses_bookmarks
+from dqgate_runtime.verdict import RuleOutcome, RuleResult, Verdict, decide
 
-if TYPE_CHECKING:
-    from types_boto3_glue.type_defs import GetDataQualityResultResponseTypeDef as GlueResult
+GlueResult = Mapping[str, Any]
 
 # Glue promises no time by which a result is listed.
 _WAIT_FOR_A_RESULT = timedelta(minutes=30)
 _NAMED_RULES = 5
+# Studio's own assertion, an exit with a message or a code, or a plain exception that speaks of the rules.
+_STOPPED_ITSELF = re.compile(
+    r"(^|; )(AssertionError\b|SystemExit: (?!0$|None$)."
+    r"|(Exception|RuntimeError|ValueError): .*(?i:quality|\bdq|\brules?\b))"
+)
+# The metrics that are the share of rows which keep a rule.
+_SHARES = (".Compliance", ".Completeness", ".Uniqueness", ".ReferentialIntegrity", ".DatasetMatch")
+_SIZES = ("Dataset.*.RowCount", "Dataset.*.ColumnCount")
 
 
 class QualityNodeHubRunner(TeamJobHubRunner):
-    """Reads the node's result when a run ends. The job's rows land whatever the verdict is."""
+    """Reads the node's result when a run ends. Only the job itself can keep rows from landing."""
 
     def _take_ended_run(self, run: RunInfo) -> bool:
         ended_at = run.ended_at or self.gate.clock()
-        found = self._results_of(run)
+        gate_run = Run(run.id, run.started_at, ended_at)
+        published = self._published_by(run)
+        found = self._of_the_node(published)
         if not found:
-            context = self.job.settings.evaluation_context
-            missing = RunFailure(
-                run.id, ended_at, f"published no Data Quality result with the context {context}"
-            )
-            self.gate.record_failure(run.failure or missing)
+            self._end_without_result(run, gate_run, other_nodes_ran=bool(published))
             return bool(run.failure) or self.gate.clock() - ended_at > _WAIT_FOR_A_RESULT
+        if self._had_nothing_new(run, found):
+            # Studio's assertion fails on the rules that an empty frame breaks.
+            if run.failure and not _stopped_itself(run):
+                self.gate.record_failure(run.failure)
+            else:
+                self._end_idle(gate_run, ended_at)
+            return True
 
         verdict = self._verdict(run, found)
-        summary = results.summary_of(self._plan, verdict, found[0], run.id, ended_at)
-        gate_run = Run(run.id, run.started_at, ended_at)
-        if summary.closes:  # even a run that failed may have written its rows
-            self.gate.close_before_load(gate_run, summary)
-        elif run.failure:
+        if run.failure and verdict.gate == "open":
             self.gate.record_failure(run.failure)
             return True
+        if verdict.gate == "closed" and _stopped_itself(run) and not _stops_after_loading(self._definition):
+            causes = ("The job stopped itself on the breach.", *verdict.causes)
+            verdict = replace(verdict, disposition="refuse", causes=causes)
+        summary = results.summary_of(self._plan, verdict, found[0], run.id, ended_at)
+        if summary.closes and not summary.refused:  # even a run that failed may have written its rows
+            self.gate.close_before_load(gate_run, summary)
         results.record(self.contract, self._clients.glue, self._plan, gate_run, verdict, summary, found[0])
         return True
 
     def _take_active_run(self, run: RunInfo) -> None:
-        if found := self._results_of(run):
+        found = self._of_the_node(self._published_by(run))
+        if found and not self._had_nothing_new(run, found):
             summary = VerdictSummary.of(
                 self._verdict(run, found),
                 run_id=run.id,
@@ -59,23 +78,124 @@ class QualityNodeHubRunner(TeamJobHubRunner):
             )
             self.gate.warn_of_breach(run.started_at, summary)
 
-    def _results_of(self, run: RunInfo) -> list[GlueResult]:
-        """Returns the run's results from this contract's node. A script that loops has several."""
+    def _end_without_result(self, run: RunInfo, gate_run: Run, *, other_nodes_ran: bool) -> None:
+        """A run that evaluated nothing was idle. One that had data for other nodes has passed this one by."""
+        if run.failure:
+            self.gate.record_failure(run.failure)
+        elif other_nodes_ran:
+            what = f"published no Data Quality result with the context {self.job.settings.evaluation_context}"
+            self.gate.record_failure(RunFailure(run.id, gate_run.expires_at, what))
+        else:
+            self._end_idle(gate_run, gate_run.expires_at)
+
+    def _end_idle(self, run: Run, ended_at: datetime) -> None:
+        """Notes the run once. It has judged nothing, so it does not make up for a run that failed either."""
+        noted = self.gate.record().state.ended
+        if noted is None or noted.at < ended_at:
+            self.gate.end_run(run, recovered=False, note=NO_NEW_DATA)
+
+    def _had_nothing_new(self, run: RunInfo, found: list[GlueResult]) -> bool:
+        if not all(map(_saw_no_rows, found)):
+            return False
+        job = self._definition
+        return uses_bookmarks(
+            {**job.get("DefaultArguments", {}), **run.arguments, **job.get("NonOverridableArguments", {})}
+        )
+
+    def _published_by(self, run: RunInfo) -> list[GlueResult]:
+        return list(glue_results.of_job_run(self._clients.glue, self.job.job_name, run.id))
+
+    def _of_the_node(self, published: list[GlueResult]) -> list[GlueResult]:
+        """Returns the results from this contract's node. A script that loops has several."""
         context = str(self.job.settings.evaluation_context)
-        return list(glue_results.of_job_run(self._clients.glue, self.job.job_name, run.id, context))
+        return [result for result in published if glue_results.is_from(result, context)]
 
     def _verdict(self, run: RunInfo, found: list[GlueResult]) -> Verdict:
         outcomes = [outcome for result in found for outcome in glue_results.rule_outcomes(result)]
         outcomes = Baseline(self.gate, self._plan, self._clients.glue).review(
             run.id, run.started_at, outcomes
         )
-        # A rule that only one side has is a critical error to `decide`, so drift closes the gate.
-        verdict = decide(self._plan, outcomes, waived=self.waived_in_verdicts())
-        return replace(verdict, causes=(*_drift(self._plan, outcomes), *verdict.causes))
+        return node_verdict(self._plan, outcomes, found, self.waived_in_verdicts())
 
     @cached_property
     def _plan(self) -> Plan:
         return self.contract.plan()
+
+    @cached_property
+    def _definition(self) -> Mapping[str, Any]:
+        """The job, as GetJob gives it. It is empty if the contract's stack is too old to allow that call."""
+        with results.tolerated(f"read job {self.job.job_name}"):
+            return self._clients.glue.get_job(JobName=self.job.job_name)["Job"]
+        return {}
+
+
+def node_verdict(
+    plan: Plan, outcomes: list[RuleOutcome], found: list[GlueResult], waived: frozenset[str]
+) -> Verdict:
+    """Judges a run by its node's results. Under `quarantine`, the job has set the rows that failed aside."""
+    # A rule that only one side has is a critical error to `decide`, so drift closes the gate.
+    verdict = decide(replace(plan, lands_rows=plan.on_failure == "quarantine"), outcomes, waived=waived)
+    verdict = replace(verdict, causes=(*_drift(plan, outcomes), *verdict.causes))
+    if verdict.disposition == "split":
+        excess = [cause for result in found for cause in _excess(plan, result, waived)]
+        if not excess:
+            return verdict
+        closing = tuple(result.rule.id for result in verdict.results if result.breaches)
+        verdict = replace(
+            verdict, gate="closed", would_close=True, closing_rules=closing, causes=(excess[0],)
+        )
+    return replace(verdict, disposition="load")  # what dqgate's job would have held, this one has written
+
+
+def _excess(plan: Plan, result: GlueResult, waived: frozenset[str]) -> Iterator[str]:
+    """Says why the job may have set more rows aside than the contract allows."""
+    limit = 1 if plan.max_quarantined is None else plan.max_quarantined
+    counts = result.get("AggregatedMetrics", {})
+    if (total := counts.get("TotalRowsProcessed")) and "TotalRowsFailed" in counts:
+        failed = counts["TotalRowsFailed"]
+        if failed >= total:
+            yield "No good row is left."
+        elif failed / total > limit:
+            yield f"{failed:.0f} of {total:.0f} rows failed, above max_quarantined {limit:g}."
+        return
+    # Without Glue's counts, only each rule's own share is known. Their sum is the most that can have failed.
+    judged = decide(plan, glue_results.rule_outcomes(result), waived=waived, partial=True)
+    shares = [_failing_share(rule) for rule in judged.results if rule.breaches]
+    most = round(sum(filter(None, shares)), 9)
+    if 1 in shares:
+        yield "No good row is left."
+    elif limit < 1 and None in shares:
+        yield (
+            f"Glue did not say how many rows failed, so they may be above max_quarantined {limit:g}. Set the "
+            "node's publishAggregatedMetrics.status to ENABLED, or max_quarantined to 1."
+        )
+    elif limit < min(most, 1):
+        yield f"Up to {min(most, 1):.1%} of the rows failed, above max_quarantined {limit:g}."
+
+
+def _failing_share(result: RuleResult) -> float | None:
+    """Returns the most of the rows that can have broken a rule, or None if its metrics do not tell."""
+    kept = [value for name, value in result.metrics.items() if name.endswith(_SHARES) and value is not None]
+    is_composite = result.rule.text.startswith("(")  # an operand may report no share
+    return sum(1 - share for share in kept) if kept and not is_composite else None
+
+
+def _saw_no_rows(result: GlueResult) -> bool:
+    """Tells whether the result proves that its frame was empty. Rules that miss their columns do not."""
+    measured = (*result.get("RuleResults", ()), *result.get("AnalyzerResults", ()))
+    sizes = [part.get("EvaluatedMetrics", {}).get(name) for part in measured for name in _SIZES]
+    return 0 in (*sizes, result.get("AggregatedMetrics", {}).get("TotalRowsProcessed"))
+
+
+def _stopped_itself(run: RunInfo) -> bool:
+    return run.state == "FAILED" and bool(_STOPPED_ITSELF.search(run.error or ""))
+
+
+def _stops_after_loading(job: Mapping[str, Any]) -> bool:
+    """Tells whether a node of a visual job is set to fail only after the load, or may be, if the job is unknown."""
+    nodes = (node for entry in job.get("CodeGenConfigurationNodes", {}).values() for node in entry.values())
+    timings = (node.get("StopJobOnFailureOptions", {}).get("StopJobOnFailureTiming") for node in nodes)
+    return not job or "AfterDataLoad" in timings
 
 
 def _drift(plan: Plan, outcomes: list[RuleOutcome]) -> list[str]:

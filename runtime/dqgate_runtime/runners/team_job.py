@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.gate.record import Command, CommandKind, VerdictSummary
 from dqgate_runtime.gate.registry import GateRegistration
 from dqgate_runtime.runners.base import RunInfo
 from dqgate_runtime.runners.glue_job import GlueJobRunner
+
+
+def uses_bookmarks(arguments: Mapping[str, str]) -> bool:
+    """Tells whether a run with these arguments reads only what is new, so that reading nothing is normal."""
+    return arguments.get("--job-bookmark-option") in ("job-bookmark-enable", "job-bookmark-pause")
 
 
 class TeamJobRunner(GlueJobRunner):
@@ -66,6 +73,10 @@ class QualityNodeRunner(TeamJobRunner):
 
     has_row_tables = False
     records_own_verdict = False
+
+    def breach_advice(self, verdict: VerdictSummary) -> list[str]:
+        steps = super().breach_advice(verdict)
+        return steps[:1] if verdict.refused else steps  # the job's own check knows of no waiver
 
     def _instead_of(self, kind: CommandKind) -> str:
         return (

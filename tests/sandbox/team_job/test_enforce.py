@@ -36,10 +36,9 @@ def test_the_session_is_left_as_it_was_found_and_the_frame_is_computed_once(tmp_
             found = frame.select("id", F.col("at").cast("string")).collect()
             assert sorted(map(tuple, found)) == [(1, "2026-01-01 09:00:00"), (2, "2026-01-01 09:00:00")]
         assert calls.value == 4, calls.value
-        assert surroundings() == before, (surroundings()[1:], before[1:])
-
-        with enforce("orders", spark.range(0).select()) as nothing_new:
-            assert nothing_new.columns == []
+        *after, cached = surroundings()
+        assert (after, cached) == (list(before[:3]), before[3] + 1), "only the good rows are still stored"
+        assert good.count() == 2
     """
     stack = TeamStack(tmp_path, script)
     stack.add("orders", IDS | {"on_failure": "quarantine"})

@@ -1,0 +1,95 @@
+"""Prepares a team's frame for judging, and the good rows for the team's block."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from dqgate_glue.formats.conversion import as_text
+from dqgate_glue.frames import column, data_columns
+from dqgate_runtime.data.reserved_columns import OUTCOME_COLUMNS, OWN_PREFIX
+
+# `toDF()` makes a choice a struct, whose fields are named after their types.
+_GLUE_TYPE_NAMES = {"integer": "int", "void": "null"}
+_INTEGERS = {"byte", "short", "int", "long"}
+_FIT_A_DOUBLE = {"byte", "short", "int", "double"}
+_HIDDEN = {name.lower(): f"{OWN_PREFIX}their_{name.lower()}" for name in OUTCOME_COLUMNS}
+
+
+def choice_columns(dynamic_frame: Any) -> set[str]:
+    """Returns the columns of a DynamicFrame in which values differ in type, at any depth."""
+    return {field.name for field in dynamic_frame.schema() if _has_choice(field.dataType.jsonValue())}
+
+
+def _has_choice(described: Any) -> bool:
+    if isinstance(described, dict):
+        return described.get("dataType") == "choice" or any(map(_has_choice, described.values()))
+    return isinstance(described, list) and any(map(_has_choice, described))
+
+
+def without_choices(frame: DataFrame, names: Collection[str]) -> DataFrame:
+    """Gives each choice in these columns one type that holds all its values: a number if one does, or else text."""
+    wanted = {name.lower() for name in names}
+    fields = (field for field in frame.schema if field.name.lower() in wanted)
+    found = {field.name: _resolved(column(field.name), field.dataType) for field in fields}
+    resolved = {name: value for name, value in found.items() if value is not None}
+    return frame.withColumns(resolved) if resolved else frame
+
+
+def _resolved(value: Column, kind: T.DataType) -> Column | None:
+    """Returns None for a value that holds no choice."""
+    if isinstance(kind, T.ArrayType) and _resolved(value[0], kind.elementType) is not None:
+        return F.transform(value, lambda element: _or_itself(element, kind.elementType))
+    if isinstance(kind, T.MapType) and _resolved(value[0], kind.valueType) is not None:
+        return F.transform_values(value, lambda _, entry: _or_itself(entry, kind.valueType))
+    if not isinstance(kind, T.StructType):
+        return None
+    if len(kind) > 1 and all(field.name == _glue_name(field.dataType) for field in kind):
+        names = set(kind.names) - {"null"}
+        if number := "long" if names <= _INTEGERS else "double" if names <= _FIT_A_DOUBLE else None:
+            return F.coalesce(*(value[name].cast(number) for name in kind.names))
+        return F.coalesce(*(as_text(value[field.name], field.dataType) for field in kind))
+    if all(_resolved(value[field.name], field.dataType) is None for field in kind):
+        return None
+    parts = (_or_itself(value[field.name], field.dataType).alias(field.name) for field in kind)
+    return F.when(value.isNotNull(), F.struct(*parts))
+
+
+def _or_itself(value: Column, kind: T.DataType) -> Column:
+    resolved = _resolved(value, kind)
+    return value if resolved is None else resolved
+
+
+def _glue_name(kind: T.DataType) -> str:
+    return _GLUE_TYPE_NAMES.get(kind.typeName(), kind.typeName())
+
+
+def names_to_judge(frame: DataFrame) -> list[str]:
+    """Lists the frame's columns, without the outcomes of an evaluation that the script has made itself."""
+    return [name for name in frame.columns if name.lower() not in _HIDDEN]
+
+
+def hiding_outcomes(frame: DataFrame) -> DataFrame:
+    """Renames such outcome columns to notes, which no rule sees and which Glue's next outcomes do not replace."""
+    return frame.toDF(*(_HIDDEN.get(name.lower(), name) for name in frame.columns))
+
+
+def for_the_block(good_rows: DataFrame, given_columns: Sequence[str]) -> DataFrame:
+    """Returns the rows without dqgate's notes, and with the outcome columns that they came with."""
+    theirs = {_HIDDEN[name.lower()]: name for name in given_columns if name.lower() in _HIDDEN}
+    shown = {name: name for name in data_columns(good_rows)} | theirs
+    return good_rows.select(*(column(name).alias(shown[name]) for name in good_rows.columns if name in shown))
+
+
+def frozen(frame: DataFrame) -> DataFrame:
+    """Computes the rows now and forgets how. A cache would compute them again once their source is written."""
+    return frame.localCheckpoint(eager=True)
+
+
+def release(frozen_frame: DataFrame) -> None:
+    """Frees the rows of `frozen` ahead of Spark, which does so only once nothing refers to them."""
+    frozen_frame._jdf.queryExecution().analyzed().rdd().unpersist(False)
