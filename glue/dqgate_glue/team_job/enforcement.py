@@ -112,13 +112,15 @@ class Enforcement:
             judged = self._judge(frame, references, caches)
             summary, report = self._report(judged)
             # Before anything is written, as a write to a table makes Spark drop the caches that rest on it.
-            good = None if summary.refused else frozen(for_the_block(judged.good_rows, frame.columns))
+            good = for_the_block(judged.good_rows, frame.columns)
+            if not summary.refused:
+                good = frozen(good, self._session.team)
             self._prepare(judged, summary, report)
-        if good is None:
+        if summary.refused:
             raise ContractBreached(failures.breach_message(self._plan.name, summary))
         quarantined = judged.verdict.disposition == "split"
         with self._teams_write(quarantined=quarantined):
-            yield moved_to(self._session.team, good)
+            yield good
         with self._own_step("recording the verdict"):
             if quarantined:
                 self._set_aside.keep(self._batch)
@@ -143,15 +145,13 @@ class Enforcement:
         require_usable_names(names_to_judge(frame), "The frame")
         # A script that has called toDF() itself brings its choices as structs.
         declared = [*self._plan.column_types, *(field.steps[0] for field in self._plan.nested_fields)]
-        rows = frozen(hiding_outcomes(without_choices(frame, declared)))
+        spark = self._session.spark
+        rows = frozen(hiding_outcomes(without_choices(frame, declared)), spark)
         caches.callback(release, rows)
         text_format = self._plan.data_format.csv if self._plan.data_format else None
         if text_format and (text_format.date_format or text_format.timestamp_format):
             self._session.use_own_parser_policy()
-        spark = self._session.spark
-        typed = TypedRows.of(
-            moved_to(spark, rows), self._plan, text_format=text_format, has_header=bool(frame.columns)
-        )
+        typed = TypedRows.of(rows, self._plan, text_format=text_format, has_header=bool(frame.columns))
         caches.callback(typed.frame.unpersist)
         judged = judge(
             typed,

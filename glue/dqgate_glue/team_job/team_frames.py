@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
@@ -85,11 +85,18 @@ def for_the_block(good_rows: DataFrame, given_columns: Sequence[str]) -> DataFra
     return good_rows.select(*(column(name).alias(shown[name]) for name in good_rows.columns if name in shown))
 
 
-def frozen(frame: DataFrame) -> DataFrame:
+def frozen(frame: DataFrame, session: SparkSession) -> DataFrame:
     """Computes the rows now and forgets how. A cache would compute them again once their source is written."""
-    return frame.localCheckpoint(eager=True)
+    stored = frame.localCheckpoint(eager=True)
+    # Only the rows go on. The sort order that a checkpoint remembers can break Spark's cache after a rename.
+    rows = session._jsparkSession.internalCreateDataFrame(_rows_of(stored), stored._jdf.schema(), False)
+    return DataFrame(rows, session)
 
 
 def release(frozen_frame: DataFrame) -> None:
     """Frees the rows of `frozen` ahead of Spark, which does so only once nothing refers to them."""
-    frozen_frame._jdf.queryExecution().analyzed().rdd().unpersist(False)
+    _rows_of(frozen_frame).unpersist(False)
+
+
+def _rows_of(stored: DataFrame) -> Any:
+    return stored._jdf.queryExecution().analyzed().rdd()
