@@ -100,7 +100,10 @@ COLUMN_KEYS = {
     "max_length": Key(COUNT, "The most characters allowed."),
     "pattern": Key(TEXT, "A Java regular expression that the whole value must match."),
     "severity": _SEVERITY_KEY,
-    "scope": Key(SCOPE, "With table, primary_key and unique hold across batches. Needs write_audit_publish."),
+    "scope": Key(
+        SCOPE,
+        "With batch, primary_key and unique do not hold against the target. With table, Glue audits it whole.",
+    ),
     "description": _DESCRIPTION_KEY,
 }
 

@@ -50,8 +50,9 @@ class Column:
     pattern: str | None = None
     """A Java regular expression that the whole value must match."""
     severity: Severity = "error"
-    scope: Scope = "batch"
-    """With `table`, `primary_key` and `unique` hold across batches. Needs `write_audit_publish`."""
+    scope: Scope | None = None
+    """`primary_key` and `unique` hold against the job's target too, unless this is `batch`. With `table`, Glue
+    audits the whole table, which needs `write_audit_publish`."""
     description: str | None = None
 
 
@@ -103,6 +104,8 @@ class CompiledRule:
     shorthand: str | None = None
     """The key under `columns` that generated the rule, such as `min`. None for a rule written in DQDL."""
     description: str | None = None
+    batch_only: bool = False
+    """Whether the contract says `scope: batch`. Otherwise a key or a unique column holds against the target too."""
 
 
 @dataclass(frozen=True)

@@ -134,6 +134,7 @@ def _glue_rule(rule: CompiledRule, contract: ContractData, aliases: Mapping[str,
         dynamic=dqdl.is_dynamic(tree),
         where=plain.where if plain else None,
         unique_columns=unique_columns(tree),
+        batch_only=rule.batch_only,
         is_primary_key=bool(plain and plain.type == "IsPrimaryKey" and not plain.where),
         aliased_text=dqdl.emit(aliased) if aliased != tree else None,
     )

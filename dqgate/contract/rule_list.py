@@ -102,6 +102,7 @@ class RuleList:
                 options.get("scope", "batch"),
                 tree.location,
                 description=options.get("description"),
+                batch_only=options.get("scope") == "batch",
             )
         )
 

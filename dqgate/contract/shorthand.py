@@ -30,17 +30,29 @@ def compile_columns(columns: Mapping[str, Column], nodes: Mapping[str, Node]) ->
         places = {word: node.place for word, node in nodes[name].entries.items()}
         if name == next(iter(key), None):
             severity = max((part.severity for part in key.values()), key=SEVERITIES.index)
-            across_batches = any(part.scope == "table" for part in key.values())
+            scopes = {part.scope for part in key.values()}
             tree = _placed(rule_on("IsPrimaryKey", *key), places["primary_key"])
             yield CompiledRule(
-                tree, severity, "table" if across_batches else "batch", tree.location, "primary_key"
+                tree,
+                severity,
+                "table" if "table" in scopes else "batch",
+                tree.location,
+                "primary_key",
+                batch_only=scopes - {None} == {"batch"},
             )
         trees = list(column_rules(name, column, is_whole_key=list(key) == [name]))
         for word, tree in trees:
             if word == "required" and (parent := optional_parent(name, columns)):
                 tree = replace(tree, where=f"{identifier(parent)} IS NOT NULL")
-            scope = column.scope if word == "unique" else "batch"
-            yield CompiledRule(_placed(tree, places[word]), column.severity, scope, places[word], word)
+            scope = column.scope if word == "unique" else None
+            yield CompiledRule(
+                _placed(tree, places[word]),
+                column.severity,
+                scope or "batch",
+                places[word],
+                word,
+                batch_only=scope == "batch",
+            )
         is_optional_parent = column.required is False and any(
             other.startswith(f"{name}.") for other in columns
         )

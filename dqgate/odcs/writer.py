@@ -30,7 +30,6 @@ _DEFAULTS = {
     "anomalies": "off",
     "extra_columns": "allow",
     "severity": "error",
-    "scope": "batch",
 }
 _OPERATOR_KEYS = {operator: key for key, operator in OPERATORS.items()}
 
@@ -185,7 +184,8 @@ def _quality(rule: CompiledRule) -> dict[str, Any]:
         if operator in _OPERATOR_KEYS and isinstance(operand, dqdl.Number) and rule.scope == "batch":
             fields = {"metric": "rowCount", _OPERATOR_KEYS[operator]: operand.value}
     fields |= {"severity": _SEVERITIES[rule.severity], "description": rule.description}
-    return _without_empty(fields | {"customProperties": _custom({"scope": rule.scope})})
+    scope = rule.scope if rule.scope == "table" or rule.batch_only else None
+    return _without_empty(fields | {"customProperties": _custom({"scope": scope})})
 
 
 def _custom(settings: Mapping[str, Any]) -> list[dict[str, Any]]:

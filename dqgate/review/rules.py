@@ -130,7 +130,7 @@ def _directions(was: Promise, now: Promise) -> list[ChangeKind]:
         kinds.append("loosened")
         if narrower and was.claim.each and now.claim.each and was.claim.each.basis != now.claim.each.basis:
             kinds.append("changed")  # Fewer rows are judged, but by another test.
-    elif not _covers(now, was) or now.scope != was.scope:
+    elif not _covers(now, was) or (now.scope != was.scope and now.claim.topic == was.claim.topic):
         kinds.append("changed")
     if _gives_way(now, was):
         kinds.append("tightened")

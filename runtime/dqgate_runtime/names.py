@@ -27,7 +27,7 @@ HALTS_PATH = "/dqgate/halts"
 SHARED_TABLES_PREFIX = "tables/"
 """The folder of the hub's bucket in which its result tables lie."""
 HUB_TABLES = ("verdicts", "rule_results", "statistics", "observations")
-ROW_TABLES = ("quarantine", "holding", "replayed", "deleted")
+ROW_TABLES = ("quarantine", "holding", "replayed", "versions", "deleted")
 CATALOG_TABLES = {
     "rules": "catalog_rule_results",
     "profiling": "catalog_profiling",

@@ -83,6 +83,8 @@ class PlanRule:
     """The key of an IsUnique, a `Uniqueness = 1`, or an IsPrimaryKey that has no `where`."""
     is_primary_key: bool = False
     """Whether `unique_columns` cannot be NULL either."""
+    batch_only: bool = False
+    """Whether `unique_columns` need be unique only within a batch, and not against the job's target too."""
     aliased_text: str | None = None
     """`text` with the names of `Plan.column_aliases`, if it has any of those columns."""
 

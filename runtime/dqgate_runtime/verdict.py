@@ -81,6 +81,14 @@ class Verdict:
     """The ids of the failed rules that count towards that."""
     score_shortfall: int = 0
     """How many more rules would have to pass, or be waived, to reach `min_score`."""
+    rows_held: int | None = None
+    """The rows of a refused batch, whether or not a copy is kept."""
+    rows_repeated: int | None = None
+    """The rows that were left out because the job has them already."""
+    rows_outdated: int | None = None
+    """The rows that a merge left out because it has a later version of them."""
+    rows_filtered: int | None = None
+    """The rows that the transform dropped."""
 
     @property
     def lands(self) -> bool:
@@ -157,6 +165,7 @@ def decide(
             if would_close and (breach.severity == "critical" or plan.on_failure != "continue")
         ),
         score_shortfall=shortfall,
+        rows_held=(0 if lands else rows.total) if rows else None,
     )
 
 

@@ -63,13 +63,13 @@ class TableDraft:
         at: Location,
         rules: Iterable[dqdl.AnyRule],
         severity: str = "error",
-        scope: str = "batch",
+        scope: str | None = None,
     ) -> None:
         texts = []
         for rule in rules:
             texts.append(dqdl.emit(rule))
             options = {"severity": severity, "scope": scope}
-            chosen = {key: value for key, value in options.items() if value not in ("error", "batch")}
+            chosen = {key: value for key, value in options.items() if value not in ("error", None)}
             # Lint is silenced by a comment on the rule, which printing would lose.
             text = "\n".join((texts[-1], *rule.comments))
             self.rules.append(from_python({"rule": text, **chosen} if chosen else text, at))

@@ -101,7 +101,7 @@ def _add_custom(draft: TableDraft, name: str, node: Node, severity: str) -> None
     if engine.strip().lower() != ENGINE:
         raise UnsupportedError(f"It is written for the engine `{engine}`. dqgate runs `engine: {ENGINE}`.")
     custom = read_custom(node, ["scope"])
-    scope = SCOPE.read("scope", custom["scope"]) if custom else "batch"
+    scope = SCOPE.read("scope", custom["scope"]) if custom else None
     text, allowed = read_text("implementation", code), draft.allowed_types
     if WHOLE_RULESET.search(text):
         lines_before = "\n" * (code.location.line - 1)
