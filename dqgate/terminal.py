@@ -8,17 +8,8 @@ from collections.abc import Sequence
 
 from click import unstyle
 
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-def printable(text: str) -> str:
-    """With escapes for control characters, which a terminal would obey and XML forbids."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-def one_line(text: str) -> str:
-    """Puts text on one line, with nothing that a terminal would act on."""
-    return printable(re.sub(r"\s", " ", text))
+from dqgate_runtime.text import one_line as one_line
+from dqgate_runtime.text import printable as printable
 
 
 def code_span(text: str) -> str:

@@ -30,10 +30,10 @@ def command(gate: str | None, output: str, profile: str | None, region: str | No
     It only reads. With GATE, a contract's name or a gate id, it checks that contract and its hub. Exits
     with 1 if a check fails, and with 3 if one could not be made.
     """
-    from dqgate.operate.doctor import examine
+    from dqgate.operate.doctor import examine, stray_halts
 
     with connect(profile, region, grant=ON_CALL) as account:
-        checks = examine(account, account.contracts(gate))
+        checks = examine(account, account.contracts(gate)) + ([] if gate else stray_halts(account))
     outcomes = Counter(check.outcome for check in checks)
     if output == "json":
         print_json([asdict(check) for check in checks])

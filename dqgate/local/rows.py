@@ -8,12 +8,13 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from dqgate.local.database import EvaluationError, name, text
+from dqgate.local.database import Database, EvaluationError, name, text
 from dqgate.local.dataset import FILE, ROW, Dataset
 from dqgate.local.result import Sample
 from dqgate.local.rules.base import Context, RowTest
 from dqgate_runtime.data.reserved_columns import OUTCOME_COLUMNS
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.text import FORMULA_START, PLAIN_NUMBER, inert_cell
 
 SAMPLES = 5
 _LEADING_COLUMNS = 3
@@ -136,12 +137,27 @@ def write_outcomes(
     if "csv" in options:  # a cell holds a nested value as JSON
         nested = [*(column.sql for column in data.fields if column.kind == "nested"), *OUTCOME_COLUMNS[:3]]
         query = f"SELECT * REPLACE ({', '.join(f'to_json({column}) AS {column}' for column in nested)}) FROM ({query})"
+        query = _without_formulas(db, query)
     try:
         db.rows(f"COPY ({query}) TO {text(str(written))} ({options})")
     except EvaluationError as error:
         raise InputError(f"The rows cannot be written to {path}: {error}") from None
     path.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(written, path)
+
+
+def _without_formulas(db: Database, query: str) -> str:
+    """Does in SQL what `inert_cell` does, to every text and every column's name."""
+    cells = []
+    for column, kind, *_ in db.rows(f"DESCRIBE {query}"):
+        cell = name(column)
+        if kind == "VARCHAR" or kind.startswith(("BLOB", "ENUM")):
+            cell += "::VARCHAR"
+            is_formula = f"regexp_matches({cell}, {text(f'^(?:{FORMULA_START})')})"
+            is_number = f"regexp_full_match({cell}, {text(PLAIN_NUMBER)})"
+            cell = f"CASE WHEN {is_formula} AND NOT {is_number} THEN chr(39) || {cell} ELSE {cell} END"
+        cells.append(f"{cell} AS {name(inert_cell(column))}")
+    return f"SELECT {', '.join(cells)} FROM ({query})"
 
 
 def _unread_texts(data: Dataset) -> dict[str, str]:

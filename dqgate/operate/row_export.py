@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.text import inert_cell
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -55,13 +56,15 @@ def _write_csv(rows: pa.RecordBatchReader, path: Path) -> int:
     count = 0
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(rows.schema.names)
+        writer.writerow(map(inert_cell, rows.schema.names))
         for row in as_json(rows):
-            writer.writerow(
-                value if isinstance(value, str | None) else _dumps(value) for value in row.values()
-            )
+            writer.writerow(map(_cell, row.values()))
             count += 1
     return count
+
+
+def _cell(value: Any) -> str | None:
+    return None if value is None else inert_cell(value) if isinstance(value, str) else _dumps(value)
 
 
 def _write_json_lines(rows: pa.RecordBatchReader, path: Path) -> int:

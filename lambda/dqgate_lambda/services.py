@@ -17,7 +17,7 @@ from dqgate_runtime.aws import Clients, Credentials, error_code
 from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate.record import utc_now
 from dqgate_runtime.gate.registry import GateRegistration, HaltRegistration, Registry
-from dqgate_runtime.gate.sharing import SharedHalts, account_of
+from dqgate_runtime.gate.sharing import SharedHalts
 from dqgate_runtime.plan import Plan
 
 # A throttled call is retried with backoff and jitter.
@@ -121,12 +121,6 @@ class HubContract:
         """Returns the state machines that this contract's gate halts, those of other accounts last."""
         shared = SharedHalts(self.gate).all() if self.registration.is_named else []
         return [*self.services.registry.halts(self.gate.id), *filter(self._is_reachable, shared)]
-
-    def gates_that_halt(self, state_machine_arn: str) -> list[str]:
-        """Returns the ids of the gates that halt one of those state machines."""
-        if not self.registration.is_named or account_of(state_machine_arn) == self.services.account:
-            return self.services.gates_that_halt(state_machine_arn)
-        return SharedHalts(self.gate).gates_that_halt(state_machine_arn)
 
     def _is_reachable(self, shared: HaltRegistration) -> bool:
         """Tells whether another account still lets the hub in. Its halt outlasts its stack by up to an hour."""

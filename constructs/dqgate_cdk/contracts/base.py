@@ -127,10 +127,10 @@ class ContractBase(IGate):
         halt = halter.add(self.gate_id, resume=resume, guarded=guarded)
         halter.trust_gatekeeper(gatekeeper_id(self.hub.hub_id, self.gate_id))
         halter.register(halt)
-        if not halt.guarded:
-            name = f"started-{path_hash(halter)}-{gate_hash(self.gate_id)}"
-            rule = self._binding.rules.add(halter, f"{self.gate_id}Started", name, pattern=halter.starts)
-            send_started_execution(rule, {"action": "execution_started", "gate": self.gate_id})
+        name = f"started-{path_hash(halter)}-{gate_hash(self.gate_id)}"
+        pattern = halter.starts(only_redriven=halt.guarded)
+        rule = self._binding.rules.add(halter, f"{self.gate_id}Started", name, pattern=pattern)
+        send_started_execution(rule, {"action": "execution_started", "gate": self.gate_id})
         return halter.role
 
     def share_with(self, account: str) -> None:

@@ -18,6 +18,7 @@ from dqgate import Contract
 from dqgate_cdk.contracts import checks, etl_checks, etl_job, job_arguments
 from dqgate_cdk.contracts.base import ContractBase, Schedule
 from dqgate_cdk.core import assets
+from dqgate_cdk.core.bucket_events import send_bucket_events
 from dqgate_cdk.core.locations import S3Folder
 from dqgate_cdk.core.props import refuse_all
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable, connection_name
@@ -46,8 +47,8 @@ class EtlContract(ContractBase):
     :param transform: Your own step between the read and the evaluation. Default: none.
     :param enforce: With False it evaluates, records and notifies, while every row lands and nothing is halted.
     :param schedule: How often the job runs. Default: on demand.
-    :param run_on_arrival: Whether the job runs when objects arrive in an S3 source. The bucket must send its
-        events to EventBridge. Files that come during a run get one more run after it.
+    :param run_on_arrival: Whether the job runs when objects arrive in an S3 source. An imported bucket must send
+        its events to EventBridge. Files that come during a run get one more run after it.
     :param gate_name: The gate's id, unique in the account and region. With it, the gate keeps its state when
         the contract is renamed or moved. Default: the contract's name and a hash of its construct path.
     :param hub: The hub that keeps the gate. Default: the stack's own.
@@ -287,7 +288,7 @@ class EtlContract(ContractBase):
 
     def _arrivals(self, folder: S3Folder) -> dict[str, Any]:
         """Builds the event pattern for an object that arrives in the folder."""
-        etl_checks.warn_without_bucket_events(self, folder.bucket)
+        send_bucket_events(self, folder.bucket, "run_on_arrival")
         key = {"object": {"key": [{"prefix": folder.prefix}]}} if folder.prefix else {}
         return {
             "source": ["aws.s3"],

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from aws_cdk import Annotations, Duration
-from aws_cdk import aws_s3 as s3
+from aws_cdk import Duration
 from constructs import Construct
 
 from dqgate import Contract, dqdl
@@ -80,17 +79,6 @@ def retention_days(scope: Construct, retention: Duration | None) -> int | None:
     if days is not None and (days < 1 or days % 1):
         raise InputError(f"{scope.node.path}: row_retention must be whole days, and at least one.")
     return None if days is None else int(days)
-
-
-def warn_without_bucket_events(scope: Construct, bucket: s3.IBucket) -> None:
-    """Warns if the bucket sends no events. To turn them on would rewrite a bucket that may not be ours."""
-    resource = bucket.node.default_child
-    declared = isinstance(resource, s3.CfnBucket) and resource.notification_configuration
-    if not declared and not bucket.node.try_find_child("Notifications"):
-        Annotations.of(scope).add_warning_v2(
-            "dqgate:bucket-events",
-            "run_on_arrival needs the source's bucket to send events to EventBridge: event_bridge_enabled=True.",
-        )
 
 
 def file_format(deployment: Deployment) -> str | None:

@@ -58,7 +58,7 @@ def merge_arguments(ours: Mapping[str, str], theirs: Mapping[str, str]) -> dict[
 def file_list(scope: Construct, permissions: Permissions, files: Sequence[JobFile]) -> str:
     """Joins jars or Python modules into one argument. A local file is uploaded first."""
     entries = []
-    for file in [files] if isinstance(files, str) else files:
+    for file in files:
         if isinstance(file, str) and ("://" in file or not file.endswith((".jar", ".whl"))):
             if "," in file:
                 raise InputError(

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from aws_cdk import Duration, Stack, Token
+from aws_cdk import Duration, Stack, Stage, Token
 from aws_cdk import aws_cloudwatch as cloudwatch
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
@@ -30,6 +32,8 @@ from dqgate_runtime.gate import sharing
 from dqgate_runtime.gate.registry import HaltRegistration
 
 _STATISTICS = {"Minimum": "MIN", "Maximum": "MAX", "Sum": "SUM", "Average": "AVG", "SampleCount": "COUNT"}
+# For each stage: how many state machines each gate of another account halts.
+_HALTED: WeakKeyDictionary[IConstruct, Counter[str]] = WeakKeyDictionary()
 
 
 class Gate(IGate):
@@ -37,8 +41,8 @@ class Gate(IGate):
 
     :param gate_name: As for `from_gate_name`.
     :param account: As for `from_gate_name`.
-    :ivar halt_alarms: For each `halts()` on another account's gate, an alarm that goes off while that
-        account does not accept it. It notifies nobody until you add an action.
+    :ivar halt_alarms: For each `halts()`, an alarm that goes off while no gate of this name is deployed, or
+        shared with this account. It notifies nobody until you add an action.
     """
 
     def __init__(self, scope: Construct, id: str, gate_name: str, *, account: str | None = None) -> None:
@@ -76,15 +80,16 @@ class Gate(IGate):
         owner_key = json.dumps(Stack.of(self).resolve(self._other_account or "own account"))
         halter = Halter.of(state_machine, owner_key, handlers)
         halt = halter.add(self.gate_id, resume=resume, guarded=guarded, other_account=self._other_account)
+        rules = Construct(halter, f"{self.gate_id}Rules")
         if self._other_account:
-            self._register_there(halter, halt)
+            self._register_there(rules, halter, halt)
             return halter.role
         halter.trust_gatekeeper(gatekeeper_id("*", self.gate_id))
         halter.register(halt)
-        if not halt.guarded:
-            rules = Construct(halter, f"{self.gate_id}Rules")
-            started = self._rule(rules, "Started", self._function_arn, event_pattern=halter.starts)
-            send_started_execution(started, {"action": "execution_started"})
+        starts = halter.starts(only_redriven=halt.guarded)
+        started = self._rule(rules, "Started", self._function_arn, event_pattern=starts)
+        send_started_execution(started, {"action": "execution_started"})
+        self._keep_calling(rules, self._function_arn, {"action": "status"})
         return halter.role
 
     def on_event(
@@ -140,11 +145,12 @@ class Gate(IGate):
         self._require_beside(scope, Stack.of(scope).account, Stack.of(scope).region)
         return GateSteps(self._function, self.gate_id, other_account=self._other_account)
 
-    def _register_there(self, halter: Halter, halt: HaltRegistration) -> None:
+    def _register_there(self, rules: Construct, halter: Halter, halt: HaltRegistration) -> None:
         """Tells the gate's account of the halt whenever an execution starts, and every few minutes.
 
         That needs no custom resource and no order of deployment, and a halt that is removed lapses by itself.
         """
+        self._count_machine()
         function = self._arn(sharing.halts_function_name(self.gate_id, Stack.of(self).account))
         message = {
             "action": "register_halt",
@@ -153,8 +159,23 @@ class Gate(IGate):
             "guarded": halt.guarded,
             "resume": halt.resume,
         }
-        rules = Construct(halter, f"{self.gate_id}Rules")
-        send_started_execution(self._rule(rules, "Started", function, event_pattern=halter.starts), message)
+        send_started_execution(self._rule(rules, "Started", function, event_pattern=halter.starts()), message)
+        self._keep_calling(rules, function, message)
+
+    def _count_machine(self) -> None:
+        """Refuses a halt that the gate's account would refuse, however the app spreads them over its stacks."""
+        stack = Stack.of(self)
+        which = json.dumps(stack.resolve([stack.account, stack.region, self._owner, self.gate_id]))
+        halted = _HALTED.setdefault(Stage.of(self) or stack, Counter())
+        halted[which] += 1
+        if halted[which] > sharing.MOST_MACHINES:
+            raise InputError(
+                f"{self.node.path}: a gate halts at most {sharing.MOST_MACHINES} state machines of another account. "
+                "Begin the others with require_open(), and leave them out of halts()."
+            )
+
+    def _keep_calling(self, rules: Construct, function: str, message: Mapping[str, Any]) -> None:
+        """Calls one of the gate's functions every few minutes, with an alarm for when there is no such function."""
         every = events.Schedule.rate(Duration.minutes(sharing.RENEW_MINUTES)).expression_string
         renew = self._rule(rules, "Renew", function, payload=json.dumps(message), schedule_expression=every)
         refused = cloudwatch.Metric(
@@ -167,7 +188,7 @@ class Gate(IGate):
             refused.create_alarm(
                 rules,
                 "NotAccepted",
-                alarm_description=f"Gate {self.gate_id} halts nothing here. Is it deployed and shared with us?",
+                alarm_description=f"Gate {self.gate_id} halts nothing here. Is it deployed, and shared with us?",
                 threshold=1,
                 evaluation_periods=2,
                 treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,

@@ -43,8 +43,6 @@ class IGate(Construct, metaclass=jsii.JSIIAbstractClass):
     ) -> iam.Role:
         """Stops a state machine's executions while the gate is closed, and returns the role that does it.
 
-        To resume a machine that has a customer key, grant that role `kms:Decrypt`.
-
         :param state_machine: A Standard state machine.
         :param resume: Whether to redrive the stopped executions when the gate opens again.
         :param guarded: Whether the machine holds this gate's `require_open()` or `run_task()`. If so, only

@@ -188,6 +188,7 @@ class HubFunctions:
             wildcard="These roles are made in other stacks, and each must name this role in its trust policy.",
         )
         grants.allow_reading_other_apps_plans(may, hub)
+        grants.allow_reading_other_hubs(may)
         may.allow_metrics(names.METRIC_NAMESPACE)
         may.allow_key(hub.encryption_key, write=True)
         function = lambda_.Function(

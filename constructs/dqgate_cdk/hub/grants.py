@@ -19,6 +19,8 @@ from dqgate_runtime.gate.executions import stops_partition
 from dqgate_runtime.gate.sharing import halts_partition
 from dqgate_runtime.gate.table import GATEKEEPER_ATTRIBUTES, RUN_ATTRIBUTES, hub_partition
 
+ANY_GATE_TABLE = "table/*Gates????????-*"
+"""CloudFormation names a table after its logical id, which CDK ends with a hash of eight characters."""
 _ANY_GATE = "*"
 _HELD_RECORD = "held.json"
 _WAITING_ROWS = ("quarantine", "holding")
@@ -172,10 +174,25 @@ def allow_reading_gate_of_any_hub(permissions: Permissions, gate_id: str) -> Non
     )
     permissions.allow(
         ["dynamodb:GetItem", "dynamodb:Query"],
-        [arns.of("dynamodb", "table/*")],
-        conditions=_readable_items(gate_id),
+        [arns.of("dynamodb", ANY_GATE_TABLE)],
+        conditions={**_readable_items(gate_id), "StringLike": {f"aws:ResourceTag/{HUB_TAG}": "*"}},
         wildcard=wildcard,
     )
+    _allow_any_table_key(permissions)
+
+
+def allow_reading_other_hubs(permissions: Permissions) -> None:
+    """Allows a hub's function to read the gates of the account's other hubs, which may halt the same machine."""
+    permissions.allow(
+        ["dynamodb:GetItem", "dynamodb:Query"],
+        [permissions.arns.of("dynamodb", ANY_GATE_TABLE)],
+        wildcard="The account's other hubs are not known at synth. CloudFormation names their tables so.",
+    )
+    _allow_any_table_key(permissions)
+
+
+def _allow_any_table_key(permissions: Permissions) -> None:
+    arns = permissions.arns
     permissions.allow(
         ["kms:Decrypt"],
         [arns.of("kms", "key/*")],

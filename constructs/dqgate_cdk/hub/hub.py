@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 from aws_cdk import Aws, Duration, Fn, RemovalPolicy, Stack
 from aws_cdk import aws_dynamodb as dynamodb
@@ -26,7 +26,7 @@ from dqgate_cdk.hub import dashboard as hub_dashboard
 from dqgate_cdk.hub.binding import OwnHubBinding
 from dqgate_cdk.hub.functions import HubFunctions
 from dqgate_cdk.hub.imported import ImportedHub
-from dqgate_cdk.hub.interface import HubBinding, IContractHub
+from dqgate_cdk.hub.interface import HUB_TAG, HubBinding, IContractHub
 from dqgate_cdk.iam.permissions import GranteePermissions
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
@@ -230,7 +230,7 @@ class ContractHub(IContractHub):
         return database.ref
 
     def _new_gate_table(self) -> dynamodb.Table:
-        return dynamodb.Table(
+        table = dynamodb.Table(
             self,
             "Gates",
             partition_key=dynamodb.Attribute(name="pk", type=dynamodb.AttributeType.STRING),
@@ -242,6 +242,8 @@ class ContractHub(IContractHub):
             time_to_live_attribute="expires",
             removal_policy=self._removal_policy,
         )
+        cast(dynamodb.CfnTable, table.node.default_child).tags.set_tag(HUB_TAG, self.hub_id)
+        return table
 
     def _new_topic(self) -> sns.Topic:
         # CloudWatch cannot publish to a topic under the key that AWS manages for SNS.

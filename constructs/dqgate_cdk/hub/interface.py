@@ -25,7 +25,7 @@ from dqgate_cdk.hub.rules import HandlerRules
 from dqgate_runtime import names
 
 HUB_TAG = "dqgate:hub"
-"""The jobs of a named hub carry its id under this key, as its gatekeepers cannot name those of other apps."""
+"""A hub's gate table, and a named hub's jobs, carry its id under this key, for policies that cannot name them."""
 
 
 class IContractHub(Construct, metaclass=jsii.JSIIAbstractClass):

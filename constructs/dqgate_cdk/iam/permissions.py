@@ -108,7 +108,11 @@ class GranteePermissions(Permissions):
     def grant(self) -> iam.Grant:
         """All that has been allowed so far, as one Grant."""
         grant = reduce(iam.Grant.combine, self._grants)
-        if not Dependable.of(grant).dependency_roots:
+        # A role's grant names its policy only at synth, so the policy is looked for as well.
+        principal = getattr(self._grantee.grant_principal, "node", None)
+        if not (
+            Dependable.of(grant).dependency_roots or (principal and principal.try_find_child("DefaultPolicy"))
+        ):
             Annotations.of(self._granter).add_warning_v2(
                 "dqgate:immutable-role",
                 "The grantee is immutable, so it was granted nothing. Give it the Grant's principal_statements "

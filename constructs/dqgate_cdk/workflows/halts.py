@@ -47,6 +47,7 @@ class Halter(Construct):
         self._allow_on_executions(
             "states:StopExecution", "states:DescribeExecution", "states:RedriveExecution"
         )
+        self._allow_decrypting()
         self._gatekeeper_ids: list[str] = []
 
     @classmethod
@@ -108,14 +109,40 @@ class Halter(Construct):
         parameter = register(self, halt.gate_id, f"{names.halts_path(halt.gate_id)}/{path_hash(self)}", halt)
         parameter.node.add_dependency(self.role)
 
-    @property
-    def starts(self) -> dict[str, Any]:
-        """The event pattern for an execution of the machine that starts."""
+    def starts(self, *, only_redriven: bool = False) -> dict[str, Any]:
+        """Returns the event pattern for an execution of the machine that starts or is redriven.
+
+        A new execution of a guarded machine will ask the gate. A redriven one may go on from past it.
+        """
+        detail = {"stateMachineArn": [self._machine.state_machine_arn], "status": ["RUNNING"]}
         return {
             "source": ["aws.states"],
             "detail-type": ["Step Functions Execution Status Change"],
-            "detail": {"stateMachineArn": [self._machine.state_machine_arn], "status": ["RUNNING"]},
+            "detail": {**detail, **({"redriveCount": [{"numeric": [">", 0]}]} if only_redriven else {})},
         }
+
+    def _allow_decrypting(self) -> None:
+        """Allows reading why an execution was stopped, which Step Functions encrypts with the machine's key."""
+        resource, any_key = self._machine.node.default_child, self._permissions.arns.of("kms", "key/*")
+        key = any_key
+        if isinstance(resource, sfn.CfnStateMachine):
+            given = getattr(resource.encryption_configuration, "kms_key_id", None)
+            if "kmsKeyId" not in (Stack.of(resource).resolve(resource.encryption_configuration) or {}):
+                return
+            if given and "Arn" in json.dumps(Stack.of(resource).resolve(given)):
+                key = given
+        self._permissions.allow(
+            ["kms:Decrypt"],
+            [key],
+            conditions={
+                "StringEquals": {
+                    "kms:EncryptionContext:aws:states:stateMachineArn": self._machine.state_machine_arn
+                }
+            },
+            wildcard="The machine's key is not known at synth. A condition limits this to the machine's own data."
+            if key == any_key
+            else None,
+        )
 
     def _allow_on_executions(self, *actions: str) -> None:
         arn = Stack.of(self).split_arn(self._machine.state_machine_arn, ArnFormat.COLON_RESOURCE_NAME)

@@ -12,6 +12,7 @@ from dqgate.operate.account import Account, DeployedContract, in_parallel
 from dqgate.operate.doctor import gate_checks, hub_checks
 from dqgate.operate.doctor.evidence import ContractEvidence, HubEvidence
 from dqgate.operate.doctor.results import CheckOutcome, DoctorResult
+from dqgate_runtime.errors import did_you_mean
 
 Evidence = TypeVar("Evidence", ContractEvidence, HubEvidence)
 
@@ -20,7 +21,8 @@ Evidence = TypeVar("Evidence", ContractEvidence, HubEvidence)
 class Diagnosis:
     """One line of `dqgate doctor`: a check, what it was made on, and how it came out."""
 
-    hub_id: str
+    hub_id: str | None
+    """None for a gate that is not deployed."""
     gate_id: str | None
     """None for a check of the hub itself."""
     check: str
@@ -37,6 +39,23 @@ def examine(account: Account, contracts: Sequence[DeployedContract]) -> list[Dia
         for of_contract in in_parallel(_examine_contract, served):
             diagnoses += of_contract
     return diagnoses
+
+
+def stray_halts(account: Account) -> list[Diagnosis]:
+    """Finds the halts whose gate is misspelt or not deployed, which stop nothing."""
+    deployed = [gate.gate_id for gate in account.registry.gates()]
+    return [
+        Diagnosis(
+            None,
+            gate_id,
+            "halts",
+            "failed",
+            f"No gate {gate_id} is deployed, so nothing halts {machine}.{did_you_mean(gate_id, deployed)}",
+        )
+        for machine, gate_ids in account.registry.gates_by_halted_machine().items()
+        for gate_id in gate_ids
+        if gate_id not in deployed
+    ]
 
 
 def _examine_contract(contract: DeployedContract) -> list[Diagnosis]:

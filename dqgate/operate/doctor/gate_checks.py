@@ -152,7 +152,11 @@ def notices(evidence: ContractEvidence) -> DoctorResult:
 def exclusions(evidence: ContractEvidence) -> DoctorResult | None:
     if not evidence.contract.plan.exclude_breached_runs:
         return None
-    breached = {verdict.run_id for verdict in evidence.verdicts if verdict.status == "breached"}
+    breached = {
+        verdict.run_id
+        for verdict in evidence.verdicts
+        if verdict.status == "breached" and verdict.disposition != "split"
+    }
     result = next((result for result in evidence.results if glue_history.run_id(result) in breached), None)
     points = glue_history.statistics(evidence.contract, result) if result else []
     if result is None or not points:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 
 from dqgate.operate.doctor import probes
@@ -61,21 +62,23 @@ def subscribers(evidence: HubEvidence) -> DoctorResult:
     if any(str(arn).startswith("arn:") for arn in pages.search("Subscriptions[].SubscriptionArn")):
         return DoctorResult("ok", "The topic has a confirmed subscriber.")
     return DoctorResult(
-        "warning",
+        "failed",
         "The topic has no confirmed subscriber, so no one hears when a gate closes. "
         f"To add one: aws sns subscribe --topic-arn {topic} --protocol email --notification-endpoint ADDRESS",
     )
 
 
 def job_events(evidence: HubEvidence) -> DoctorResult | None:
-    if not any(contract.runner.job_name for contract in evidence.contracts):
+    """Checks the hub's rule on dqgate's own jobs. A team's job has a rule of its own."""
+    own_jobs = [contract for contract in evidence.contracts if contract.runner.commands]
+    if not own_jobs:
         return None
     rule = evidence.rule_name("job-ended")
     if problem := probes.rule_problem(evidence.account, evidence.hub, rule):
         return problem
     if probes.invocations(evidence.account, rule):
         return DoctorResult("ok", "The ends of job runs reach the handler.")
-    if evidence.has_loaded(within=WINDOW):
+    if replace(evidence, contracts=own_jobs).has_loaded(within=WINDOW):
         return DoctorResult(
             "failed",
             f"Jobs have run, and the rule {rule} has seen none end. Only the sweep finds failed runs.",

@@ -11,9 +11,11 @@ from botocore.exceptions import BotoCoreError, ClientError
 from dqgate_lambda.halting.stopping import Halt
 from dqgate_lambda.services import HubContract, errors_of, raise_any
 from dqgate_runtime.gate.executions import Executions, StoppedExecution
+from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.redrive import is_halting, redrive
 from dqgate_runtime.gate.registry import HaltRegistration
-from dqgate_runtime.gate.table import ANNOUNCED_KEY, Item, hub_partition, item_key
+from dqgate_runtime.gate.sharing import account_of, shared_halts
+from dqgate_runtime.gate.table import ANNOUNCED_KEY, GateTable, Item, hub_partition, item_key
 
 # A resumed execution is forgotten, so its stop must be announced first. A notice that keeps failing
 # must not hold it back for good, though.
@@ -59,18 +61,14 @@ def _resume_machine(
     due = [stop for stop in stops if stop.state_machine_arn == machine_arn]
     if not due or machine_arn in blocked_machines:
         return []
-    # Another hub's gate cannot be read from here. If it is closed, that hub stops the execution again.
-    other_ids = (gate_id for gate_id in contract.gates_that_halt(machine_arn) if gate_id != contract.gate.id)
-    others = list(filter(None, map(services.contract, other_ids)))
+    others = _other_gates(contract, machine_arn)
     states = services.as_role(halt.role_arn).stepfunctions
 
     outcomes, errors = {}, list[Exception]()
     for stop in due:
         services.require_time("resuming executions")
         try:
-            outcomes[stop.execution_arn] = outcome = redrive(
-                contract.gate, states, stop, [other.gate for other in others]
-            )
+            outcomes[stop.execution_arn] = outcome = redrive(contract.gate, states, stop, others)
         except (BotoCoreError, ClientError) as error:
             errors.append(error)
             continue
@@ -79,9 +77,25 @@ def _resume_machine(
             break
     # A gate that closed during the last redrive may have listed the running executions just before it.
     if "redriven" in outcomes.values():
-        for closed in (each for each in (contract, *others) if is_halting(each.gate)):
+        # Another hub learns of the redrive from its event.
+        own = filter(None, (services.contract(gate.id) for gate in (contract.gate, *others)))
+        for closed in (each for each in own if is_halting(each.gate)):
             again = Halt(closed)
             again.run()
             errors += again.failures.values()
     raise_any(errors)
     return [arn for arn, outcome in outcomes.items() if outcome in ("redriven", "gone")]
+
+
+def _other_gates(contract: HubContract, machine_arn: str) -> list[Gate]:
+    """Returns the other gates of the account that halt a state machine, whichever hub keeps them."""
+    services, dynamodb = contract.services, contract.services.aws.dynamodb
+    if not contract.registration.is_named or account_of(machine_arn) == services.account:
+        ids = services.gates_that_halt(machine_arn)
+    else:
+        tables = (GateTable(dynamodb, hub.gate_table) for hub in services.registry.hubs())
+        ids = [
+            halt.gate_id for table in tables for halt in shared_halts(table, machine_arn, services.clock())
+        ]
+    found = (services.registry.gate(gate_id) for gate_id in ids if gate_id != contract.gate.id)
+    return [other.gate(dynamodb, services.clock) for other in found if other]

@@ -11,6 +11,7 @@ from dqgate_runtime.gate.record import HistoryEntry, Pause, VerdictSummary
 from dqgate_runtime.gate.registry import GateRegistration
 from dqgate_runtime.gate.sharing import account_of
 from dqgate_runtime.gate.status import CLOSED_REASONS, timestamp
+from dqgate_runtime.text import one_line
 
 _MAX_SUBJECT = 99
 _MAX_LISTED = 20
@@ -52,7 +53,10 @@ class Notice:
         return "\n".join((*self.details(), "", "What to do next:", *(f"- {step}" for step in self.steps())))
 
     def details(self) -> Iterator[str]:
-        """Yields the lines that say what happened."""
+        """Yields the lines that say what happened. No owner, rule, predicate or file name in them can add one."""
+        return map(one_line, self._details())
+
+    def _details(self) -> Iterator[str]:
         registration, entry = self.registration, self.entry
         yield f"The gate of contract {registration.contract} (stack {registration.stack}) is {self.state}."
         yield entry.explanation
@@ -83,7 +87,8 @@ class Notice:
             resume = f"dqgate resume {self.registration.gate_id}"
             steps.append(f"To redrive the stopped executions once the gate is open: {resume}")
         return [
-            f"{step} --region {self.region}" if "dqgate " in step else step for step in (*steps, see_more)
+            one_line(f"{step} --region {self.region}" if "dqgate " in step else step)
+            for step in (*steps, see_more)
         ]
 
     def _remarks(self) -> Iterator[str]:
@@ -118,6 +123,6 @@ def _verdict_lines(verdict: VerdictSummary, *, is_earlier: bool) -> Iterator[str
         outcome = (
             "waived" if failed.waived else "could not be evaluated" if failed.outcome == "Error" else "failed"
         )
-        yield f"- [{failed.severity}, {outcome}] {' '.join(failed.rule.splitlines())}"
+        yield f"- [{failed.severity}, {outcome}] {failed.rule}"
     if unlisted := verdict.failed_count - len(verdict.failed_rules):
         yield f"- and {unlisted} more"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from dqgate_runtime import codec
 from dqgate_runtime.aws import Clients, error_code
@@ -16,7 +16,7 @@ from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.registry import HaltRegistration
 from dqgate_runtime.gate.status import GateStatus
-from dqgate_runtime.gate.table import Item, item_key
+from dqgate_runtime.gate.table import GateTable, item_key
 from dqgate_runtime.names import GATE_ID_RULE, is_gate_id
 
 ANSWER_FORMAT = 1
@@ -84,11 +84,7 @@ class SharedHalts:
         self._gate = gate
 
     def all(self) -> list[HaltRegistration]:
-        return self._under(self._gate.id)
-
-    def gates_that_halt(self, state_machine_arn: str) -> list[str]:
-        """Returns the ids of this hub's gates that halt another account's state machine."""
-        return [halt.gate_id for halt in self._under(state_machine_arn)]
+        return shared_halts(self._gate.table, self._gate.id, self._gate.clock())
 
     def renew(self, halt: HaltRegistration) -> None:
         table, machine = self._gate.table, halt.state_machine_arn
@@ -102,16 +98,15 @@ class SharedHalts:
         for subject, sort_key in ((machine, self._gate.id), (self._gate.id, machine)):
             table.write(table.update(item_key(halts_partition(subject), sort_key), attributes))
 
-    def _under(self, subject: str) -> list[HaltRegistration]:
-        return [
-            codec.decode(HaltRegistration, codec.parse(item["halt"]["S"], "A shared halt"))
-            for item in self._gate.table.partition(halts_partition(subject))
-            if self._is_current(item)
-        ]
 
-    def _is_current(self, item: Item) -> bool:
+def shared_halts(table: GateTable, subject: str, now: datetime) -> list[HaltRegistration]:
+    """Returns the halts that one hub keeps for a gate, or for another account's state machine."""
+    return [
+        codec.decode(HaltRegistration, codec.parse(item["halt"]["S"], "A shared halt"))
+        for item in table.partition(halts_partition(subject))
         # DynamoDB takes up to a few days to remove what has expired.
-        return int(item["expires"]["N"]) > self._gate.clock().timestamp()
+        if int(item["expires"]["N"]) > now.timestamp()
+    ]
 
 
 def halts_partition(subject: str) -> str:

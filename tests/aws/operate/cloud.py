@@ -54,6 +54,7 @@ class Cloud:
         session = _new_session(profile, region)
         session.events.register("provide-client-params", self._note)
         session.events.register("before-call", self._authorize)
+        session.events.register_last("before-call", self._answer_for_lambda)
         session.events.register_first("before-send", self._throttle)
         return _keeping_clients(session)
 
@@ -65,6 +66,12 @@ class Cloud:
         if iam.denied(self._statements, [context["call"]]):
             return AWSResponse("", 403, {}, None), {"Error": {"Code": "AccessDenied", "Message": "Denied"}}
         return None
+
+    def invoke(self):
+        """A test replaces this to stand in for a function, which moto would run in Docker."""
+
+    def _answer_for_lambda(self, model, **_):
+        return self.invoke() if model.name == "Invoke" else None
 
     def _throttle(self, request, event_name, **_):
         operation = event_name.rpartition(".")[2]
