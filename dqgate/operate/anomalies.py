@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from dqgate.operate import glue_history
 from dqgate.operate.account import DeployedContract, Json
+from dqgate_runtime.baseline import Baseline
 from dqgate_runtime.errors import InputError, UnfinishedError, did_you_mean
 
 if TYPE_CHECKING:
@@ -73,6 +74,10 @@ def annotate(
             if point.get("StatisticId") in requests:
                 requests[point["StatisticId"]][latest["ProfileId"]] = glue_history.annotation(point)
     _send(glue, requests)
+    if value == "INCLUDE":
+        Baseline(contract.gate, contract.plan, glue).readmit(
+            [glue_history.run_id(result) for result in chosen.values()]
+        )
     return {
         "contract": contract.name,
         "gate_id": contract.id,

@@ -150,6 +150,10 @@ def test_a_table_is_evaluated_on_demand_on_its_schedule_and_by_a_workflow_that_i
     assert customers.rows() == [{"id": 2, "day": "2"}]
     aws.advance(minutes=30)
     aws.settle()
+    sns, queue = aws.session.client("sns"), "arn:aws:sqs:us-east-1:123456789012:owners"
+    aws.session.client("sqs").create_queue(QueueName="owners")
+    for topic in sns.list_topics()["Topics"]:
+        sns.subscribe(TopicArn=topic["TopicArn"], Protocol="sqs", Endpoint=queue)
     doctor = aws.cli("doctor customers")
     assert doctor.code == 0, doctor.out
 

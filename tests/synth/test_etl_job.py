@@ -7,6 +7,9 @@ import zipfile
 
 import pytest
 from aws_cdk import Duration
+from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_s3_notifications as s3_notifications
+from aws_cdk import aws_sqs as sqs
 
 from dqgate_cdk import CsvOptions, Source, Target, Transform
 from dqgate_glue.arguments import Arguments
@@ -231,7 +234,7 @@ REFUSED = {
         source=csv_source(s), target=iceberg(s, mode="merge", sequence_by="n")
     ),
     "dqgate sets --plan itself": lambda s: s.etl(arguments={"--plan": "s3://mine/plan.json"}),
-    "{'--retries': '3'}": lambda s: s.etl(arguments={"retries": 3}),
+    "a dict from text to text": lambda s: s.etl(arguments={"retries": 3}),
     "flex=True needs worker_type G.1X or G.2X": lambda s: s.etl(flex=True, worker_type="G.4X"),
     "would split 'pandas>=2,<3'": lambda s: s.etl(python_modules=["pandas>=2,<3"]),
     "Put tidy-1.0-py3-none-any.whl in S3": lambda s: s.etl(python_modules=["tidy-1.0-py3-none-any.whl"]),
@@ -271,3 +274,17 @@ def test_glue_6_can_be_chosen_and_is_not_the_default():
     shop = Shop()
     versions = [shop.etl("New", glue_version="6.0").job.glue_version, shop.etl("Old").job.glue_version]
     assert versions == ["6.0", "5.0"]
+
+
+@pytest.mark.parametrize("has_notifications", [False, True])
+def test_run_on_arrival_turns_on_the_events_of_a_bucket_of_the_app(has_notifications):
+    shop = Shop()
+    landing = s3.Bucket(shop, "Landing")
+    shop.etl(source=Source.s3(landing, "orders/"), run_on_arrival=True)
+    if has_notifications:
+        landing.add_object_removed_notification(s3_notifications.SqsDestination(sqs.Queue(shop, "Removed")))
+
+    kind = "Custom::S3BucketNotifications" if has_notifications else "AWS::S3::Bucket"
+    settings = shop.assembly().one(kind, "Landing").properties["NotificationConfiguration"]
+    assert "EventBridgeConfiguration" in settings
+    assert ("QueueConfigurations" in settings) == has_notifications

@@ -9,6 +9,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from dqgate import DqgateError
 from dqgate.operate.states import require_open_state
 from dqgate_cdk import Gate
+from tests.support.apps import new_app
 from tests.support.environment import ACCOUNT, REGION
 from tests.synth.shop import Shop
 
@@ -88,3 +89,13 @@ def test_the_printed_state_is_the_one_that_an_imported_gate_builds_and_it_needs_
 def test_sharing_that_could_not_work_is_refused(build, message):
     with pytest.raises(DqgateError, match=message):
         build(Shop())
+
+
+def test_a_gate_of_another_account_halts_fifty_machines_however_many_stacks_they_lie_in():
+    app = new_app()
+    stacks = [Shop(app, f"Finance{number}") for number in range(2)]
+    gates = [Gate.from_gate_name(stack, "Orders", "orders", account="111111111111") for stack in stacks]
+    for number in range(50):
+        gates[number % 2].halts(stacks[number % 2].machine(f"Reports{number}"))
+    with pytest.raises(DqgateError, match="at most 50"):
+        gates[0].halts(stacks[0].machine("OneMore"))

@@ -29,9 +29,9 @@ _RESERVED = re.compile(
 def check_arguments(where: str, arguments: Mapping[str, str]) -> None:
     """Refuses an argument that Glue would ignore, or that would change what dqgate's job does."""
     for name, value in arguments.items():
-        if not name.startswith("--") or not isinstance(value, str):
+        if not name.startswith("--"):
             raise InputError(
-                f"{where}: in arguments=, a name begins with -- and a value is text, "
+                f"{where}: in arguments=, a name begins with --, "
                 f"such as {{'--{name.lstrip('-')}': '{value}'}}."
             )
         if _RESERVED.fullmatch(name):

@@ -21,6 +21,7 @@ _HOW_TO_GET = {
     "Contract": 'Contract.from_file("orders.yaml")',
     "CsvOptions": 'CsvOptions(delimiter=";")',
     "Duration": "Duration.hours(1)",
+    "GlueJob": "the job's construct. For a name, use job_name=",
     "IBucket": "an s3.Bucket, or s3.Bucket.from_bucket_name(...)",
     "IContractHub": "a ContractHub, or ContractHub.from_hub_name(...)",
     "IGate": "a contract, or Gate.from_gate_name(...)",

@@ -315,7 +315,9 @@ def _allow_diagnosing(permissions: Permissions, hub: IContractHub) -> None:
         wildcard="The hub's rules share this prefix.",
     )
     permissions.allow(["sqs:GetQueueAttributes"], [hub.dead_letter_queue.queue_arn])
-    permissions.allow(["sns:ListSubscriptionsByTopic"], [hub.topic.topic_arn])
+    permissions.allow(
+        ["sns:ListSubscriptionsByTopic"], [topic.topic_arn for topic in (hub.topic, hub.chat_topic) if topic]
+    )
     permissions.allow(
         [
             "cloudwatch:DescribeAlarms",

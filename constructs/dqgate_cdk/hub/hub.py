@@ -95,7 +95,7 @@ class ContractHub(IContractHub):
         if hub_name is not None:
             require_name(self.node.path, "hub_name", hub_name)
         self.hub_id, self.hub_name = path_hash(self), hub_name
-        self.encryption_key = encryption_key
+        self.encryption_key, self.chat_topic = encryption_key, chat_topic
         self._removal_policy = removal_policy
         self._arns = Arns(self)
         self._gatekeepers = grants.HubGatekeepers(self)
@@ -131,6 +131,7 @@ class ContractHub(IContractHub):
             database=self.database_name,
             bucket=self.results_bucket.bucket_name,
             topic_arn=self.topic.topic_arn,
+            chat_topic_arn=chat_topic.topic_arn if chat_topic else None,
             handler_name=self.handler.function_name,
             workflow_handler_name=self.workflow_handler.function_name,
             dead_letter_queue_url=self.dead_letter_queue.queue_url,

@@ -38,6 +38,7 @@ class IContractHub(Construct, metaclass=jsii.JSIIAbstractClass):
     :ivar database_name: The Glue database of those tables.
     :ivar gate_table: The DynamoDB table that holds the gates.
     :ivar topic: Receives the notices. Nothing is subscribed to it until you do so.
+    :ivar chat_topic: Receives them in the format for chat, if this app gave the hub one.
     :ivar dead_letter_queue: Holds the events that the handler gave up on.
     :ivar handler: The function that closes gates, halts and resumes executions, and notifies.
     :ivar workflow_handler: The function that answers `require_open()` and `run_task()`.
@@ -50,6 +51,7 @@ class IContractHub(Construct, metaclass=jsii.JSIIAbstractClass):
     database_name: str
     gate_table: dynamodb.ITable
     topic: sns.ITopic
+    chat_topic: sns.ITopic | None = None
     dead_letter_queue: sqs.IQueue
     handler: lambda_.IFunction
     workflow_handler: lambda_.IFunction

@@ -56,11 +56,15 @@ def alarms(evidence: HubEvidence) -> DoctorResult:
 
 
 def subscribers(evidence: HubEvidence) -> DoctorResult:
-    topic = evidence.hub.topic_arn
-    pages = evidence.account.clients.sns.get_paginator("list_subscriptions_by_topic").paginate(TopicArn=topic)
-    # One that waits for its confirmation has a word in place of its ARN.
-    if any(str(arn).startswith("arn:") for arn in pages.search("Subscriptions[].SubscriptionArn")):
-        return DoctorResult("ok", "The topic has a confirmed subscriber.")
+    topic, listing = (
+        evidence.hub.topic_arn,
+        evidence.account.clients.sns.get_paginator("list_subscriptions_by_topic"),
+    )
+    for notified in filter(None, (topic, evidence.hub.chat_topic_arn)):
+        arns = listing.paginate(TopicArn=notified).search("Subscriptions[].SubscriptionArn")
+        # One that waits for its confirmation has a word in place of its ARN.
+        if any(str(arn).startswith("arn:") for arn in arns):
+            return DoctorResult("ok", "The notices have a confirmed subscriber.")
     return DoctorResult(
         "failed",
         "The topic has no confirmed subscriber, so no one hears when a gate closes. "

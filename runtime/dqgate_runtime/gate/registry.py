@@ -41,6 +41,7 @@ class HubRegistration:
     handler_name: str
     dead_letter_queue_url: str
     workflow_handler_name: str | None = None
+    chat_topic_arn: str | None = None
     code_version: int = field(default=CODE_VERSION, metadata={"if_absent": 1})
     format: int = REGISTRATION_FORMAT
 

@@ -117,21 +117,20 @@ def test_a_sound_deployment_passes_every_check_by_reading_alone(deployed, wiring
     result = deployed.run("doctor --format json")
     own = deployed.run("doctor orders", role="GatekeeperOfOrders")
 
-    assert (result.code, len(found(result, "ok")), len(result.json)) == (0, 24, 24)
+    assert (result.code, len(found(result, "ok")), len(result.json)) == (0, 25, 25)
     assert all(
         name.startswith(("Get", "BatchGet", "List", "Describe", "Query")) for _, name, _ in result.calls
     )
-    assert own.out.endswith("17 checks: 17 ok.\n")
+    assert own.out.endswith("18 checks: 18 ok.\n")
     assert deployed.run("doctor customers", role="GatekeeperOfCustomers").code == 0
 
 
-def test_a_new_deployment_is_untested_and_not_failed(deployed, wiring):
+def test_a_new_deployment_is_untested_and_fails_only_as_nobody_gets_its_notices(deployed, wiring):
     wiring.add_machine()
 
     result = deployed.run("doctor --format json")
 
-    assert result.code == 0
-    assert list(found(result, "warning")) == ["hub.subscribers"]
+    assert (result.code, list(found(result, "failed"))) == (1, ["hub.subscribers"])
     assert set(found(result, "ok")) == {
         *("hub.dead_letters", "hub.handler"),
         *("orders.ruleset", "orders.job", "orders.halts", "customers.ruleset"),

@@ -132,6 +132,6 @@ def test_a_night_on_call(sandbox, tmp_path, monkeypatch):
     paste("anomalies orders")
     assert "Excluded" in paste("anomalies orders --exclude", RUN_ID=breach["run_id"])
     aws.settle()
-    paste("doctor")
+    paste("doctor", exits=1)  # nobody has subscribed to the notices
 
     assert on_call.walked == set(COMMANDS)

@@ -32,7 +32,7 @@ from tests.unit.contract.support import HEAD, from_text, write_table
 def test_rows(tmp_path, shorthand, sql_type, good, bad):
     rows = [(value, index >= len(good)) for index, value in enumerate(good + bad)]
     table = write_table(tmp_path / "t.parquet", f'"order by" {sql_type}, is_bad boolean', rows)
-    contract = from_text(HEAD + f"columns: {{order by: {{{shorthand}}}}}")
+    contract = from_text(HEAD + f"max_quarantined: 1\ncolumns: {{order by: {{{shorthand}}}}}")
 
     result = check(contract, table, rows_out=tmp_path / "rows.parquet")
 

@@ -51,7 +51,7 @@ def test_filters_have_their_own_history_and_a_replay_sees_no_later_run(bench):
 
 def test_different_batches_at_one_time_follow_each_other(bench):
     rules, batches = (
-        bench.rules("RowCount < last()"),
+        bench.contract("exclude_breached_runs: false\nrules: [RowCount < last()]"),
         [bench.file("a.csv", "n\n1\n2\n"), bench.file("b.csv", "n\n1\n")],
     )
     verdicts = [
