@@ -142,7 +142,7 @@ def test_a_users_arguments_merge_with_ours_and_the_role_may_read_their_files(tmp
     )
     assembly = shop.assembly()
     job = assembly.one("AWS::Glue::Job").properties
-    arguments = job["NonOverridableArguments"]
+    arguments = job["DefaultArguments"] | job["NonOverridableArguments"]
 
     assert arguments["--conf"].split(" --conf ") == [
         "spark.hadoop.fs.s3a.endpoint.region=us-east-1",

@@ -7,7 +7,6 @@ from aws_cdk import Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_stepfunctions as sfn
-from aws_cdk.assertions import Annotations, Match
 
 from dqgate_cdk import ContractBase, Gate
 from dqgate_runtime import names
@@ -124,8 +123,9 @@ def test_the_reader_of_an_imported_gate_reads_only_tables_that_a_hub_has_tagged(
 def test_only_an_immutable_grantee_is_warned_of(mutable):
     shop = Shop()
     role = new_role(shop, "Reader")
-    shop.etl().grant_read(role if mutable else role.without_policy_updates())
-    warnings = Annotations.from_stack(shop).find_warning("*", Match.string_like_regexp("immutable"))
+    orders = shop.etl()
+    orders.grant_read(role if mutable else role.without_policy_updates())
+    warnings = [entry for entry in orders.node.metadata if "immutable" in str(entry.data)]
     assert bool(warnings) != mutable
 
 

@@ -219,10 +219,10 @@ def test_what_the_handler_cannot_finish_is_retried_and_then_waits_in_an_alarmed_
 @pytest.mark.parametrize(
     ("machine", "guarded"), [("Guarded", True), ("Loading", True), ("Other", False), ("Imported", False)]
 )
-def test_only_a_machine_without_this_contracts_gate_has_its_starts_watched(shop, machine, guarded):
+def test_a_machine_that_holds_the_gate_has_only_its_redrives_watched(shop, machine, guarded):
     registration = json.loads(shop.synthesized.one("AWS::SSM::Parameter", machine).properties["Value"])
-    rules = shop.synthesized.resources("AWS::Events::Rule", machine)
-    assert (registration["guarded"], len(rules)) == (guarded, 0 if guarded else 1)
+    watched = shop.synthesized.one("AWS::Events::Rule", machine).properties["EventPattern"]["detail"]
+    assert (registration["guarded"], "redriveCount" in watched) == (guarded, guarded)
 
 
 def test_the_steps_wait_on_the_names_of_the_errors_that_the_function_raises(shop):
@@ -280,5 +280,6 @@ def test_the_same_contract_deploys_twice_into_one_account_and_from_a_nested_stac
 
     assembly = dev.assembly()
     kinds = {resource["Type"] for resource in assembly.templates["Dev"]["Resources"].values()}
+    kinds.remove("AWS::Lambda::Alias")  # named within its function
     names = [(kind, resource.name) for kind in kinds for resource in assembly.resources(kind)]
     assert len(set(names)) == len(names)
