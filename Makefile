@@ -18,6 +18,7 @@ demo: .venv/sandbox-installed
 	@printf '\nTo keep a sandbox up and try things yourself (docs/sandbox.md):\n'
 	@printf '   . .venv/bin/activate && dqgate sandbox up && eval "$$(dqgate sandbox env)"\n'
 	@printf '   dqgate status    # boto3 and the AWS CLI work too; `dqgate sandbox down` ends it\n'
+	@printf '\nThe live site of the reference app: %s\n' '$(CURDIR)/site/index.html'
 
 test: $(if $(filter tests,$(TESTS)),lint) .venv/installed node_modules/installed .venv/browser-installed
 	$(BIN)/pytest -n 2 --dist loadgroup -m 'not slow' $(TESTS)

@@ -46,6 +46,7 @@ class Story:
             self.the_mended_file_resumes_it(execution)
             step("6. dqgate doctor checks the deployment.")
             dqgate("doctor", show=r"^\d+ checks.*")
+            self.the_site_shows_it_all()
 
     def a_good_batch_lands(self) -> None:
         step("1. The CRM exports its customers, and checkout sends 20 good orders.")
@@ -86,6 +87,14 @@ class Story:
         self.upload(self.landing, "orders/wednesday.csv", "orders/mended.csv")
         run_contract("orders")
         self.await_status(execution, "RUNNING")
+
+    def the_site_shows_it_all(self) -> None:
+        step("7. A good price list and bad tool calls arrive. People without a terminal see it on the site.")
+        self.upload(self.landing, "partner/prices/prices.csv", "partner_drop/good/prices.csv")
+        run_contract("partner-prices")
+        self.upload(self.landing, "tool-calls/wednesday.jsonl", "tool_calls/bad.jsonl")
+        run_contract("mcp-tool-calls", exits_with=1)
+        dqgate("site", "--live", "--out", "site", show="^Wrote.*?[.]")
 
     def upload(self, bucket: str, key: str, sample: str) -> None:
         self.s3.put_object(Bucket=bucket, Key=key, Body=(SAMPLES / sample).read_bytes())

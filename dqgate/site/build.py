@@ -40,7 +40,9 @@ class Site:
         self, entries: Sequence[Entry], title: str, place: str = "", as_of: datetime | None = None
     ) -> None:
         self.title, self.place, self.as_of = title, place, as_of
-        self.entries = sorted(entries, key=lambda entry: (_urgency(entry), entry.name.lower(), entry.id))
+        self.entries = sorted(
+            entries, key=lambda entry: (_urgency(entry), entry.is_new, entry.name.lower(), entry.id)
+        )
         self.graph = chains.Graph(self.entries)
         self.by_id = {entry.id: entry for entry in entries}
         self.files = _file_names(entries)
@@ -68,7 +70,14 @@ class Site:
                 # A gate whose cause is not on this site, or has opened meanwhile, stands for itself.
                 for cause in self.causes(entry) or [entry]:
                     below.setdefault(cause, []).extend([entry] if cause is not entry else [])
-        return sorted((Stoppage(*pair) for pair in below.items()), key=lambda stoppage: -len(stoppage.below))
+        found = (Stoppage(cause, others) for cause, others in below.items() if others or not cause.is_new)
+        return sorted(found, key=lambda stoppage: -len(stoppage.below))
+
+    @property
+    def waiting(self) -> list[Entry]:
+        """The gates that are closed only until their first run, and close no other."""
+        causes = {stoppage.cause for stoppage in self.stoppages}
+        return [entry for entry in self.entries if entry.is_new and entry not in causes]
 
     def causes(self, entry: Entry) -> list[Entry]:
         """Returns the closed gates above this one that are to blame for its state."""

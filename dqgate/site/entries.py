@@ -32,6 +32,7 @@ _REASONS = {
     "run_failed": "The run failed",
     "stale": "Not checked lately",
     "no_verdict": "Never checked",
+    "unmigrated": "Waiting to be migrated",
     "unjudged": "Changed since its check",
     "upstream_closed": "A gate above is closed",
     "closed_by_hand": "Closed by hand",
@@ -128,6 +129,11 @@ class Entry:
         return self.reading.status if self.reading else None
 
     @property
+    def is_new(self) -> bool:
+        """Whether it is closed because it has never had a verdict."""
+        return bool(self.status and not self.status.open and self.status.reason == "no_verdict")
+
+    @property
     def checked(self) -> datetime | None:
         """When the last verdict was given."""
         verdicts = [*self.reading.verdicts[-1:], self.status and self.status.verdict] if self.reading else []
@@ -161,6 +167,8 @@ class Entry:
                 return [(producer, "checks that data is arriving")]
             case "unjudged":
                 return [(gatekeeper, "starts a run, unless one comes by itself")]
+            case "unmigrated":
+                return [(gatekeeper, "carries over the state of the gate that came before")]
             case "closed_by_hand":
                 return [(gatekeeper, "lifts the closing")]
         return [(gatekeeper, "looks into it")]

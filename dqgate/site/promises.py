@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -45,7 +46,7 @@ _OF_THE_DATA = {
     "DuplicateRowCount": "the number of repeated rows {verb}",
     "ColumnCorrelation": "the correlation of {0} and {1} {verb}",
     "ColumnNamesMatchPattern": "every column's name matches the pattern {0}",
-    "DetectAnomalies": "{all} stays in line with earlier runs",
+    "DetectAnomalies": "the {statistic} stays in line with earlier runs",
     "RowCountMatch": "there are {share} as many rows as in {0}",
     "SchemaMatch": "the columns match those of {0} to {share}",
     "DatasetMatch": "{share} of rows match those of {0}",
@@ -189,7 +190,7 @@ def _leaf(rule: dqdl.Rule) -> str:
     condition = rule.condition
     words = template.format(
         *rule.arguments,
-        all=" of ".join(rule.arguments),
+        statistic=_statistic(rule.arguments) if rule.type == "DetectAnomalies" else "",
         verb=_verb(condition) if condition else "",
         amount=_amount(condition) if condition else "",
         share=_amount(condition, percent=True) if condition else "",
@@ -201,6 +202,12 @@ def _leaf(rule: dqdl.Rule) -> str:
     if rule.where in [f"{identifier(column)} IS NOT NULL" for column in rule.arguments[:1]]:
         return f"{words}, if it has a value"
     return f"{words}, in rows where {rule.where}" if rule.where else words
+
+
+def _statistic(arguments: Sequence[str]) -> str:
+    """Turns `StandardDeviation`, `amount` into `standard deviation of amount`."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", arguments[0]).lower()
+    return f"{name} of {_listed(arguments[1:], 'and')}" if arguments[1:] else name
 
 
 def _verb(condition: dqdl.Condition) -> str:

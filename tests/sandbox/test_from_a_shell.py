@@ -59,6 +59,7 @@ def test_the_story_runs_on_what_the_cdk_command_line_synthesizes_and_the_readme_
     assert [
         line for line in without_ids(shown).splitlines() if line.strip() != "..." and line not in told
     ] == []
+    assert "agent-platform</b> mends the data" in (tmp_path / "site/index.html").read_text()
     assert leftovers(tmp_path) == []
 
 
