@@ -87,8 +87,8 @@ def _earlier(against: str, file: Path, env: str | None, odcs: Mapping[str, Any])
 
     if Path(against).is_file():
         path, manifest = Path(against), project_file(against, file)
-        project = Project.from_file(manifest) if manifest else None
-        return read_member(path, project and project.environment(env), odcs_options=odcs)
+        environment = Project.from_file(manifest).environment(env) if manifest else None
+        return read_member(path, environment, odcs_options=odcs)
 
     name, _, other = against.partition(":")
     path = Path(other) if other else file

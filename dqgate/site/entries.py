@@ -136,8 +136,9 @@ class Entry:
     @property
     def checked(self) -> datetime | None:
         """When the last verdict was given."""
-        verdicts = [*self.reading.verdicts[-1:], self.status and self.status.verdict] if self.reading else []
-        return max((verdict.at for verdict in verdicts if verdict), default=None)
+        recorded = self.reading.verdicts if self.reading else []
+        last = recorded[-1] if recorded else self.status.verdict if self.status else None
+        return last.at if last else None
 
     @property
     def description(self) -> str | None:

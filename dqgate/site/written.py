@@ -30,7 +30,8 @@ def read_entries(
     is_of_project = project and (not paths or any(map(project.holds, wanted.values())))
     whole = {file.resolve(): file for file in project.files()} if project and is_of_project else {}
 
-    problems, found = Problems(), []
+    problems = Problems()
+    found: list[Member] = []
     for file in (whole | wanted).values():
         with problems:
             found += _members(file, environment, odcs)

@@ -5,7 +5,12 @@ from dataclasses import replace
 from dqgate_runtime import codec, names
 from tests.aws.operate.app import HAS_ID
 
-CONTRACT = "name: {}\nowners: {{gatekeeper: g}}\non_failure: continue\ncolumns: {{id: {{required: true, description: The key}}}}"
+CONTRACT = """
+name: {}
+owners: {{gatekeeper: g}}
+on_failure: continue
+columns: {{id: {{required: true, description: The key}}}}
+"""
 
 
 def text(path):
