@@ -17,6 +17,7 @@ from dqgate_glue.formats import csv_files
 from dqgate_glue.formats.conversion import with_types
 from dqgate_glue.objects import ObjectStore, SourceObject
 from dqgate_runtime.data.csv_options import CsvOptions
+from dqgate_runtime.data.csv_records import CsvGrammar
 from dqgate_runtime.data.text_values import ValueForms
 from tests.job.readers import Upload
 from tests.job.rig.server import Server
@@ -34,7 +35,7 @@ def driver_memory():
     store = ObjectStore(SimpleNamespace(get_object=lambda **_: {"Body": io.BytesIO(body)}))
     objects = [SourceObject(f"s3://landing/{number}.csv", "etag", len(body)) for number in range(FILES)]
     tracemalloc.start()
-    groups = csv_files.group_files(store, objects, CsvOptions())
+    groups = csv_files.group_files(store, objects, CsvGrammar(CsvOptions()))
     kept, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     print(

@@ -32,10 +32,16 @@ class DraftColumn:
     comment: str = ""
     primary_key: bool = False
     required: bool = False
+    epoch: str | None = None
 
     @property
     def keys(self) -> dict[str, object]:
-        keys = {"type": contract_type(self.type), "primary_key": self.primary_key, "required": self.required}
+        keys = {
+            "type": contract_type(self.type),
+            "epoch": self.epoch,
+            "primary_key": self.primary_key,
+            "required": self.required,
+        }
         return {key: value for key, value in keys.items() if value}
 
 

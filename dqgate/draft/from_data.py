@@ -17,8 +17,10 @@ from dqgate.local.database import Database, EvaluationError, open_database
 from dqgate.local.dataset import Dataset
 from dqgate.local.progress import CheckProgress
 from dqgate.local.reading import open_datasets
+from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING
 from dqgate.local.reading.options import ReadOptions, changed_options
 from dqgate.local.storage import Storage
+from dqgate_runtime.data.text_values import MICROSECONDS_IN
 from dqgate_runtime.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,6 +32,11 @@ _MIN_ROWS_TO_REQUIRE = 100
 _BATCH_SIZE_RANGE = (0.6, 1.6)
 _SURE_MARKERS = ("NA", "N/A", "#N/A", "NULL", r"\N")
 _LOOKS_LIKE_A_VALUE = re.compile(r"(?i)[-+.]?\d[-+\d.,:/ TZe]*|true|false")
+_NAMES_A_TIME = re.compile(
+    r"(?i)(?<![a-z])(?:at|ts|time|timestamp|date|datetime|epoch|created|updated|modified|born)"
+    r"(?:[_ ](?:s|ms|us|ns|utc|epoch|seconds|millis|micros|nanos))?$|^(?:ts|timestamp|epoch)_"
+)
+_RECENT = (631_152_000, 4_102_444_800)  # 1990 to 2100, in seconds
 
 
 class _Survey(NamedTuple):
@@ -63,13 +70,15 @@ def draft_from_data(
             )
             survey = _survey(location, options, storage, progress)
     rows = survey.data.counts["*"] - survey.malformed
+    # A file in another encoding would give a draft from only those rows that have no accent.
+    causes = [note for note in survey.data.notes if HOW_TO_DECLARE_AN_ENCODING in note]
     if not rows:
-        raise InputError(f"{location} has no rows to draft a contract from.")
+        raise InputError(" ".join([f"{location} has no rows to draft a contract from.", *causes]))
     if survey.malformed:
         warnings.append(
             f"{survey.malformed:,} malformed records were passed over. They will fail the contract."
         )
-    return _draft(survey, rows, warnings)
+    return _draft(survey, rows, [*warnings, *causes])
 
 
 def _survey(
@@ -99,7 +108,11 @@ def _draft(survey: _Survey, rows: int, warnings: list[str]) -> ContractDraft:
         rules=[NOT_EMPTY, *_batch_size(data, rows)],
     )
     if data.format != "table":
-        csv = {key: value for key, value in changed_options(data.csv_options).items() if value != ""}
+        csv = {
+            key: value
+            for key, value in changed_options(data.csv_options).items()
+            if value != "" or key == "quote"
+        }
         draft.format = {"type": data.format, **csv}
     draft.warns_of_extra_columns = data.format != "json"
     if rows < MIN_ROWS:
@@ -114,12 +127,25 @@ def _draft(survey: _Survey, rows: int, warnings: list[str]) -> ContractDraft:
         is_required = found.is_nested and found.present == found.rows >= _MIN_ROWS_TO_REQUIRE
         if found.column.kind == "nested" and data.format == "json" and found.present < found.rows:
             continue  # with no type to declare, listing it would demand that every batch has it
+        if found is not survey.key and (unit := _epoch_unit(found)):
+            comment = f"{_summary(found)} To judge by its name and size, these are {unit} since 1970."
+            draft.columns[found.column.name] = DraftColumn("timestamp", comment, epoch=unit)
+            continue
         draft.columns[found.column.name] = DraftColumn(
             found.column.spark_type, _summary(found), found is survey.key, is_required
         )
         if found is not survey.key and not found.is_nested and found.column.kind != "nested":
             draft.rules += value_rules(found, may_be_absent=data.format == "json" or rows < MIN_ROWS)
     return draft
+
+
+def _epoch_unit(found: Profile) -> str | None:
+    """Finds the unit of a column of numbers that is named like a time, by which its latest is a recent time."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", found.column.name)
+    if not (found.column.is_numeric and found.present and _NAMES_A_TIME.search(words)):
+        return None
+    units = {unit: float(found.high) * float(size) / 1e6 for unit, size in MICROSECONDS_IN.items()}
+    return next((unit for unit, seconds in units.items() if _RECENT[0] <= seconds <= _RECENT[1]), None)
 
 
 def _name_of(location: str) -> str:

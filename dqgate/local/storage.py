@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 S3 = "s3://"
 _WILDCARD = re.compile(r"[*?\[]")
-_ICEBERG_METADATA = re.compile(r"(?:v\d+|\d+-[-\da-f]{36})(?:\.gz)?\.metadata\.json")
+_ICEBERG_METADATA = re.compile(
+    r"(?:^|/)(?:metadata/[^/]+|v\d+|\d+-[-\da-f]{36})(?:\.gz)?\.metadata\.json(?:\.gz)?$"
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,11 @@ class StoredFile:
 
     @property
     def is_iceberg_metadata(self) -> bool:
-        return bool(_ICEBERG_METADATA.fullmatch(self.name))
+        return bool(_ICEBERG_METADATA.search(self.uri.replace("\\", "/")))
+
+
+def is_glob(location: str) -> bool:
+    return bool(_WILDCARD.search(location))
 
 
 class Storage:

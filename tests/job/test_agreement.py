@@ -3,7 +3,7 @@
 import bz2
 import gzip
 from collections import Counter
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -33,6 +33,10 @@ TEXTS = [
 ]  # fmt: skip
 TYPES = ["int", "long", "decimal(6,2)", "double", "boolean", "date", "timestamp"]
 IN_SECONDS = Column(type="timestamp", epoch="seconds")
+ESCAPED = [
+    r"a\|b", r"a\\", "two\\\nlines", r"\N", r"\\N", r"C:\dir", r'"a\"b\|c"', '"a""b" ', '"open', r'\"', '""', "",
+]  # fmt: skip
+NANOSECONDS = pa.array([1_767_225_600_000_001_000, 1_767_225_600_000_001_001], pa.timestamp("ns", "UTC"))
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 
 
@@ -79,6 +83,17 @@ CORPUS = {
         },
         {"absent": "date"},
     ),
+    **{
+        f"backslashes, with {options}": case(
+            "csv",
+            {"a": lines("id|note", *(f"{n}|{text}" for n, text in enumerate(ESCAPED)), "99|last\\").rstrip()},
+            delimiter="|", escape="\\", null_value="\\N", **options,
+        )
+        for options in ({}, {"quote": ""}, {"multiline": False}, {"quote": "", "multiline": False})
+    },
+    "no quotes": case("csv", {"a": lines("id,note", '1,"open', "2,", '3,12"', "4")}, quote=""),
+    "no header, and a wide first record": case("csv", {"a": "1,a,b\n2,c\n3,d\n"}, header=False),
+    "gzip with no suffix": case("json", {"a": gzip.compress(b'{"id": 1}') + gzip.compress(b'{"id": 2}')}),
     "a German export": case(
         "csv",
         {"a.csv": "Preise\nid||preis||tag\n1||1.234,5||31.01.2026\n2||1.5||2026-01-31\n3||-||€\n".encode("cp1252")},
@@ -130,6 +145,19 @@ CORPUS = {
         },
         {"at": "timestamp", "x": "decimal(4,2)"},
     ),
+    "Parquet with columns that are all NULL in one file": case(
+        "parquet",
+        {
+            "a": saved("parquet", id=[1], n=pa.array([None], pa.float64()), day=[None], to=[{"x": None}], tags=[[]]),
+            "b": saved("parquet", id=[2], n=[2**60 + 1], day=[date(2026, 1, 2)], to=[{"x": "y"}], tags=[[{"a": 1}]]),
+        },
+    ),
+    "nanoseconds in a key": case(
+        "parquet",
+        {"a": saved("parquet", id=[1, 2], key=NANOSECONDS, at=NANOSECONDS)},
+        {"key": Column(type="timestamp", primary_key=True), "at": "timestamp"},
+    ),
+    "old dates in ORC": case("orc", {"a": saved("orc", id=[1, 2], day=[date(1, 1, 1), date(1582, 10, 4)])}),
     **{
         format: case(
             format,
@@ -144,6 +172,12 @@ UNREADABLE = {
     "cut bzip2": case("csv", {"bad.bz2": bz2.compress(b"id\n1\n")[:-3]}),
     "cut array": case("json", {"bad": '[{"id": 1}, {"id'}),
     "cut Avro": case("avro", {"bad": saved("avro", id=[1, 2])[:-17]}),
+    "two types inside": case(
+        "parquet", {"a": saved("parquet", to=[{"x": 1}]), "bad": saved("parquet", to=[{"x": "y"}])}
+    ),
+    "a UUID": case("parquet", {"bad": saved("parquet", key=pa.array([bytes(16)], pa.uuid()))}),
+    "a float16": case("parquet", {"bad": saved("parquet", x=pa.array([1.0]).cast(pa.float16()))}),
+    "a manifest": case("json", {"part-0": '{"id": 1}', "bad.manifest": '{"entries": []}'}),
     "two types": case("parquet", {"a": saved("parquet", id=[1]), "bad": saved("parquet", id=[0.5])}),
 }
 

@@ -9,9 +9,9 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from dqgate_glue.formats import csv_files
 from dqgate_glue.formats.conversion import with_types
 from dqgate_glue.frames import MALFORMED, UNCONVERTED, data_columns, small_frame
+from dqgate_runtime.data import csv_records
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.files import UnreadableFileError
 from dqgate_runtime.data.text_values import ValueForms
@@ -42,7 +42,7 @@ def read(spark, server):
 def way(request, monkeypatch):
     """The options for each of the three ways of cutting CSV into records."""
     if request.param == "streamed":
-        monkeypatch.setattr(csv_files, "MAX_WHOLE_BYTES", 0)
+        monkeypatch.setattr(csv_records, "MAX_WHOLE_BYTES", 0)
     return {"multiline": request.param != "lines"}
 
 
@@ -58,6 +58,8 @@ def test_csv_reads_the_same_however_it_was_saved(read, way):
         "other order.csv": 'NAME,id\n"Zoë, ""Z""",1\n"",2\n',
         "unicode.txt": CLEAN.encode("utf-16"),
         "small.csv.gz": gzip.compress(CLEAN.encode()),
+        "no suffix": gzip.compress(CLEAN.encode()),
+        "unpacked.gz": CLEAN,
         "small.csv.bz2": bz2.compress(CLEAN.encode()),
         "appended.csv.gz": gzip.compress(b"") + gzip.compress(CLEAN.encode()),
         "appended.csv.bz2": b"".join(bz2.compress(line.encode()) for line in ["", *CLEAN.splitlines(True)]),
@@ -121,7 +123,7 @@ def test_every_csv_option_is_honoured(read):
         ("Orders of May\n\nid,name\n1,a\n", "skip_lines"),
         ("Orders of May,\r\nDraft,\r\nid,name\r\n1,a\r\n2,b\r\n", "skip_lines"),
         ("id,ID\n1,2\n", "for columns 1 and 2"),
-        (gzip.compress(b"id\n1\n", mtime=0), "compressed with no .gz"),
+        (b"PK\x03\x04", "is not text"),
         pytest.param("\n" * 300_000 + CLEAN, "no whole record in its first 256 kB", id="blank start"),
     ],
 )
@@ -248,6 +250,7 @@ LONG = b"id\n" + random.Random(1).randbytes(600_000).hex("\n", 500).encode()
         ("b.gz", lambda: gzip.compress(CLEAN.encode())[:-12], "csv"),
         ("b.gz", lambda: gzip.compress(LONG, 1)[:-500], "csv"),
         ("b.gz", lambda: gzip.compress(LONG, 1)[:-500], "json"),
+        ("b", lambda: gzip.compress(LONG, 1)[:-500], "json"),
         ("b.bz2", lambda: bz2.compress(LONG, 1)[:-200], "csv"),
         ("b", lambda: '[{"id": 6}, {"id', "json"),
     ],

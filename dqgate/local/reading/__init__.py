@@ -17,7 +17,7 @@ from dqgate.local.reading.data_files import TEXT_FORMATS, find_files
 from dqgate.local.reading.nested_fields import with_nested_fields
 from dqgate.local.reading.options import ReadOptions
 from dqgate.local.storage import Storage, StoredFile
-from dqgate_runtime.data.files import partition_values
+from dqgate_runtime.data.files import partition_values, table_folder_error, table_of
 from dqgate_runtime.data.text_values import ValueForms
 from dqgate_runtime.errors import InputError
 
@@ -51,6 +51,8 @@ def _open(db: Database, storage: Storage, data: Dataset, options: ReadOptions) -
     kind = _table_kind(data.location, listed)
     if not listed and (table_name := _TABLE_NAME.fullmatch(data.location)):
         kind, listed = "Iceberg", [storage.iceberg_metadata(table_name[1], table_name[2])]
+    if kind == "Hudi" or (kind and options.format):
+        raise table_folder_error(kind, data.location)
     if kind:
         from dqgate.local.reading.tables import read_table
 
@@ -59,7 +61,7 @@ def _open(db: Database, storage: Storage, data: Dataset, options: ReadOptions) -
         data = replace(data, files=tuple(live), format="table", notes=tuple(notes))
         return parquet_reader.open_parquet(db, data, [path])
 
-    found = find_files(data.location, listed, options.format, storage, db)
+    found = find_files(data.location, listed, options, storage, db)
     files = [file for file in found if file.format]
     data = replace(data, files=tuple(file.stored for file in found), format=str(files[0].format))
     db.progress.begin(f"Reading {data.location}")
@@ -68,19 +70,7 @@ def _open(db: Database, storage: Storage, data: Dataset, options: ReadOptions) -
 
         return read_text_files(db, data, files, options)
 
-    paths = [file.path for file in files]
-    if (
-        foreign := parquet_reader.with_unsound_statistics(db, paths)
-        if data.format == "parquet"
-        else set(paths)
-    ):
-        from dqgate.local.reading.binary_files import rewrite
-
-        paths = [
-            rewrite(file, db.scratch(".parquet")) if file.path in foreign else file.path for file in files
-        ]
-    parquet_reader.require_one_schema(db, [file.uri for file in files], paths)
-    return parquet_reader.open_parquet(db, data, paths)
+    return parquet_reader.open_typed_files(db, data, files, options)
 
 
 def _types(data: Dataset, options: ReadOptions) -> dict[str, str]:
@@ -92,13 +82,14 @@ def _types(data: Dataset, options: ReadOptions) -> dict[str, str]:
 
 
 def _table_kind(location: str, listed: Sequence[StoredFile]) -> str | None:
-    """Says whether the listing is that of an Iceberg or a Delta table, whose old files are not data."""
+    """Says whether the listing is that of an Iceberg, Delta or Hudi table, whose old files are not data."""
     for file in listed:
-        is_delta = file.relative.split("/")[-2:-1] == ["_delta_log"]
-        if is_delta or file.is_iceberg_metadata:
-            kind = "Delta" if is_delta else "Iceberg"
-            if file.relative.count("/") > 1:
-                folder = file.uri.rsplit("/", 2)[0]
+        if table := table_of(file.relative) or (
+            file.is_iceberg_metadata and "/" not in file.relative and ("Iceberg", "")
+        ):
+            kind, inner = table
+            if inner and kind != "Hudi":
+                folder = file.uri.removesuffix(file.relative) + inner.rstrip("/")
                 raise InputError(
                     f"{location} has the {kind} table {folder} inside it. Name the table's own folder."
                 )
@@ -112,11 +103,6 @@ def _require_usable(data: Dataset) -> None:
         raise InputError(f"{data.location} holds no columns.{cause}")
     require_usable_names([], data.location, places=len(data.fields))
     for column in data.fields:
-        if data.format == "parquet" and re.fullmatch(r"TIME(_NS| WITH TIME ZONE)?", column.type):
-            raise InputError(
-                f"`{column.name}` in {data.location} is a time of day, a type that Spark lacks, so the job cannot "
-                "read the file. Write it as text or as a timestamp."
-            )
         if column.depth > MAX_NESTING:
             raise InputError(
                 f"`{column.name}` in {data.location} is nested more than {MAX_NESTING} levels deep."

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Collection, Iterator
+from functools import partial, reduce
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
+from dqgate.local.dataset import UNCONVERTED_PREFIX
 from dqgate.local.reading.data_files import DataFile
 from dqgate.local.reading.staging import write_parquet
 from dqgate_runtime.data.files import UnreadableFileError
@@ -24,17 +27,35 @@ _AVRO_TYPES = {
 }  # fmt: skip
 
 
-def rewrite(file: DataFile, path: Path) -> Path:
-    readers = {"parquet": _parquet, "orc": _orc, "avro": _avro}
+def rewrite(file: DataFile, path: Path, exact: Collection[str]) -> Path:
+    """`exact` names, in lower case, the columns in which a Parquet time may not lose its nanoseconds."""
+    readers = {"parquet": partial(_parquet, exact=exact), "orc": _orc, "avro": _avro}
     try:
         return write_parquet(readers[str(file.format)](file.path), path)
     except Exception as error:  # each decoder has errors of its own for a damaged file
         raise UnreadableFileError(file.uri, f"cannot be read as {file.format}: {error}") from None
 
 
-def _parquet(path: Path) -> Iterator[pa.Table]:
+def _parquet(path: Path, exact: Collection[str]) -> Iterator[pa.Table]:
     with pyarrow.parquet.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
-        yield from map(file.read_row_group, range(file.num_row_groups))
+        for table in chain(
+            [file.schema_arrow.empty_table()], map(file.read_row_group, range(file.num_row_groups))
+        ):
+            yield reduce(
+                _with_exact_times, (name for name in table.column_names if name.lower() in exact), table
+            )
+
+
+def _with_exact_times(table: pa.Table, column: str) -> pa.Table:
+    """Takes out each time that has digits below the microsecond, as one that did not convert."""
+    if not pa.types.is_timestamp(table[column].type):
+        return table
+    times = table[column].cast(pa.timestamp(table[column].type.unit))
+    is_finer = pc.not_equal(pc.nanosecond(times), 0)
+    table = table.append_column(
+        UNCONVERTED_PREFIX + column, pc.if_else(is_finer, times.cast(pa.string()), None)
+    )
+    return table.set_column(table.column_names.index(column), column, pc.if_else(is_finer, None, times))
 
 
 def _orc(path: Path) -> Iterator[pa.Table]:

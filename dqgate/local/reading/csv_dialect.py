@@ -1,4 +1,7 @@
-"""Internal. Works out the `CsvOptions` that say how a file's records are split."""
+"""Internal. Works out the `CsvOptions` that say how a file's records are split.
+
+DuckDB's sniffer will not do: one ragged row makes it give up on the delimiter, or skip the header as a title.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +13,9 @@ from typing import Any
 
 from dqgate.local import casts
 from dqgate.local.database import EvaluationError
-from dqgate.local.reading.csv_records import CsvGrammar, CsvRecord
 from dqgate.local.reading.data_files import DataFile
-from dqgate_runtime.data.csv_options import CsvOptions, check_csv_options, parse_csv_option
+from dqgate_runtime.data.csv_options import CsvOptions
+from dqgate_runtime.data.csv_records import CsvGrammar, CsvRecord
 from dqgate_runtime.errors import InputError
 
 _DELIMITERS = ",;\t|"
@@ -21,52 +24,42 @@ _SAMPLE_CHARACTERS = 1 << 18
 _MAX_TITLE_LINES = 20
 
 
-def detect(
-    files: Sequence[DataFile], given: Mapping[str, object], names: Collection[str]
-) -> tuple[dict[str, Any], dict[DataFile, str]]:
-    """Adds to the given options those that the files show. Also returns each file's own encoding.
+def detect(files: Sequence[DataFile], given: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """Adds to the given options those that the files show.
 
     The job is told one dialect, so all files must share it. `names`, in lower case, help to find the header.
     """
-    options = _parsed(given)
-    if "encoding" in options:
-        encodings = {file: file.encoding_given(options["encoding"]) for file in files}
-    else:
-        encodings = {file: file.guess_encoding() for file in files}
-        telling = {file: {"encoding": found} for file, found in encodings.items() if found != "ascii"}
-        options["encoding"] = _shared(telling, "encoding") if telling else "utf-8"
-
-    layouts = {}
+    _require_usable_formats(given)
+    layouts, header = {}, None
     for file in files:
-        with file.text(encodings[file]) as stream:
-            lines = stream.readlines(_SAMPLE_CHARACTERS)
-            lines = [*lines, *islice(stream, options.get("skip_lines", 0) + 2)]
-        lines[0] = lines[0].removeprefix("\ufeff")
-        layouts[file], width = _layout(lines, options, names)
-        if width == 1 and "delimiter" in options:
+        with file.text() as stream:
+            first = stream.readline()
+            if first == header:  # most files of a batch start alike
+                continue
+            lines = [first.removeprefix("\ufeff"), *stream.readlines(_SAMPLE_CHARACTERS)]
+            lines += islice(stream, given.get("skip_lines", 0) + 2)
+        layouts[file], width = _layout(lines, given, names)
+        if width == 1 and "delimiter" in given:
             _refuse_other_dialect(file, lines, layouts[file], names)
+        header = first if width > 1 and first.strip() and not layouts[file]["skip_lines"] else None
     _shared(layouts, "delimiter")
     _shared(layouts, "skip_lines")
-    return next((found for found in layouts.values() if found["escape"] != '"'), layouts[files[0]]), encodings
+    return next((found for found in layouts.values() if found["escape"] != '"'), layouts[files[0]])
 
 
-def _parsed(given: Mapping[str, object]) -> dict[str, Any]:
-    options = {key: parse_csv_option(key, value) for key, value in given.items()}
-    check_csv_options(CsvOptions(**options))
+def _require_usable_formats(options: Mapping[str, Any]) -> None:
     for key in ("date_format", "timestamp_format"):
         try:
             casts.parse_time("", options.get(key) or "")
         except EvaluationError as error:
             raise InputError(f"The CSV option {key} cannot be used: {error}") from None
-    return options
 
 
-def _shared(by_file: Mapping[DataFile, Mapping[str, object]], key: str) -> object:
+def _shared(by_file: Mapping[DataFile, Mapping[str, object]], key: str) -> None:
     examples = {options[key]: file.uri for file, options in by_file.items()}
     if len(examples) > 1:
         which = " and ".join(f"{uri} has {key}={value!r}" for value, uri in examples.items())
         raise InputError(f"{which}. The job reads all files one way, so save them alike.")
-    return next(iter(examples))
 
 
 def _refuse_other_dialect(
@@ -92,8 +85,9 @@ def _layout(
     delimiters = [delimiter for delimiter in _DELIMITERS if delimiter in sample or delimiter == ","]
     scored = []
     for delimiter in [given["delimiter"]] if "delimiter" in given else delimiters:
-        for escape in (quote, "\\")[: 1 + (f"\\{quote}" in sample)]:
+        for escape in ('"', "\\")[: 1 + (f"\\{quote or delimiter}" in sample)]:
             options = {
+                "encoding": "utf-8",
                 "header": True,
                 "multiline": True,
                 "delimiter": delimiter,
@@ -101,9 +95,7 @@ def _layout(
                 "escape": escape,
                 **given,
             }
-            records = [
-                record for record in CsvGrammar(CsvOptions(**options)).records(sample) if record.filled
-            ]
+            records = list(CsvGrammar(CsvOptions(**options)).records(sample))
             scored.append((*_score(records, names), records, options))
     _, position, records, options = max(scored, key=lambda entry: entry[0])
     if "skip_lines" in given or not options["header"]:
@@ -118,7 +110,7 @@ def _score(sample: Sequence[CsvRecord], names: Collection[str]) -> tuple[tuple[i
         return (0,), 0
     width, regular = Counter(len(record.fields or ()) for record in reversed(sample)).most_common(1)[0]
     top = sample[:_MAX_TITLE_LINES]
-    named = [sum(field.strip().lower() in names for field in record.fields or ()) for record in top]
+    named = [sum((field or "").strip().lower() in names for field in record.fields or ()) for record in top]
     filled = (index for index, record in enumerate(top) if record.filled * 2 > width)
     position = named.index(max(named)) if max(named) else next(filled, 0)
     splits_header = len(top[position].fields or ()) == width > 1

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,24 +14,25 @@ import pyarrow.csv
 
 from dqgate.local.dataset import MALFORMED_COLUMN, require_usable_names
 from dqgate.local.reading import csv_dialect
-from dqgate.local.reading.csv_records import CsvGrammar
-from dqgate.local.reading.data_files import DataFile
-from dqgate.local.reading.staging import count_lines, in_parallel
+from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile
+from dqgate.local.reading.options import ReadOptions
+from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel
 from dqgate_runtime.data.csv_options import CsvOptions
+from dqgate_runtime.data.csv_records import CsvGrammar, numbered_columns
 from dqgate_runtime.errors import InputError
 
+_MAX_FIELD_LENGTH = 1 << 24
+_LINE_END = re.compile(r"\r\n?|\n|\Z")
 _MAX_SHOWN = 500
 
 
 class CsvReader:
     """Reads files of one dialect, each by its own header."""
 
-    def __init__(
-        self, files: Sequence[DataFile], given: Mapping[str, object], names: Collection[str]
-    ) -> None:
-        self._files, self._names = files, {name.lower() for name in names}
-        self.options: dict[str, Any]
-        self.options, self._encodings = csv_dialect.detect(files, given, self._names)
+    def __init__(self, files: Sequence[DataFile], options: ReadOptions) -> None:
+        self._files, self._declared = files, options.types
+        self._names = {name.lower() for name in (*options.types, *options.names)}
+        self.options = csv_dialect.detect(files, options.csv_options(), self._names)
         self._grammar = CsvGrammar(CsvOptions(**self.options))
         self.notes: list[str] = []
 
@@ -39,9 +41,10 @@ class CsvReader:
 
     def tables(self, file: DataFile) -> Iterator[pa.Table]:
         """Yields at least one table. Its last column has the text of each malformed record."""
-        with file.text(self._encodings[file]) as stream:
+        self._grammar.is_held_whole(file.uri, file.stored.size, is_compressed=bool(file.compression))
+        with file.text() as stream:
             line = sum(1 for _ in zip(range(self._grammar.options.skip_lines), stream, strict=False))
-            blocks = self._grammar.blocks(stream)
+            blocks = self._blocks(stream)
             text, is_simple = next(blocks, ("", True))
             header, start = self._header(file, text, line)
             line += count_lines(text[:start])
@@ -57,15 +60,19 @@ class CsvReader:
     def _header(self, file: DataFile, text: str, line: int) -> tuple[list[str], int]:
         """Returns the column names, and the offset at which the rows start."""
         options = self._grammar.options
-        first = next((record for record in self._grammar.records(text) if record.filled), None)
+        first = next(self._grammar.records(text), None)
         if first is None:
             raise InputError(f"{file.uri} has no header after line {line}.")
         place = f"{file.uri}:{line + count_lines(text[: first.start]) + 1}"
-        if first.fields is None or {"\ufffd", "\0"} & set(first.text):
-            raise InputError(
-                f"{place}: the first record has a broken quote, or is not {options.encoding} text."
-            )
-        header = [field.strip() * options.header or f"_c{index}" for index, field in enumerate(first.fields)]
+        if not options.header:
+            header = list(numbered_columns(file.uri, self._grammar.records(text), self._declared))
+        elif {"\ufffd", "\0"} & set(first.text):
+            raise InputError(f"{place}: the header is not {file.encoding} text. {HOW_TO_DECLARE_AN_ENCODING}")
+        elif first.fields is None:
+            raise InputError(f"{place}: the header has a quote that is never closed.")
+        else:
+            written = (str(options.null_value) if field is None else field for field in first.fields)
+            header = [field.strip() or f"_c{index}" for index, field in enumerate(written)]
         require_usable_names(
             header, f"{place}: the header", " If it is a row of data, pass --csv header=false."
         )
@@ -82,6 +89,44 @@ class CsvReader:
                 )
         return header, first.start + len(first.text) * options.header
 
+    def _blocks(self, stream: IO[str]) -> Iterator[tuple[str, bool]]:
+        """Cuts a stream into runs of whole records, and says of each whether Arrow would split it as the job does."""
+        text = stream.readline().removeprefix("\ufeff")
+        while text := text + stream.read(max(0, BLOCK_SIZE - len(text))) + stream.readline():
+            end = (
+                next(_LINE_END.finditer(text, BLOCK_SIZE)).end() if len(text) > 2 * BLOCK_SIZE else len(text)
+            )
+            is_simple = self._is_simple(text[:end])
+            if not is_simple and self._grammar.can_span_lines and self._grammar.has_marks(text):
+                # The cut may be inside a field.
+                text += stream.read(max(0, end + _MAX_FIELD_LENGTH - len(text))) + stream.readline()
+                ends = (
+                    match.end()
+                    for match in re.finditer(rf"(?:{self._grammar.record})?(?:{_LINE_END.pattern})", text)
+                )
+                end = next(position for position in ends if position >= end)
+                is_simple = self._is_simple(text[:end])
+            yield text[:end], is_simple
+            text = text[end:]
+
+    def _is_simple(self, text: str) -> bool:
+        """Arrow takes only single ASCII characters for options, and forgives a quote that is out of place."""
+        options, escape = self._grammar.options, self._grammar.escape
+        marks = options.delimiter + options.quote
+        if len(options.delimiter) > 1 or not marks.isascii() or "\0" in marks or "\ufffd" in text:
+            return False
+        if not self._grammar.has_marks(text):
+            return True
+        if escape and escape in text:
+            return False
+        delimiter, quote = re.escape(options.delimiter), re.escape(options.quote)
+        line_break = "" if options.multiline else r"\r\n"
+        quoted = f"{quote}(?:[^{quote}{line_break}]|{quote}{quote})*{quote}"
+        field = rf"(?:{quoted}|[^{quote}{delimiter}\r\n][^{delimiter}\r\n]*)?"
+        return bool(
+            pc.match_substring_regex(pa.scalar(text), rf"\A{field}(?:[{delimiter}\r\n]{field})*\z").as_py()
+        )
+
     def _by_arrow(self, text: str, header: Sequence[str]) -> pa.Table | None:
         """Returns None if a record has too few or too many fields, or is a blank row."""
         options, data = self._grammar.options, text.encode()
@@ -90,7 +135,7 @@ class CsvReader:
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(column_names=header, use_threads=False, block_size=len(data) + 1),
                 pyarrow.csv.ParseOptions(
-                    delimiter=options.delimiter, quote_char=options.quote, newlines_in_values=True
+                    delimiter=options.delimiter, quote_char=options.quote or False, newlines_in_values=True
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=dict.fromkeys(header, pa.string()),
@@ -109,15 +154,14 @@ class CsvReader:
         return None
 
     def _by_record(self, text: str, schema: pa.Schema, line: int) -> pa.Table:
-        width, rows = len(schema) - 1, []
-        for fields, record, _ in self._grammar.records(text):
-            if fields is None or "".join(fields).strip():
-                if fields is not None and len(fields) == width and "\ufffd" not in record:
-                    rows.append([*fields, ""])
-                else:
-                    rows.append([*[""] * width, f"line {line + 1}: {record[:_MAX_SHOWN].rstrip()}"])
-            line += count_lines(record)
-        nulls = pa.array(["", self._grammar.options.null_value or ""])
+        width, position = len(schema) - 1, 0
+        rows: list[list[str | None]] = []
+        for fields, record, start in self._grammar.records(text):
+            if fields is not None and len(fields) == width and "\ufffd" not in record:
+                rows.append([*fields, None])
+            else:
+                line, position = line + count_lines(text[position:start]), start
+                rows.append([*[None] * width, f"line {line + 1}: {record[:_MAX_SHOWN].rstrip()}"])
         columns = (pa.array(values, pa.string()) for values in zip(*rows, strict=True))
-        values = [pc.if_else(pc.is_in(column, nulls), None, column) for column in columns]
+        values = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
         return pa.table(values, schema) if rows else schema.empty_table()

@@ -1,33 +1,41 @@
-"""Internal. Fetches the data files of a location, and works out their format, compression and encoding."""
+"""Internal. Fetches the data files of a location, and works out their format and compression."""
 
 from __future__ import annotations
 
 import codecs
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
+import webencodings
+
 from dqgate.local.database import Database
-from dqgate.local.storage import Storage, StoredFile
+from dqgate.local.reading.options import ReadOptions
+from dqgate.local.storage import Storage, StoredFile, is_glob
 from dqgate_runtime.data.files import (
-    COMPRESSIONS,
     DECOMPRESSION_ERRORS,
-    REFUSED_COMPRESSIONS,
     FileFormat,
     UnreadableFileError,
+    compression_of,
     data_files,
     decompressed,
+    how_to_leave_out,
+    refuse_non_data,
 )
 from dqgate_runtime.errors import InputError
 
 TEXT_FORMATS = ("csv", "json")
+HOW_TO_DECLARE_AN_ENCODING = (
+    "Save it as UTF-8. Or, for CSV, declare what it is in, such as cp1252 or utf-16-le: with "
+    "`format: {type: csv, encoding: cp1252}` in the contract, or with --csv encoding=cp1252."
+)
 
 _HEAD_BYTES = 4096
-_COMPRESSED = {".gz": rb"\x1f\x8b", ".bz2": rb"BZh\d(?:1AY|\x17rE)"}
 _BINARY: dict[FileFormat, bytes] = {
     "parquet": rb"PAR1[^,;|\t\w]",
     "orc": rb"ORC(?:\n(?![ -~]{8})|[^\t-\r -~]|(?s:.{1,2})\0)",
@@ -41,9 +49,6 @@ _BY_SUFFIX: dict[str, FileFormat] = {
     ".csv": "csv", ".tsv": "csv", ".json": "json", ".jsonl": "json", ".ndjson": "json",
     ".parquet": "parquet", ".orc": "orc", ".avro": "avro",
 }  # fmt: skip
-_UNICODE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-8-sig", "utf-8")
-# What follows the first line with a character beyond ASCII is left out, so that damage there cannot mislead.
-_TELLING_PART = re.compile(rb"(?s)[\0-\x7f]*[^\r\n]*.?")
 
 
 @dataclass(frozen=True)
@@ -56,15 +61,12 @@ class DataFile:
     """A key of `COMPRESSIONS`, by what the file holds and not by its name."""
     format: FileFormat | None = None
     """None for a file that holds nothing."""
+    encoding: str = "utf-8"
+    """That of its byte order mark, or else the declared one."""
 
     @property
     def uri(self) -> str:
         return self.stored.uri
-
-    @property
-    def is_misnamed(self) -> bool:
-        """Whether the job, which goes by the name, would decompress it wrongly."""
-        return self.compression != next(filter(self.stored.name.endswith, COMPRESSIONS), "")
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -79,86 +81,64 @@ class DataFile:
             return stream.read(_HEAD_BYTES)
 
     @contextmanager
-    def text(self, encoding: str) -> Iterator[IO[str]]:
+    def text(self) -> Iterator[IO[str]]:
         """Opens the file as text, with its line ends as they are. A byte that the encoding lacks becomes U+FFFD."""
         with self.open() as stream:
-            yield io.TextIOWrapper(stream, encoding, errors="replace", newline="")
-
-    def encoding_given(self, declared: str) -> str:
-        """Returns the encoding in which the job reads the file: that of its byte order mark, or the declared one."""
-        import webencodings
-
-        _, found = webencodings.decode(self.head(), webencodings.Encoding(declared, codecs.lookup(declared)))
-        return str(found.codec_info.name)
-
-    def guess_encoding(self) -> str:
-        """Guesses the encoding from the first part of the file that is more than ASCII."""
-        with self.open() as stream:
-            chunks = iter(lambda: stream.read(1 << 16), b"")
-            telling = next((chunk + stream.readline(1 << 16) for chunk in chunks if not chunk.isascii()), b"")
-        return _guess_encoding(telling or self.head())
-
-    def guess_unicode_encoding(self) -> str:
-        """Guesses among the encodings that JSON can have."""
-        return _guess_encoding(self.head(), _UNICODE)
+            yield io.TextIOWrapper(stream, self.encoding, errors="replace", newline="")
 
 
 def find_files(
-    location: str, listed: Sequence[StoredFile], declared: FileFormat | None, storage: Storage, db: Database
+    location: str, listed: Sequence[StoredFile], options: ReadOptions, storage: Storage, db: Database
 ) -> list[DataFile]:
     """Picks and fetches the data files of a listing. Empty files come last, so that they shift no file's number."""
     if len(listed) != 1 or Path(location).name != listed[0].name:
         wanted = set(data_files(file.relative for file in listed))
         listed = [file for file in listed if file.relative in wanted]
+        if not is_glob(location):
+            refuse_non_data([file.uri for file in listed if file.size])
     if not listed:
         raise InputError(f"There is no data file at {location}.")
 
-    files = []
+    files, uris = [], [file.uri for file in listed]
+    encoding = options.csv_options().get("encoding", "utf-8")
     for done, stored in enumerate(listed):
         db.progress.begin(f"Fetching {location}", done, len(listed))
-        files.append(_identified(DataFile(stored, storage.local_path(stored, db.scratch())), declared))
+        files.append(
+            _identified(
+                DataFile(stored, storage.local_path(stored, db.scratch()), encoding=encoding), options.format
+            )
+        )
 
-    examples = {file.format: file.uri for file in files if file.format}
-    if not examples:
+    formats = Counter(file.format for file in files if file.format)
+    if not formats:
         raise InputError(f"{location} is empty: it has no rows and no header.")
-    if len(examples) > 1:
-        found = " and ".join(f"{uri} is {kind}" for kind, uri in examples.items())
-        raise InputError(f"{location} mixes formats: {found}. Pick one with a glob, such as '**/*.csv'.")
+    usual = options.format or formats.most_common(1)[0][0]
+    if strays := [file for file in files if file.format not in (None, usual)]:
+        others = f"the contract's `format` says {usual}" if options.format else f"{location} mixes formats"
+        advice = f" {how_to_leave_out([file.uri for file in strays], uris)}" * (usual in formats)
+        raise UnreadableFileError(strays[0].uri, f"is {strays[0].format}, and {others}.{advice}")
     return sorted(files, key=lambda file: file.format is None)
 
 
-def _identified(file: DataFile, declared: FileFormat | None) -> DataFile:
+def _identified(file: DataFile, promised: FileFormat | None) -> DataFile:
     """Finds a file's format, by content first: Spark and Firehose write files with no extension."""
     head = file.head()
-    if compression := next((suffix for suffix, magic in _COMPRESSED.items() if re.match(magic, head)), ""):
+    if found := next((kind for kind, magic in _BINARY.items() if re.match(magic, head)), None):
+        return replace(file, format=found)
+    if compression := compression_of(file.uri, head):
         file = replace(file, compression=compression)
         head = file.head()
+    declared = webencodings.Encoding(file.encoding, codecs.lookup(file.encoding))
+    start, encoding = webencodings.decode(head, declared)
+    start = start.lstrip()
+    if not start and len(head) < _HEAD_BYTES:
+        return file
     named = _BY_SUFFIX.get(Path(file.stored.name.lower().removesuffix(compression)).suffix)
-    found = next((kind for kind, magic in _BINARY.items() if re.match(magic, head)), None)
-    if found is None or compression:
-        start = head.decode(_guess_encoding(head), "replace").removeprefix("\ufeff").lstrip()
-        if not start and len(head) < _HEAD_BYTES:
-            return file
-        problem = next((what for magic, what in _UNSUPPORTED.items() if head.startswith(magic)), None)
-        if file.stored.name.endswith(REFUSED_COMPRESSIONS):
-            problem = problem or "compressed in a way that the job cannot read"
-        if named in _BINARY or ("\0" in start and not named):
-            problem = problem or (f"not a whole {named} file" if named else "not text")
-        if problem:
-            fix = "Save it as Parquet, ORC, Avro, CSV or JSON. Text may be compressed as .gz or .bz2."
-            raise UnreadableFileError(file.uri, f"is {problem}. {fix}")
-        found = declared if declared in TEXT_FORMATS else named or ("json" if start[:1] in "{[" else "csv")
-    if declared not in (None, found):
-        raise UnreadableFileError(file.uri, f"is {found}, and the contract's `format` says {declared}.")
-    return replace(file, format=found)
-
-
-def _guess_encoding(data: bytes, among: Sequence[str] = (*_UNICODE, "ascii", "cp1252")) -> str:
-    import chardet
-
-    length = next(_TELLING_PART.finditer(data)).end()
-    sample = data[: length + -length % 4]  # whole characters, in UTF-32 too
-    guess = chardet.detect(
-        sample, include_encodings=among, no_match_encoding=among[-1], max_bytes=len(data) + 1
-    )
-    return (guess["encoding"] or "utf-8").lower().removesuffix("-sig")
+    problem = next((what for magic, what in _UNSUPPORTED.items() if head.startswith(magic)), None)
+    if problem or named in _BINARY:
+        fix = "Save it as Parquet, ORC, Avro, CSV or JSON. Text may be compressed as .gz or .bz2."
+        raise UnreadableFileError(file.uri, f"is {problem or f'not a whole {named} file'}. {fix}")
+    if start.count("\0") * 4 > len(start) or ("\0" in start and not (named or promised)):
+        raise UnreadableFileError(file.uri, f"is not {encoding.name} text. {HOW_TO_DECLARE_AN_ENCODING}")
+    found = promised if promised in TEXT_FORMATS else named or ("json" if start[:1] in "{[" else "csv")
+    return replace(file, format=found, encoding=encoding.codec_info.name)

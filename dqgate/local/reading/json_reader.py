@@ -43,7 +43,7 @@ class JsonReader:
     """Reads files into one set of columns. Declared columns are left for `convert_columns` to finish."""
 
     def __init__(self, files: Sequence[DataFile], options: ReadOptions) -> None:
-        self._files, self._is_promised = files, options.format is not None
+        self._files = files
         self._declared = {column.lower(): kind for column, kind in options.types.items()}
         # A nested number keeps its value as a double, but not its spelling, which a string must.
         strings = [
@@ -71,8 +71,7 @@ class JsonReader:
 
     def tables(self, file: DataFile) -> Iterator[pa.Table]:
         """Yields at least one table. Its last column has the text of each malformed record."""
-        encoding = file.encoding_given("utf-8") if self._is_promised else file.guess_unicode_encoding()
-        with file.text(encoding) as stream:
+        with file.text() as stream:
             blocks = iter(lambda: stream.read(BLOCK_SIZE) + stream.readline(), "")
             first, line = next(blocks).removeprefix("\ufeff"), 0
             if is_document(first):

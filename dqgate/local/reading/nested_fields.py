@@ -13,10 +13,11 @@ from dqgate_runtime.plan import EVERY_ELEMENT, NestedField
 
 _Leaf = Callable[[str, str], str]
 """Takes the SQL and the DuckDB type of a field's value, and gives the SQL to derive from it."""
+_PLAIN_FORMS = ValueForms()
 
 
 def with_nested_fields(
-    db: Database, data: Dataset, fields: Sequence[NestedField], forms: ValueForms
+    db: Database, data: Dataset, fields: Sequence[NestedField], forms: ValueForms = _PLAIN_FORMS
 ) -> Dataset:
     """Adds the derived columns. A field that has a type also gets it inside its own column, as it will land."""
     if not fields:
@@ -37,7 +38,7 @@ def with_nested_fields(
         if misfit := path.misfit():
             misfits[field.path] = misfit
     own = [
-        f"{_in_place(db, column.sql, column.type, (column.name.lower(),), types)} AS {column.sql}"
+        f"{replaced(db, column.sql, column.type, (column.name.lower(),), types)} AS {column.sql}"
         for column in data.fields
     ]
     relation = db.view(f"SELECT {', '.join([*own, *derived, *hidden])} FROM {data.relation}")
@@ -52,21 +53,21 @@ def with_nested_fields(
     )
 
 
-def _in_place(
+def replaced(
     db: Database, value: str, source: str, steps: tuple[str, ...], types: Mapping[tuple[str, ...], _Leaf]
 ) -> str:
-    """Returns SQL for the value at `steps`, with the fields of `types` inside it converted. A map stays as it is."""
+    """Returns SQL for the value at `steps`, with each of `types` applied at its place. A map stays as it is."""
     if steps in types:
         return types[steps](value, source)
     kind, children = db.parts_of(source) if any(path[: len(steps)] == steps for path in types) else ("", {})
     if kind == "list":
         element = name(f"dqgate:element{len(steps)}")
-        inner = _in_place(db, element, children["child"], (*steps, EVERY_ELEMENT), types)
+        inner = replaced(db, element, children["child"], (*steps, EVERY_ELEMENT), types)
         return f"list_transform({value}, lambda {element}: {inner})"
     if kind != "struct":
         return value
     members = (
-        f"{name(key)} := {_in_place(db, f'struct_extract({value}, {text(key)})', child, (*steps, key.lower()), types)}"
+        f"{name(key)} := {replaced(db, f'struct_extract({value}, {text(key)})', child, (*steps, key.lower()), types)}"
         for key, child in children.items()
     )
     return f"CASE WHEN {value} IS NOT NULL THEN struct_pack({', '.join(members)}) END"

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dqgate_runtime.data.csv_options import CSV_DEFAULTS, CsvOptions
+from dqgate_runtime.data.csv_options import CSV_DEFAULTS, CsvOptions, check_csv_options, parse_csv_option
 from dqgate_runtime.data.files import FileFormat
 from dqgate_runtime.data.text_values import ValueForms
 from dqgate_runtime.plan import NestedField
@@ -30,6 +30,12 @@ class ReadOptions:
     """Whether to guess the types of text columns, which the job never does."""
     keep_as_text: Collection[str] = ()
     """The columns whose types are not to be guessed."""
+
+    def csv_options(self) -> dict[str, Any]:
+        """Returns the CSV options that are given, each in its proper type."""
+        options = {key: parse_csv_option(key, value) for key, value in self.csv.items()}
+        check_csv_options(CsvOptions(**options))
+        return options
 
     def forms_with(self, csv: Mapping[str, Any]) -> ValueForms:
         return replace(self.forms, csv=CsvOptions(**csv))

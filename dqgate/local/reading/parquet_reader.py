@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from dqgate.local.database import Database, name, text, texts
@@ -16,11 +19,25 @@ from dqgate.local.dataset import (
     Field,
     require_usable_names,
 )
-from dqgate_runtime.data.column_types import common_type
+from dqgate.local.reading.data_files import DataFile
+from dqgate.local.reading.nested_fields import replaced
+from dqgate.local.reading.options import ReadOptions
+from dqgate_runtime.data.column_types import Steps, TypeClashError, fitted_types
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.plan import EVERY_ELEMENT
 
 # Most writers leave NaN out of a file's statistics, and Spark takes it for the largest number.
 _SETTINGS = "hive_partitioning=false, can_have_nan=true"
+_NOT_IN_SPARK = {
+    re.compile("UUIDType"): "a UUID",
+    re.compile("Float16Type"): "a float16",
+    re.compile("TimeType|TIME_M"): "a time of day",
+    re.compile("INTERVAL"): "an interval",
+    re.compile(r"precision=(?:39|[4-9]\d)"): "a decimal of more than 38 digits",
+}
+
+_Schema = tuple[tuple[str, str], ...]
+"""The name and Parquet's description of each column of a file, and of each place inside one."""
 
 
 def open_parquet(db: Database, data: Dataset, paths: Sequence[Path]) -> Dataset:
@@ -36,6 +53,14 @@ def open_parquet(db: Database, data: Dataset, paths: Sequence[Path]) -> Dataset:
         )
     else:
         query = f"SELECT *, file_index::BIGINT AS {FILE}, file_row_number AS {ROW} FROM {source}"
+
+    if in_nanoseconds := [column for column in columns if column.type.endswith("_NS")]:
+        # The job keeps microseconds. DuckDB's cast would round, and not cut.
+        cut = "make_timestamp((epoch_ns({0}) - (epoch_ns({0}) % 1000 + 1000) % 1000) // 1000) AS {0}"
+        query = f"SELECT * REPLACE ({', '.join(cut.format(column.sql) for column in in_nanoseconds)}) FROM ({query})"
+        columns = [
+            replace(column, type="TIMESTAMP") if column in in_nanoseconds else column for column in columns
+        ]
 
     counts = _counts(db, paths, columns)
     # Text is staged with columns for what was wrong with it. One that is all NULL needs no scan.
@@ -57,31 +82,146 @@ def open_parquet(db: Database, data: Dataset, paths: Sequence[Path]) -> Dataset:
     )
 
 
-def require_one_schema(db: Database, uris: Sequence[str], paths: Sequence[Path]) -> None:
-    """Refuses what the job refuses and DuckDB would not: clashing names, and types that do not widen."""
-    seen: dict[str, tuple[str, str]] = {}
-    for uri, path in zip(uris, paths, strict=True):
-        columns = [
-            Field(*column) for column in db.describe(f"FROM read_parquet({text(str(path))}, {_SETTINGS})")
-        ]
-        names = [column.name for column in columns]
-        if {f"{column}_1".lower() for column in names} & set(map(str.lower, names)):
-            import pyarrow.parquet  # DuckDB calls the second of `id` and `ID` `ID_1`
+def open_typed_files(db: Database, data: Dataset, files: Sequence[DataFile], options: ReadOptions) -> Dataset:
+    """Opens Parquet, ORC or Avro. Refuses what the job refuses and DuckDB would not."""
+    paths = [file.path for file in files]
+    schemas = _schemas(db, paths) if data.format == "parquet" else {}
+    exact = {column.lower() for column in options.forms.exact}
+    exact &= {column.lower() for column, kind in options.types.items() if kind == "timestamp"}
+    foreign = _with_unsound_statistics(db, paths) if schemas else set(paths)
+    for position, file in enumerate(files):
+        schema = schemas.get(file.path, ())
+        _require_types_of_spark(file.uri, schema)
+        if file.path in foreign or any(
+            field.lower() in exact and "NanoSeconds" in kind for field, kind in schema
+        ):
+            from dqgate.local.reading.binary_files import rewrite
 
-            names = pyarrow.parquet.read_schema(path).names
-        require_usable_names(names, uri)
-        for column in columns:
-            earlier, earlier_uri = seen.setdefault(column.name.lower(), (column.spark_type, uri))
-            widened = earlier if column.kind == "nested" else common_type(earlier, column.spark_type)
-            if widened is None:
-                raise InputError(
-                    f"`{column.name}` is {earlier} in {earlier_uri} and {column.spark_type} in {uri}. "
-                    "The job refuses such a batch, so write the files with one schema."
-                )
-            seen[column.name.lower()] = widened, earlier_uri if widened == earlier else uri
+            paths[position] = rewrite(file, db.scratch(".parquet"), exact)
+
+    alike: dict[_Schema, list[int]] = defaultdict(list)
+    schemas = _schemas(db, paths) if foreign or exact else schemas
+    for position, path in enumerate(paths):
+        alike[schemas[path]].append(position)
+    groups = {files[positions[0]].uri: positions for positions in alike.values()}
+    replacements = _fitted(
+        db, {uri: [paths[position] for position in positions] for uri, positions in groups.items()}
+    )
+    return open_parquet(db, data, [replacements.get(path, path) for path in paths])
 
 
-def with_unsound_statistics(db: Database, paths: Sequence[Path]) -> set[Path]:
+def _schemas(db: Database, paths: Sequence[Path]) -> dict[Path, _Schema]:
+    described = (
+        "concat_ws(' ', type, num_children, repetition_type, converted_type, logical_type, precision, scale)"
+    )
+    found: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for path, field, kind in db.rows(
+        f"SELECT file_name, name, {described} FROM parquet_schema([{texts(map(str, set(paths)))}])"
+    ):
+        found[path].append((field, kind))
+    return {Path(path): tuple(schema) for path, schema in found.items()}
+
+
+def _require_types_of_spark(uri: str, schema: _Schema) -> None:
+    for field, kind in schema:
+        if lacking := next((words for pattern, words in _NOT_IN_SPARK.items() if pattern.search(kind)), None):
+            raise InputError(
+                f"`{field}` in {uri} is {lacking}, a type that Spark lacks, so the job cannot read the file. "
+                "Write it as text, or in another type."
+            )
+
+
+def _fitted(db: Database, groups: Mapping[str, Sequence[Path]]) -> dict[Path, Path]:
+    """Checks that sets of files fit each other. Returns a copy of each file in which NULLs need another type."""
+    columns = {uri: _columns(db, uri, paths[0]) for uri, paths in groups.items()}
+    if len(groups) == 1:
+        return {}
+    places = {
+        uri: {
+            steps: kind for field in fields for steps, kind in _places(db, field.type, (field.name.lower(),))
+        }
+        for uri, fields in columns.items()
+    }
+
+    def with_nulls(uri: str, types: Mapping[Steps, str]) -> dict[str, str]:
+        nulls = {steps: partial(_null, kind) for steps, kind in types.items()}
+        return {
+            field.sql: replaced(db, field.sql, field.type, (field.name.lower(),), nulls)
+            for field in columns[uri]
+        }
+
+    def has_values(uri: str, steps: Steps) -> bool:
+        blanked = with_nulls(uri, {steps: places[uri][steps]}).items()
+        differs = " OR ".join(
+            f"{column} IS DISTINCT FROM {value}" for column, value in blanked if column != value
+        )
+        return "(map)" in steps or bool(
+            db.rows(f"SELECT 1 FROM {_source(groups[uri])} WHERE {differs} LIMIT 1")
+        )
+
+    schemas = {
+        uri: {steps: _compared_as(kind) for steps, kind in found.items()} for uri, found in places.items()
+    }
+    try:
+        giving_way = fitted_types(schemas, has_values)
+    except TypeClashError as clash:
+        sides = " and ".join(f"{kind} in {uri}" for uri, kind in clash.sides)
+        raise InputError(
+            f"`{clash.path}` is {sides}. The job refuses such a batch, so write the files with one schema."
+        ) from None
+
+    def prevailing(steps: Steps) -> str:
+        kept = (
+            uri for uri in groups if not any(steps[: len(gone)] == gone for gone in giving_way.get(uri, ()))
+        )
+        return next(places[uri][steps] for uri in kept if steps in places[uri])
+
+    copies = {}
+    for uri, gone in giving_way.items():
+        values = with_nulls(uri, {steps: prevailing(steps) for steps in gone})
+        selected = ", ".join(f"{value} AS {column}" for column, value in values.items())
+        for path in groups[uri]:
+            copies[path] = db.scratch(".parquet")
+            db.rows(f"COPY (SELECT {selected} FROM {_source([path])}) TO {text(str(copies[path]))}")
+    return copies
+
+
+def _null(duckdb_type: str, _value: str, _source: str) -> str:
+    return f"NULL::{duckdb_type}"
+
+
+def _source(paths: Sequence[Path]) -> str:
+    return f"read_parquet([{texts(map(str, paths))}], {_SETTINGS})"
+
+
+def _columns(db: Database, uri: str, path: Path) -> list[Field]:
+    columns = [Field(*column) for column in db.describe(f"FROM {_source([path])}")]
+    names = [column.name for column in columns if not column.name.startswith(UNCONVERTED_PREFIX)]
+    if {f"{column}_1".lower() for column in names} & set(map(str.lower, names)):
+        import pyarrow.parquet  # DuckDB calls the second of `id` and `ID` `ID_1`
+
+        names = pyarrow.parquet.read_schema(path).names
+    require_usable_names(names, uri)
+    return columns
+
+
+def _places(db: Database, duckdb_type: str, steps: Steps) -> Iterator[tuple[Steps, str]]:
+    """Yields a column, and each place inside it, with DuckDB's type for it."""
+    yield steps, duckdb_type
+    kind, children = db.parts_of(duckdb_type) if Field("", duckdb_type).kind == "nested" else ("", {})
+    for key, child in children.items():
+        inner = {"list": (EVERY_ELEMENT,), "map": ("(map)", key)}.get(kind, (key.lower(),))
+        yield from _places(db, child, (*steps, *inner))
+
+
+def _compared_as(duckdb_type: str) -> str:
+    field = Field("", duckdb_type)
+    if field.kind != "nested":
+        return field.spark_type
+    return "array" if duckdb_type.endswith("]") else duckdb_type.partition("(")[0].lower()
+
+
+def _with_unsound_statistics(db: Database, paths: Sequence[Path]) -> set[Path]:
     """Finds the files of old writers, which ordered text and decimals by signed bytes. DuckDB would trust that."""
     found = db.rows(
         f"SELECT DISTINCT file_name FROM parquet_metadata([{texts(map(str, paths))}])"

@@ -5,10 +5,12 @@ Every file is fetched through `Storage`, so that --profile and --map-path apply 
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -16,9 +18,13 @@ import pyarrow as pa
 from dqgate.local.database import Database
 from dqgate.local.reading.staging import write_parquet
 from dqgate.local.storage import Storage, StoredFile
+from dqgate_runtime.data.files import compression_of, decompressed
 from dqgate_runtime.errors import DqgateError, InputError
 
-_VERSION = re.compile(r"v?(\d+)")
+if TYPE_CHECKING:
+    from pyiceberg.table.metadata import TableMetadata
+
+_VERSION = re.compile(r"v?(\d{1,7})[-.]")
 
 
 def read_table(
@@ -39,12 +45,10 @@ def _read_iceberg(
 ) -> tuple[Path, list[StoredFile], list[str]]:
     from pyiceberg.catalog.noop import NoopCatalog
     from pyiceberg.io.pyarrow import ArrowScan, PyArrowFile, PyArrowFileIO, schema_to_pyarrow
-    from pyiceberg.serializers import FromInputFile
     from pyiceberg.table import StaticTable
 
-    current = listed[0] if len(listed) == 1 else _newest_metadata(location, listed)
-    metadata_copy = storage.local_path(current, db.scratch(f"-{current.name}"))
-    metadata = FromInputFile.table_metadata(PyArrowFileIO().new_input(str(metadata_copy)))
+    current = listed[0] if len(listed) == 1 else _newest_metadata(storage, location, listed)
+    metadata = _metadata(storage, current)
     folder, _, _ = current.uri.replace("\\", "/").rpartition("metadata/")
     fetched: dict[str, StoredFile] = {}
 
@@ -66,12 +70,24 @@ def _read_iceberg(
     return path, [fetched[task.file.file_path] for task in tasks], [note] * (len(listed) > 1)
 
 
-def _newest_metadata(location: str, listed: Sequence[StoredFile]) -> StoredFile:
-    versions: dict[int, list[StoredFile]] = {}
-    for file in listed:
-        if file.is_iceberg_metadata and (version := _VERSION.match(file.name)):
-            versions.setdefault(int(version[1]), []).append(file)
-    newest = versions[max(versions)] if versions else []
+def _metadata(storage: Storage, file: StoredFile) -> TableMetadata:
+    from pyiceberg.table.metadata import TableMetadataUtil
+
+    with storage.open(file) as stream:
+        content = stream.read()
+    return TableMetadataUtil.parse_raw(
+        decompressed(io.BytesIO(content), compression_of("", content)).read().decode()
+    )
+
+
+def _newest_metadata(storage: Storage, location: str, listed: Sequence[StoredFile]) -> StoredFile:
+    """Goes by the number in the name. If a name has none, it goes by the time that each file states."""
+    candidates = [file for file in listed if file.is_iceberg_metadata]
+    versions = [int(match[1]) for file in candidates if (match := _VERSION.match(file.name))]
+    if len(versions) < len(candidates):
+        versions = [_metadata(storage, file).last_updated_ms for file in candidates]
+    highest = max(versions)
+    newest = [file for file, version in zip(candidates, versions, strict=True) if version == highest]
     if len(newest) != 1:
         raise InputError(
             f"The folder {location} does not show which metadata file is the Iceberg table's current one. "

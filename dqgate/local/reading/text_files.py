@@ -11,10 +11,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from dqgate.local.database import Database, name
-from dqgate.local.dataset import Dataset
+from dqgate.local.dataset import FILE, Dataset
 from dqgate.local.reading import guessing
 from dqgate.local.reading.csv_reader import CsvReader
-from dqgate.local.reading.data_files import DataFile
+from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile
 from dqgate.local.reading.json_reader import JsonReader
 from dqgate.local.reading.options import ReadOptions
 from dqgate.local.reading.parquet_reader import open_parquet
@@ -28,11 +28,7 @@ from dqgate_runtime.data.text_values import BLANKS
 def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], options: ReadOptions) -> Dataset:
     """Reads the files with their types. If a late value does not fit a guessed type, it reads them again."""
     declared = {column.lower(): kind for column, kind in options.types.items()}
-    reader = (
-        CsvReader(files, options.csv, [*options.types, *options.names])
-        if data.format == "csv"
-        else JsonReader(files, options)
-    )
+    reader = CsvReader(files, options) if data.format == "csv" else JsonReader(files, options)
     csv = reader.options
     needs_sample = options.infer_types or (csv and csv.keys() != CSV_DEFAULTS.keys())
     sample = guessing.take_sample(chain.from_iterable(map(reader.tables, files))) if needs_sample else {}
@@ -78,9 +74,19 @@ def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], opti
         for column in (*opened.present_names, *keys)
         if column.lower() in guessed
     }
-    notes = [
-        f"The job would refuse {file.uri}: a name must end in .gz or .bz2 if the file is compressed so, and only then."
-        for file in files
-        if file.is_misnamed
-    ]
-    return replace(opened, inferred=inferred, csv_options=csv, notes=(*reader.notes, *notes[:1]))
+    return replace(
+        opened,
+        inferred=inferred,
+        csv_options=csv,
+        notes=(*reader.notes, *_notes_on_encoding(db, opened, files)),
+    )
+
+
+def _notes_on_encoding(db: Database, data: Dataset, files: Sequence[DataFile]) -> Iterator[str]:
+    if data.malformed:
+        damaged = f"contains({data.malformed}, '\ufffd')"
+        for position, record in db.rows(
+            f"SELECT {FILE}, {data.malformed} FROM {data.relation} WHERE {damaged} LIMIT 1"
+        ):
+            file, place = files[position], record.partition(":")[0]
+            yield f"{file.uri} has bytes that are not {file.encoding}, first in {place}. {HOW_TO_DECLARE_AN_ENCODING}"

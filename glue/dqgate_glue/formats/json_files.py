@@ -21,9 +21,10 @@ from dqgate_glue.formats import files, nested, text_files
 from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_glue.formats.conversion import without_exponent
 from dqgate_glue.formats.files import RECORD
+from dqgate_glue.formats.text_files import Packing
 from dqgate_glue.frames import MALFORMED, SOURCE_FILE, quoted
 from dqgate_glue.objects import ObjectStore, SourceObject
-from dqgate_runtime.data.column_types import INTEGER_TYPES, canonical_type
+from dqgate_runtime.data.column_types import INTEGER_TYPES, Steps, canonical_type
 from dqgate_runtime.data.files import UnreadableFileError
 from dqgate_runtime.data.json_records import BrokenArrayError, is_document, json_records
 from dqgate_runtime.data.json_types import JsonSchema, JsonShape, JsonType, OtherShapeError, conformed
@@ -112,19 +113,19 @@ def read(
 def _texts(spark: SparkSession, store: ObjectStore, objects: Sequence[SourceObject]) -> DataFrame:
     """Loads a row for each line, or for each file that must be read whole."""
 
-    def describe(file: SourceObject) -> tuple[bool, str]:
+    def describe(file: SourceObject) -> tuple[bool, Packing]:
         head = text_files.read_head(store, file, "utf-8")
-        return is_document(head.text), head.encoding
+        return is_document(head.text), head.packing
 
     frames = []
-    for (document, encoding), alike in files.grouped(objects, describe).items():
+    for (document, packing), alike in files.grouped(objects, describe).items():
         if document:
-            frame = text_files.whole_texts(spark, alike, encoding)
-        elif encoding != "utf-8":
+            frame = text_files.whole_texts(spark, alike, packing)
+        elif not packing.has_lines:
             lines = F.explode(F.split(RECORD, r"\r\n?|\n"))
-            frame = text_files.whole_texts(spark, alike, encoding).select(lines.alias(RECORD), SOURCE_FILE)
+            frame = text_files.whole_texts(spark, alike, packing).select(lines.alias(RECORD), SOURCE_FILE)
         else:
-            line = F.decode(F.col("value").cast("binary"), encoding)
+            line = F.decode(F.col("value").cast("binary"), "utf-8")
             frame = files.load(spark.read.format("text"), alike).select(line.alias(RECORD), SOURCE_FILE)
         frames.append(frame.withColumn(_IS_DOCUMENT, F.lit(document)))
     return reduce(DataFrame.unionByName, frames).where(F.col(RECORD).rlike(r"\S"))
@@ -158,9 +159,9 @@ def _rewritten(columns: dict[str, JsonType], text: str, document: bool) -> list[
     return rows
 
 
-def _typed(name: str, found: JsonType, whole_numbers: Sequence[nested.Steps]) -> Column:
+def _typed(name: str, found: JsonType, whole_numbers: Sequence[Steps]) -> Column:
     """Casts a column's strings. Java writes the double 12345678 as 1.2345678E7, which must pass as an integer."""
-    plain: dict[nested.Steps, nested.Expression] = {
+    plain: dict[Steps, nested.Expression] = {
         steps[1:]: lambda text, _: without_exponent(text)
         for steps in whole_numbers
         if steps[0] == name.lower()

@@ -14,9 +14,9 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dqgate_glue.frames import quoted
+from dqgate_runtime.data.column_types import Steps
 from dqgate_runtime.plan import EVERY_ELEMENT
 
-Steps: TypeAlias = tuple[str, ...]
 Expression: TypeAlias = Callable[[str, T.DataType], str]
 """Makes SQL from the SQL and the type of the value at the end of a path."""
 

@@ -33,4 +33,5 @@ def blaming(file: SourceObject, format: str) -> Iterator[None]:
             cause = f"has a column of a type that Spark cannot read: {unknown[1]}."
         else:
             cause = f"is not a whole {format} file: it is cut short or damaged ({classes[-1].rpartition('.')[2]})."
+            cause += " If it is not data, give Source.s3 a `pattern` that leaves it out."
         raise UnreadableFileError(file.uri, cause) from error

@@ -9,12 +9,13 @@ from functools import reduce
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from dqgate_glue.formats import csv_files, files, json_files, typed_files
+from dqgate_glue.formats import csv_files, json_files, text_files, typed_files
 from dqgate_glue.formats.folder_columns import with_folder_columns
 from dqgate_glue.formats.layout import Layout
 from dqgate_glue.formats.read_errors import SPARK_ERRORS, blaming
 from dqgate_glue.frames import SOURCE_FILE, small_frame
 from dqgate_glue.objects import ObjectStore, SourceObject
+from dqgate_runtime.data.files import refuse_non_data
 
 READER_SETTINGS = {
     # With pruning, Spark does not notice a CSV record that has too many or too few fields.
@@ -24,6 +25,8 @@ READER_SETTINGS = {
     "spark.sql.legacy.codingErrorAction": "true",
     # By default, one date before 1582 is an exception.
     "spark.sql.avro.datetimeRebaseModeInRead": "CORRECTED",
+    # Unless an ORC file names its calendar, Spark would take it for Julian, and move dates before 1582.
+    "orc.proleptic.gregorian.default": "true",
     typed_files.NANOS_AS_LONG: "true",
 }
 """The settings of the Spark session that the readers rely on."""
@@ -46,16 +49,18 @@ def read_objects(
     :param table: The target's schema. A JSON record that cannot have its shape is malformed.
     """
     filled = [file for file in objects if file.size]
+    if layout.pattern is None:
+        refuse_non_data([file.uri for file in filled])
     if not filled:
         frames = []
     elif layout.format == "csv":
-        frames = csv_files.read(spark, store, filled, layout.csv, layout.names)
+        frames = csv_files.read(spark, store, filled, layout.csv, layout.names, types)
     elif layout.format == "json":
         with naming_unreadable_files(spark, store, filled, layout):
             all_types = {**layout.types, **types}
             frames = [json_files.read(spark, store, filled, all_types, table=table, may_cache=may_cache)]
     else:
-        frames = typed_files.read(spark, store, filled, layout.format)
+        frames = typed_files.read(spark, store, filled, layout.format, types)
     if not frames:
         return small_frame(spark, [], f"{SOURCE_FILE}:string")
     frame = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
@@ -74,7 +79,7 @@ def naming_unreadable_files(
 
     def scan(part: Sequence[SourceObject]) -> None:
         if layout.format in ("csv", "json"):
-            frames = [files.load(spark.read.format("text"), part)]
+            frames = text_files.scans(spark, store, part)
         else:
             frames = typed_files.read(spark, store, part, layout.format)
         for frame in frames:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,24 +10,30 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from dqgate_glue.formats import files
+from dqgate_glue.formats import files, nested
 from dqgate_glue.formats.column_names import shown
 from dqgate_glue.formats.read_errors import SPARK_ERRORS, blaming
-from dqgate_glue.frames import SOURCE_FILE, column
+from dqgate_glue.frames import SOURCE_FILE, UNCONVERTED, column, quoted, texts_by_name
 from dqgate_glue.objects import ObjectStore, SourceObject
-from dqgate_runtime.data.column_types import common_type
+from dqgate_runtime.data.column_types import Steps, TypeClashError, fitted_types
 from dqgate_runtime.data.files import UnreadableFileError
+from dqgate_runtime.plan import EVERY_ELEMENT
 
 NANOS_AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
 """Spark has no type for nanosecond times. With this setting it reads them as integers, and without it refuses."""
 
 _AVRO_SYNC_BYTES = 16
+_MAP_KEYS, _MAP_VALUES = "(key)", "(value)"
 
 
 def read(
-    spark: SparkSession, store: ObjectStore, objects: Sequence[SourceObject], format: str
+    spark: SparkSession,
+    store: ObjectStore,
+    objects: Sequence[SourceObject],
+    format: str,
+    types: Mapping[str, str] | None = None,
 ) -> list[DataFrame]:
-    """Returns a frame for each set of files that are alike."""
+    """Returns a frame for each set of files that are alike. `types` are those that the contract declares."""
     if format != "avro":  # Spark cannot merge Avro's schemas, and would drop the columns that one file lacks
         with suppress(*SPARK_ERRORS):
             return [_merged(spark, objects, format)]
@@ -40,13 +46,12 @@ def read(
                 return _avro_schema(spark, store, file)
             return files.load(spark.read.format(format), [file]).schema.json()
 
-    frames = {}
+    frames, times = {}, {name.lower() for name, kind in (types or {}).items() if kind == "timestamp"}
     for schema, alike in files.grouped(objects, schema_text).items():
         with blaming(alike[0], format):
             frame = files.load(spark.read.format(format), alike)
-        frames[alike[0].uri] = _with_nanosecond_times(frame, schema) if format == "parquet" else frame
-    _require_common_types(frames)
-    return list(frames.values())
+        frames[alike[0].uri] = _with_nanosecond_times(frame, schema, times) if format == "parquet" else frame
+    return _with_common_types(frames)
 
 
 def _merged(spark: SparkSession, objects: Sequence[SourceObject], format: str) -> DataFrame:
@@ -80,8 +85,12 @@ def _avro_schema(spark: SparkSession, store: ObjectStore, file: SourceObject) ->
     return schema
 
 
-def _with_nanosecond_times(frame: DataFrame, parquet_schema: str) -> DataFrame:
-    """Turns the integers that stand for nanosecond times into timestamps."""
+def _with_nanosecond_times(frame: DataFrame, parquet_schema: str, declared: Collection[str]) -> DataFrame:
+    """Turns the integers that stand for nanosecond times into timestamps.
+
+    In a `declared` column, a time with digits below the microsecond is left as a note. Its conversion then drops
+    them, or fails if the column is a key.
+    """
     if "TIMESTAMP(NANOS" not in parquet_schema:
         return frame
     # The schema has a line for each scalar, in the order in which `restored` comes to them.
@@ -100,40 +109,70 @@ def _with_nanosecond_times(frame: DataFrame, parquet_schema: str) -> DataFrame:
             return F.timestamp_micros(F.floor(value.cast("decimal(19,0)") / 1000).cast("long"))
         return value
 
-    fields = [field for field in frame.schema.fields if field.name != SOURCE_FILE]
-    return frame.select(
-        *(restored(column(field.name), field.dataType).alias(field.name) for field in fields), SOURCE_FILE
-    )
+    values, notes = [], {}
+    for field in (field for field in frame.schema.fields if field.name != SOURCE_FILE):
+        count, value = column(field.name), restored(column(field.name), field.dataType)
+        is_time = f" {field.name} (TIMESTAMP(NANOS" in parquet_schema and field.dataType == T.LongType()
+        if is_time and field.name.lower() in declared:
+            digits = F.lpad(F.pmod(count, F.lit(1000)).cast("string"), 3, "0")
+            text = F.concat(F.date_format(value, "yyyy-MM-dd HH:mm:ss.SSSSSS"), digits)
+            notes[field.name], value = F.when(digits != "000", text), F.when(digits == "000", value)
+        values.append(value.alias(field.name))
+    return frame.select(*values, SOURCE_FILE, *([texts_by_name(notes).alias(UNCONVERTED)] if notes else []))
 
 
-def _require_common_types(frames: dict[str, DataFrame]) -> None:
-    """Spark's union would take any two types, and round a long to a double."""
-    widest: dict[str, tuple[str, str]] = {}
-    for uri, frame in frames.items():
-        for path, found in _types_by_path(frame.schema):
-            known, known_in = widest.setdefault(path.lower(), (found, uri))
-            if (common := common_type(known, found)) is None:
-                raise UnreadableFileError(
-                    uri,
-                    f"and {known_in} give one column different types: {shown(path)} is {found} in the first, and "
-                    f"{known} in the second. Write them with one schema.",
-                )
-            if common != known:
-                widest[path.lower()] = common, uri
+def _with_common_types(frames: dict[str, DataFrame]) -> list[DataFrame]:
+    """Refuses types that do not fit each other. Spark's union would take any two, and round a long to a double."""
+
+    def has_values(uri: str, steps: Steps) -> bool:
+        field = next(field for field in frames[uri].schema.fields if field.name.lower() == steps[0])
+        found = nested.values_at(quoted(field.name), field.dataType, steps[1:], lambda value, _: value)
+        has_one = (
+            f"exists({found}, value -> value IS NOT NULL)"
+            if EVERY_ELEMENT in steps
+            else f"{found} IS NOT NULL"
+        )
+        return bool({_MAP_KEYS, _MAP_VALUES} & set(steps)) or not frames[uri].where(has_one).isEmpty()
+
+    try:
+        giving_way = fitted_types(
+            {uri: dict(_types_by_place(frame.schema)) for uri, frame in frames.items()}, has_values
+        )
+    except TypeClashError as clash:
+        (known_in, known), (uri, found) = clash.sides
+        raise UnreadableFileError(
+            uri,
+            f"and {known_in} give one column different types: {shown(clash.path.replace('[]', ''))} is {found} in the "
+            f"first, and {known} in the second. Write them with one schema.",
+        ) from None
+    return [
+        _without_types(frame, giving_way[uri]) if uri in giving_way else frame
+        for uri, frame in frames.items()
+    ]
 
 
-def _types_by_path(schema: T.StructType, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for field in schema.fields:
-        data_type, inner = field.dataType, T.StructType()
-        if isinstance(data_type, T.StructType):
-            inner = data_type
-        elif isinstance(data_type, T.ArrayType):
-            inner.add("element", data_type.elementType)
-        elif isinstance(data_type, T.MapType):
-            inner.add("key", data_type.keyType).add("value", data_type.valueType)
-        if not isinstance(data_type, T.NullType):
-            yield prefix + field.name, data_type.typeName() if inner.fields else data_type.simpleString()
-        yield from _types_by_path(inner, f"{prefix}{field.name}.")
+def _without_types(frame: DataFrame, places: Sequence[Steps]) -> DataFrame:
+    def value_of(field: T.StructField) -> Column:
+        nulls: dict[Steps, nested.Expression] = {
+            steps[1:]: lambda *_: "NULL" for steps in places if steps[0] == field.name.lower()
+        }
+        return nested.sql_column(nested.replaced(quoted(field.name), field.dataType, nulls)).alias(field.name)
+
+    return frame.select(*map(value_of, frame.schema.fields))
+
+
+def _types_by_place(data_type: T.DataType, steps: Steps = ()) -> Iterator[tuple[Steps, str]]:
+    parts = {}
+    if isinstance(data_type, T.StructType):
+        parts = {field.name.lower(): field.dataType for field in data_type.fields}
+    elif isinstance(data_type, T.ArrayType):
+        parts = {EVERY_ELEMENT: data_type.elementType}
+    elif isinstance(data_type, T.MapType):
+        parts = {_MAP_KEYS: data_type.keyType, _MAP_VALUES: data_type.valueType}
+    if not isinstance(data_type, T.NullType):
+        yield steps, data_type.typeName() if parts else data_type.simpleString()
+    for step, part in parts.items():
+        yield from _types_by_place(part, (*steps, step))
 
 
 def _java(spark: SparkSession, name: str) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping
 
 TYPE_NAMES = ("string", "boolean", "int", "long", "float", "double", "date", "timestamp")
 """With `decimal(p,s)`, the types of a contract."""
@@ -67,3 +68,53 @@ def holds(wide: str, narrow: str) -> bool:
 def common_type(first: str, second: str) -> str | None:
     """Returns the type for a column that has these types in two files. None if neither holds the other."""
     return first if holds(first, second) else second if holds(second, first) else None
+
+
+Steps = tuple[str, ...]
+"""The way to a column or into it: names in lower case, and `[]` for the elements of an array."""
+
+
+class TypeClashError(ValueError):
+    """Two sets of files have values of types that neither holds at one place. Each side is a key and a type."""
+
+    def __init__(self, steps: Steps, *sides: tuple[str, str]) -> None:
+        self.path, self.sides = ".".join(steps).replace(".[]", "[]"), sides
+
+
+def fitted_types(
+    schemas: Mapping[str, Mapping[Steps, str]], has_values: Callable[[str, Steps], bool]
+) -> dict[str, list[Steps]]:
+    """Checks that sets of files can be read together, or raises TypeClashError.
+
+    A place that is always NULL fits any type, whatever a writer called it. Returns, for each set that has such
+    places, those whose type must give way.
+    """
+    giving_way: dict[str, list[Steps]] = {}
+    for steps in sorted(
+        {steps for schema in schemas.values() for steps in schema}, key=lambda steps: (len(steps), steps)
+    ):
+        types = {
+            key: schema[steps]
+            for key, schema in schemas.items()
+            if steps in schema and not any(steps[: len(above)] == above for above in giving_way.get(key, ()))
+        }
+        if not _clash(types):
+            continue
+        kept = {key: found for key, found in types.items() if has_values(key, steps)} or dict(
+            [types.popitem()]
+        )
+        if clash := _clash(kept):
+            raise TypeClashError(steps, *((key, kept[key]) for key in clash))
+        for key in types.keys() - kept.keys():
+            giving_way.setdefault(key, []).append(steps)
+    return giving_way
+
+
+def _clash(types: Mapping[str, str]) -> tuple[str, str] | None:
+    """Finds two keys whose types have no common one."""
+    widest = next(iter(types), "")
+    for key, found in types.items():
+        if common_type(types[widest], found) is None:
+            return widest, key
+        widest = widest if holds(types[widest], found) else key
+    return None

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import bz2
 import gzip
+import os
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import IO, Any, Literal
 from urllib.parse import unquote
@@ -23,15 +24,21 @@ LANDED_MARKER = "_LANDED"
 """The file that is written into that folder last."""
 
 COMPRESSIONS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open}
-"""How to open a compressed text file, by the end of its name. Spark goes by the name too."""
+"""How to open a compressed text file, by the usual end of its name."""
 REFUSED_COMPRESSIONS = (".snappy", ".zst", ".lz4", ".deflate", ".zip", ".xz")
 DECOMPRESSION_ERRORS = (EOFError, OSError, zlib.error)
 """What reading from `decompressed` raises if the file is cut short or damaged."""
 
+_COMPRESSED_START = {".gz": rb"\x1f\x8b", ".bz2": rb"BZh\d(?:1AY|\x17rE)"}
+# What Redshift, Athena, DynamoDB, RDS, S3 Inventory and people put beside data.
+_NOT_DATA = re.compile(
+    r".*manifest|manifest(?:-summary|-files)?\.json|.*-Manifest\.json|export_(?:tables_)?info_.*\.json"
+    r"|.*\.(?:metadata|checksum|crc|md5|sha1|sha256|sha512)|(?i:readme(?:\.txt|\.md)?)"
+)
 _TABLE_FILE = re.compile(
     r"(?P<folder>(?:[^/]*/)*?)"
     r"(?:(?P<Delta>_delta_log/)|(?P<Hudi>\.hoodie(?:/|_partition_metadata))"
-    r"|(?P<Iceberg>metadata/v?\d[^/]*\.metadata\.json(?:\.gz)?$))"
+    r"|(?P<Iceberg>metadata/[^/]+\.metadata\.json(?:\.gz)?$))"
 )
 
 
@@ -55,6 +62,30 @@ def is_data_file(path: str, pattern: str | None = None) -> bool:
     if any(folder.startswith(".") or (folder.startswith("_") and "=" not in folder) for folder in folders):
         return False
     return not pattern or fnmatchcase(name, pattern)
+
+
+def refuse_non_data(uris: Sequence[str]) -> None:
+    """Raises UnreadableFileError for a manifest, a checksum or the like. Call it where no pattern was given."""
+    strays = [uri for uri in uris if _NOT_DATA.fullmatch(_name(uri))]
+    if strays:
+        raise UnreadableFileError(
+            strays[0], f"is not data, to judge by its name. {how_to_leave_out(strays, uris)}"
+        )
+
+
+def how_to_leave_out(strays: Sequence[str], uris: Sequence[str]) -> str:
+    """Returns a sentence with a `pattern` that takes all of these files but the strays, if it can find one."""
+    unwanted = set(map(_name, strays))
+    wanted = [name for name in map(_name, uris) if name not in unwanted]
+    first, start = next(iter(wanted), ""), os.path.commonprefix(wanted).rstrip("0123456789-_")  # noqa: RUF071
+    endings = [f"*{first[dot.start() :]}" for dot in re.finditer(r"\.(?!\d)", first)]
+    for pattern in (*endings, "*part*", f"{start}*", "*[0-9]") if wanted else ():
+        if all(fnmatchcase(name, pattern) == (name not in unwanted) for name in (*wanted, *unwanted)):
+            return (
+                f"Leave it out with Source.s3(..., pattern={pattern!r}), "
+                f"and for `check` or `init` with the glob '**/{pattern}'."
+            )
+    return "Move it away, or give Source.s3 a `pattern` that only the names of data files fit."
 
 
 def table_of(path: str) -> tuple[str, str] | None:
@@ -108,11 +139,23 @@ def partition_values(path: str) -> dict[str, str | None]:
     }
 
 
-def decompressed(stream: IO[bytes], name: str) -> IO[bytes]:
-    """Wraps the bytes of a text file so that reading undoes the compression that its name states."""
-    if name.endswith(REFUSED_COMPRESSIONS):
+def compression_of(uri: str, start: bytes) -> str:
+    """Tells from a text file's first bytes how it is compressed: a key of `COMPRESSIONS`, or nothing.
+
+    The name does not decide: Firehose delivers CloudWatch Logs as gzip with no suffix.
+    """
+    if uri.endswith(REFUSED_COMPRESSIONS):
         choices = " or ".join(COMPRESSIONS)
         raise UnreadableFileError(
-            name, f"cannot be read: a text file must be plain, or compressed as {choices}."
+            uri, f"is compressed in a way that the job cannot read. Text must be plain, or {choices}."
         )
-    return next((opener(stream) for suffix, opener in COMPRESSIONS.items() if name.endswith(suffix)), stream)
+    return next((suffix for suffix, magic in _COMPRESSED_START.items() if re.match(magic, start)), "")
+
+
+def decompressed(stream: IO[bytes], compression: str) -> IO[bytes]:
+    """Wraps the bytes of a text file so that reading undoes the compression."""
+    return COMPRESSIONS[compression](stream) if compression else stream
+
+
+def _name(uri: str) -> str:
+    return uri.rpartition("/")[2]

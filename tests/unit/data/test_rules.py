@@ -28,13 +28,30 @@ def test_folders_give_values():
     assert files.partition_values(path) == {"city": "São+Paulo", "day": None}
 
 
-def test_compression_goes_by_the_name():
-    two_members = io.BytesIO(gzip.compress(b"") + gzip.compress(b"id"))
-    assert files.decompressed(two_members, "a.csv.gz").read() == b"id"
+def test_compression_goes_by_the_content():
+    two_members = gzip.compress(b"") + gzip.compress(b"id")
+    assert files.decompressed(io.BytesIO(two_members), files.compression_of("a", two_members)).read() == b"id"
+    assert files.compression_of("a.gz", b"id") == ""
 
-    with pytest.raises(files.UnreadableFileError, match=r"a\.zst cannot be read") as raised:
-        files.decompressed(io.BytesIO(), "a.zst")
+    with pytest.raises(files.UnreadableFileError, match=r"a\.zst is compressed in a way") as raised:
+        files.compression_of("a.zst", b"")
     assert pickle.loads(pickle.dumps(raised.value)).uri == "a.zst"
+
+
+@pytest.mark.parametrize(
+    ("stray", "others", "advice"),
+    [
+        ("manifest", ["0000_part_00", "0001_part_00"], "pattern='*part*'"),
+        ("manifest-summary.json", ["a.json.gz", "b.json.gz"], "pattern='*.json.gz'"),
+        ("2026.01.csv.metadata", ["2026.01.csv"], "pattern='*.csv'"),
+        ("README", [], "Move it away"),
+    ],
+)
+def test_a_file_that_is_not_data_is_named_with_a_pattern_that_leaves_it_out(stray, others, advice):
+    files.refuse_non_data([f"in/{name}" for name in (*others, "manifest.csv")])
+    with pytest.raises(files.UnreadableFileError, match=f"in/{stray} is not data") as raised:
+        files.refuse_non_data([f"in/{name}" for name in (*others, stray)])
+    assert advice in str(raised.value)
 
 
 @pytest.mark.parametrize(

@@ -214,6 +214,18 @@ def test_only_labels_are_quoted(tmp_path):
     assert "Name5" not in draft
 
 
+def test_a_count_since_1970_is_drafted_with_its_unit_and_a_manifest_is_named(tmp_path):
+    (tmp_path / "a.json").write_text(
+        '{"createdAt": 1767225600000, "account": 1767225600000, "wait_time": 90}'
+    )
+    drafted = init(tmp_path).stdout
+    assert "createdAt: {type: timestamp, epoch: millis}" in drafted
+    assert drafted.count("epoch:") == 1
+
+    (tmp_path / "manifest").write_text('{"entries": []}')
+    assert "pattern='*.json'" in init(tmp_path).stderr
+
+
 def test_refusals(tmp_path):
     data = tmp_path / "a.csv"
     data.write_text("id\n")

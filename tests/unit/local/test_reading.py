@@ -12,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqgate.local import check
-from dqgate.local.reading import csv_records, json_reader, text_conversion
+from dqgate.local.reading import csv_reader, json_reader, text_conversion
 from dqgate.local.reading.csv_reader import CsvReader
 from dqgate.local.reading.data_files import DataFile
+from dqgate.local.reading.options import ReadOptions
 from dqgate.local.storage import Storage
 from dqgate_runtime.data.csv_options import CSV_DEFAULTS
 from dqgate_runtime.data.reserved_columns import HIDDEN_COLUMNS, OUTCOME_COLUMNS, OWN_PREFIX
@@ -40,7 +41,7 @@ def read(bench, data, columns=COLUMNS, **options):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes each line a block of its own."""
-    monkeypatch.setattr(csv_records, "BLOCK_SIZE", 4)
+    monkeypatch.setattr(csv_reader, "BLOCK_SIZE", 4)
     monkeypatch.setattr(json_reader, "BLOCK_SIZE", 4)
 
 
@@ -51,18 +52,17 @@ SAVED = {
     "title.csv": ("Prices,,,,\nAs of March 3, 2026\n\n" + CLEAN, "skip_lines=3"),
     "tabs.txt": (
         CLEAN.replace(",", "\t").replace("\t M", ", M").encode("utf-16"),
-        r'delimiter="\t", encoding="utf-16"',
+        r'delimiter="\t"',
     ),
     "german.csv": (
-        GERMAN.encode("cp1252"),
-        'delimiter=";", encoding="windows-1252", date_format="d.M.yyyy", decimal_comma=True',
+        GERMAN,
+        'delimiter=";", date_format="d.M.yyyy", decimal_comma=True',
     ),
-    "no-mark.csv": (CLEAN.encode("utf-16-le"), 'encoding="utf-16-le"'),
     "old-mac.csv.bz2": (bz2.compress(CLEAN.replace("\n", "\r").encode()), ""),
     "no-extension": (gzip.compress(CLEAN.encode()), ""),
     "lines.jsonl.gz": (gzip.compress(LINES.encode()), None),
     "bom.jsonl": ("\ufeff" + LINES.replace("\n", "\r\n\r\n"), None),
-    "wide.json": (LINES.encode("utf-32"), None),
+    "wide.json": (LINES.encode("utf-16"), None),
     "firehose": ("\ufeff" + LINES.replace("\n", ""), None),
     "array.json": (json.dumps(RECORDS, indent=2), None),
 }
@@ -78,10 +78,33 @@ def test_reads_like_a_clean_file_and_says_how(bench, name):
         assert result.notes[0].endswith(told)
 
 
-def test_a_name_that_hides_gzip_from_the_job_is_noted(bench):
-    files = {"a": gzip.compress(CLEAN.encode()), "b.csv.gz": CLEAN, "c.csv.gz": gzip.compress(CLEAN.encode())}
-    notes = [read(bench, bench.file(*file))[0].notes[-1] for file in files.items()]
-    assert ["The job would refuse" in note for note in notes] == [True, True, False]
+def test_an_encoding_is_never_guessed_and_a_message_says_how_to_declare_it(bench):
+    data = bench.file("a.csv", CLEAN.encode("cp1252"))
+    result, rows = read(bench, data)
+    assert (result.verdict, rows[1:]) == ("breached", EXPECTED[1:])
+    assert "not utf-8, first in line 2" in result.notes[-1]
+    assert "--csv encoding=cp1252" in result.notes[-1]
+    assert read(bench, data, csv={"encoding": "cp1252"})[1] == EXPECTED
+    with pytest.raises(InputError, match=r"is not utf-8 text.*utf-16-le"):
+        read(bench, bench.file("b.csv", CLEAN.encode("utf-16-le")))
+
+
+def test_the_first_record_does_not_decide_how_wide_a_headerless_file_is(bench):
+    def widths(content, columns):
+        _, rows = read(bench, bench.file("a.csv", content), columns, csv={"header": False})
+        return len(rows[0]), rows.count((None, None))
+
+    assert widths("1,a,b\n2,c\n3,d\n", "columns: {_c0: int}") == (2, 1)
+    assert widths("1,a,b\n2,c,d\n3,e\n", "columns: {_c1: string}") == (2, 2)
+    with pytest.raises(InputError, match="as many records of 3 fields as of 2"):
+        widths("1,a,b\n2,c\n", "columns: {_c0: int}")
+
+
+def test_backslashes_are_read_as_redshift_writes_them(bench):
+    data = bench.file("part", '1|a\\|b\\\\\n2|two\\\nlines\n3|"open\n4|\\N\n5|\\\\N\n6|C:\\dir\n')
+    options = {"delimiter": "|", "quote": "", "escape": "\\", "header": False, "null_value": "\\N"}
+    _, rows = read(bench, data, "columns: {_c0: int}", csv=options)
+    assert [text for _, text in rows] == ["a|b\\", "two\nlines", '"open', None, "\\N", "C:\\dir"]
 
 
 def test_options_that_are_given_are_not_guessed(bench):
@@ -131,7 +154,7 @@ def test_what_is_ambiguous_or_broken_is_named(bench, name, content, message):
 def test_a_malformed_record_is_a_row_that_fails(bench, request, name, content, lines, in_blocks):
     if in_blocks:
         request.getfixturevalue("small_blocks")
-    result, rows = read(bench, bench.file(name, content), "columns: {id: long}")
+    result, rows = read(bench, bench.file(name, content), "columns: {id: long}\nmax_quarantined: 1")
     assert rows == [(1, "a"), *[(None, None)] * 3, (5, "é\nf"), (None, None)]
     assert (result.rows.loaded, result.rows.quarantined) == (2, 4)
     (report,) = result.failed_rules
@@ -223,9 +246,13 @@ def test_half_of_a_character_makes_a_record_malformed(bench, half):
     )
 
 
-def test_a_parquet_type_that_spark_lacks_is_refused(bench):
-    with pytest.raises(InputError, match=r"`opens` .* is a time of day"):
-        read(bench, bench.table("id INTEGER, opens TIME", [(1, "09:00")]))
+@pytest.mark.parametrize(
+    ("column", "value", "called"),
+    [("TIME", "09:00", "a time of day"), ("UUID", "0" * 32, "a UUID"), ("INTERVAL", "1 day", "an interval")],
+)
+def test_a_parquet_type_that_spark_lacks_is_refused(bench, column, value, called):
+    with pytest.raises(InputError, match=f"`odd` .* is {called}"):
+        read(bench, bench.table(f"id INTEGER, odd {column}", [(1, value)]))
 
 
 def test_the_column_names_that_the_job_refuses_are_refused(bench):
@@ -377,7 +404,9 @@ def read_both_ways(bench, data, columns, *slow_path):
 @given(
     st.lists(st.text('a1, "\\\r\n', max_size=7), max_size=6),
     st.sampled_from(["\n", "\r\n"]),
-    st.sampled_from([{}, {"escape": "\\"}, {"multiline": False}]),
+    st.sampled_from(
+        [{}, {"escape": "\\"}, {"escape": "\\", "quote": ""}, {"quote": ""}, {"multiline": False}]
+    ),
 )
 def test_arrow_splits_small_blocks_as_the_grammar_splits_the_whole(
     tmp_path_factory, lines, line_end, options
@@ -387,16 +416,16 @@ def test_arrow_splits_small_blocks_as_the_grammar_splits_the_whole(
     file = DataFile(stored, stored.local)
 
     def rows():
-        tables = CsvReader([file], {**CSV_DEFAULTS, **options}, ()).tables(file)
+        tables = CsvReader([file], ReadOptions(csv={**CSV_DEFAULTS, **options})).tables(file)
         return [
             (x, y, fault and fault.partition(":")[2])
             for table in tables
             for x, y, fault in map(dict.values, table.to_pylist())
         ]
 
-    with patch.object(csv_records, "BLOCK_SIZE", 4):
+    with patch.object(csv_reader, "BLOCK_SIZE", 4):
         in_blocks = rows()
-    with patch.object(csv_records.CsvGrammar, "_is_simple", return_value=False):
+    with patch.object(CsvReader, "_is_simple", return_value=False):
         assert in_blocks == rows()
 
 

@@ -49,6 +49,8 @@ def test_a_delta_table_is_read_without_its_removed_files(bench):
     ]
     with pytest.raises(InputError, match=r"has the Delta table .*orders inside it"):
         rows_of(bench, folder.parent)
+    with pytest.raises(InputError, match="cannot be read as loose files"):
+        check(bench.contract(f"format: parquet\n{KEY}"), folder)
     (folder / "_delta_log/00000000000000000001.json").write_text("{")
     with pytest.raises(InputError, match=r"The Delta table .* cannot be read"):
         rows_of(bench, folder)
@@ -75,6 +77,10 @@ def test_an_iceberg_table_by_folder_metadata_file_or_catalog_name(bench):
     folder = bench.folder / "moved"
     shutil.move(bench.folder / "lake/shop.db/orders", folder)
     upload(folder, "copy")
+    newest = max(folder.glob("metadata/*.metadata.json"))
+    for name in (f"{newest.name[:5]}-mended", "by-hand"):
+        newest = newest.rename(newest.with_name(f"{name}.metadata.json"))
+        assert rows_of(bench, folder) == [(1, "a"), (2, "b")]
     for location in (folder, "s3://lake/copy"):
         assert rows_of(bench, location, session=session) == [(1, "a"), (2, "b")]
     with pytest.raises(
