@@ -54,13 +54,9 @@ def open_parquet(db: Database, data: Dataset, paths: Sequence[Path]) -> Dataset:
     else:
         query = f"SELECT *, file_index::BIGINT AS {FILE}, file_row_number AS {ROW} FROM {source}"
 
-    if in_nanoseconds := [column for column in columns if column.type.endswith("_NS")]:
-        # The job keeps microseconds. DuckDB's cast would round, and not cut.
-        cut = "make_timestamp((epoch_ns({0}) - (epoch_ns({0}) % 1000 + 1000) % 1000) // 1000) AS {0}"
-        query = f"SELECT * REPLACE ({', '.join(cut.format(column.sql) for column in in_nanoseconds)}) FROM ({query})"
-        columns = [
-            replace(column, type="TIMESTAMP") if column in in_nanoseconds else column for column in columns
-        ]
+    if cut := [_in_microseconds(column) for column in columns if column.type.endswith("_NS")]:
+        query = f"SELECT * REPLACE ({', '.join(cut)}) FROM ({query})"
+        columns = [Field(*column) for column in db.describe(query)[: len(columns)]]
 
     counts = _counts(db, paths, columns)
     # Text is staged with columns for what was wrong with it. One that is all NULL needs no scan.
@@ -80,6 +76,12 @@ def open_parquet(db: Database, data: Dataset, paths: Sequence[Path]) -> Dataset:
             if column.name != MALFORMED_COLUMN
         },
     )
+
+
+def _in_microseconds(column: Field) -> str:
+    """Drops the digits that the job drops. DuckDB's cast would round."""
+    count, make = f"epoch_ns({column.sql})", "make_timestamptz" if "TZ" in column.type else "make_timestamp"
+    return f"{make}(({count} - ({count} % 1000 + 1000) % 1000) // 1000) AS {column.sql}"
 
 
 def open_typed_files(db: Database, data: Dataset, files: Sequence[DataFile], options: ReadOptions) -> Dataset:
