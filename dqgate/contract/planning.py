@@ -85,6 +85,9 @@ def make_plan(
         implied_rules=tuple(_nan_rules(columns)) if lands_rows else (),
         analyzers=tuple(dqdl.emit(with_aliases(analyzer, aliases)) for analyzer in analyzers),
         column_aliases=aliases,
+        column_descriptions={
+            name: column.description for name, column in contract.columns.items() if column.description
+        },
     )
 
 

@@ -111,8 +111,10 @@ class Section:
 
 def sections(plan: Plan, contract: Contract | None) -> list[Section]:
     """Groups a plan's promises by column. The contract adds descriptions, and spares parsing its rules again."""
-    columns = contract.columns if contract else {}
-    found = {name.lower(): Section(name, column.description) for name, column in columns.items()}
+    described = {name: column.description for name, column in contract.columns.items()} if contract else {}
+    described |= plan.column_descriptions
+    in_order = (*(contract.columns if contract else plan.column_types), *described)
+    found = {name.lower(): Section(name, described.get(name)) for name in in_order}
     whole = Section(None)
     written = {dqdl.emit(rule.tree): rule for rule in contract.rules} if contract else {}
     for rule in sorted(plan.rules, key=lambda rule: rule.kind != "type"):

@@ -192,6 +192,8 @@ class Plan:
     """The DQDL of each analyzer, with the names of `column_aliases`."""
     column_aliases: Mapping[str, str] = field(default_factory=dict)
     """The names under which a job shows Glue the columns that rules name with a dot, which Glue cannot check."""
+    column_descriptions: Mapping[str, str] = field(default_factory=dict)
+    """For readers: they become the comments of a target's columns, and are shown on the site."""
     format: int = PLAN_FORMAT
 
     @property

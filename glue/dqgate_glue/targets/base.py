@@ -20,6 +20,7 @@ from dqgate_glue.write_mode import WriteMode
 from dqgate_runtime import codec
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import UnfinishedError
+from dqgate_runtime.plan import Plan
 
 _WRITE_ATTEMPTS = 3
 
@@ -35,6 +36,8 @@ class TargetContext:
     source: SourceSettings
     primary_key: Sequence[str] = ()
     row_retention_days: int | None = None
+    plan: Plan | None = None
+    """Set to keep the target's table described as this plan says."""
     old_gate_id: str | None = None
     """Set to deal with a batch that a predecessor of this gate has staged or committed."""
 

@@ -12,10 +12,11 @@ from pyspark.sql.types import StructType
 
 from dqgate_glue.deployment import IcebergTargetSettings
 from dqgate_glue.errors import OrderRefused
+from dqgate_glue.failures import tolerated
 from dqgate_glue.frames import ARRIVAL, SOURCE_FILE, data_of
 from dqgate_glue.journal.records import Batch, LandedBatch, LastLoad, StagedBranch
 from dqgate_glue.tables.iceberg import IcebergTable
-from dqgate_glue.targets import iceberg_history
+from dqgate_glue.targets import descriptions, iceberg_history
 from dqgate_glue.targets.base import BranchingTarget, TargetContext
 from dqgate_glue.targets.iceberg_merge import DELETES, IcebergMerge
 from dqgate_glue.targets.iceberg_schema import aligned_columns
@@ -43,6 +44,7 @@ class IcebergTarget(BranchingTarget):
         )
 
     def prepare(self, batch: Batch, rows: DataFrame) -> DataFrame:
+        self._describe()
         merge = self._merge if self._settings.mode == "merge" else None
         if merge:
             merge.require_columns(rows, "The batch")
@@ -68,6 +70,7 @@ class IcebergTarget(BranchingTarget):
 
     def stage(self, batch: Batch, rows: DataFrame) -> StagedBranch:
         table, name, mode = self._table, self._branch_name(batch), self._mode(batch)
+        self._describe()  # the table, or a column, may be new
         self._drop_tombstones([name])
         base = table.start_branch(name, self._branch_lifetime)
         writer = (
@@ -123,6 +126,7 @@ class IcebergTarget(BranchingTarget):
         self._drop([name for name in self._own_branches() if name not in kept])
 
     def maintain(self, now: datetime) -> None:
+        self._describe()
         # Iceberg applies a branch's maximum age only when someone expires the table's snapshots.
         oldest = now - self._branch_lifetime
         self._drop([name for name in self._own_branches() if self._table.written_at(name) < oldest])
@@ -154,6 +158,18 @@ class IcebergTarget(BranchingTarget):
         return IcebergMerge(
             self._table, context.primary_key, settings.sequence_by, settings.delete_when, tombstones
         )
+
+    def _describe(self) -> None:
+        """Call it before any commit, which would overwrite what a person has written in the Data Catalog."""
+        settings, context = self._settings, self._context
+        if context.plan and self._table.exists():
+            with tolerated("describe the target"):
+                in_catalog = context.clients.glue.get_table(
+                    DatabaseName=settings.database, Name=settings.table
+                )
+                descriptions.describe(
+                    self._table, in_catalog["Table"], context.plan, context.row_tables.gate_id
+                )
 
     def _metadata(self) -> iceberg_history.Metadata:
         settings, context = self._settings, self._context

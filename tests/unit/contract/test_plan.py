@@ -30,7 +30,7 @@ def test_python_says_the_same_as_the_file():
         notify_on_anomaly=True,
         allow_rule_types=["Brand"],
         columns={
-            "id": Column(type="long", primary_key=True, scope="table"),
+            "id": Column(type="long", primary_key=True, scope="table", description="The order's number."),
             "country": {"type": "string", "required": True, "values": {"SE", "NO"}},
             "amount": Column(type="decimal(10,2)", min=0, max=99.5, severity="critical"),
             "email": Column(unique=True, min_length=3, max_length=80, pattern="[^@]+@[^@]+", severity="warn"),
