@@ -24,11 +24,13 @@ def results(contract: DeployedContract, since: datetime, limit: int | None = Non
     newest = sorted(listed, key=lambda result: result.get("StartedOn", since), reverse=True)[:limit]
     ids = [result["ResultId"] for result in newest]
     chunks = (ids[start : start + _RESULTS_PER_CALL] for start in range(0, len(ids), _RESULTS_PER_CALL))
+    team_job = contract.registration.team_job
+    context = (team_job and team_job.evaluation_context) or contract.registration.ruleset_name
     found = [
         result
         for chunk in chunks
         for result in glue.batch_get_data_quality_result(ResultIds=chunk)["Results"]
-        if contract.registration.ruleset_name in (result.get("EvaluationContext"), result.get("RulesetName"))
+        if context in (result.get("EvaluationContext"), result.get("RulesetName"))
     ]
     return sorted(found, key=lambda result: result.get("StartedOn", since), reverse=True)
 

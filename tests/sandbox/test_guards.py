@@ -40,6 +40,9 @@ EvaluateDataQuality().process_rows(
 NO_ANNOTATIONS = {"effect": iam.Effect.DENY, "actions": ["glue:Put*Annotation"], "resources": ["*"]}
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*ProfileAnnotation")
+
+
 def catalog(stack, name, **props):
     database = stack.node.try_find_child("Db") or glue.Database(
         stack, "Db", database_name=stack.node.id.lower()
@@ -192,8 +195,8 @@ def test_a_teams_job_is_held_to_its_baseline_and_its_hub_passes_the_doctor(sandb
     keys = {"on_failure": "halt_downstream"} if script is NODE else {}
     context = "node" if script is NODE else None
     JobContract(shop, "Orders", contract=contract(rules=[HALF], **keys), job=job, evaluation_context=context)
-    for each in (child for child in shop.node.find_all() if isinstance(child, iam.Role)):
-        each.add_to_policy(iam.PolicyStatement(**NO_ANNOTATIONS))
+    roles = [child for child in shop.node.find_all() if isinstance(child, iam.Role)]
+    iam.ManagedPolicy(shop, "Denial", roles=roles, statements=[iam.PolicyStatement(**NO_ANNOTATIONS)])
     aws = sandbox(shop.node.root)
     orders = aws.contract("orders")
 

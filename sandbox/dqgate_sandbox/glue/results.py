@@ -54,7 +54,8 @@ class _StoredResult:
     def training_profile(self) -> Json:
         values = self.profile["statistics"].items()
         return self.profile | {
-            "statistics": {name: value for name, value in values if _statistic_id(name) not in self.excluded}
+            "is_normal": True,  # Glue learns from a run that failed, unless it is annotated
+            "statistics": {name: value for name, value in values if _statistic_id(name) not in self.excluded},
         }
 
 
