@@ -21,8 +21,8 @@ MAX_NESTING = 64
 _MAX_HINTS = 50
 
 # Beside its own columns, a dataset's relation has each row's index into `files`, and its index within that file.
-FILE = name("dqgate:file")
-ROW = name("dqgate:row")
+FILE_COLUMN, ROW_COLUMN = "dqgate:file", "dqgate:row"
+FILE, ROW = name(FILE_COLUMN), name(ROW_COLUMN)
 # What is read from text also has the text of malformed records, and of values that did not convert.
 MALFORMED_COLUMN = "dqgate:malformed"
 UNCONVERTED_PREFIX = "dqgate:unconverted:"

@@ -17,13 +17,12 @@ from dqgate.local.reading.data_files import DataFile
 from dqgate.local.reading.staging import write_parquet
 from dqgate_runtime.data.files import UnreadableFileError
 
-_AVRO_ROWS = 50_000
+_AVRO_ROWS = 20_000
 _AVRO_TYPES = {
     "null": pa.string(), "boolean": pa.bool_(), "int": pa.int32(), "long": pa.int64(), "float": pa.float32(),
     "double": pa.float64(), "bytes": pa.binary(), "fixed": pa.binary(), "string": pa.string(), "enum": pa.string(),
-    "date": pa.date32(), "time-millis": pa.time64("us"), "time-micros": pa.time64("us"),
-    "timestamp-millis": pa.timestamp("us", "UTC"), "timestamp-micros": pa.timestamp("us", "UTC"),
-    "local-timestamp-millis": pa.timestamp("us"), "local-timestamp-micros": pa.timestamp("us"),
+    "date": pa.date32(), "timestamp-millis": pa.timestamp("ms", "UTC"), "timestamp-micros": pa.timestamp("us", "UTC"),
+    "local-timestamp-millis": pa.timestamp("ms"), "local-timestamp-micros": pa.timestamp("us"),
 }  # fmt: skip
 
 
@@ -69,13 +68,21 @@ def _orc(path: Path) -> Iterator[pa.Table]:
 def _avro(path: Path) -> Iterator[pa.Table]:
     import fastavro
 
-    fastavro.read.LOGICAL_READERS.pop("string-uuid", None)  # Spark reads a UUID as text
     with path.open("rb") as stream:
         reader = fastavro.reader(stream)
         record = _from_avro(fastavro.parse_schema(reader.writer_schema), {})
+        _drop_logical_types(reader.writer_schema)
         yield pa.schema(record).empty_table()
         while rows := list(islice(reader, _AVRO_ROWS)):
             yield pa.Table.from_struct_array(pa.array(rows, record))
+
+
+def _drop_logical_types(schema: Any) -> None:
+    """Has the reader leave times as counts, which Arrow takes far faster, and a UUID as text, as Spark does."""
+    if isinstance(schema, dict) and schema.get("logicalType") != "decimal":
+        schema.pop("logicalType", None)
+    for part in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        _drop_logical_types(part)
 
 
 def _from_avro(schema: Any, named: dict[str, pa.DataType]) -> pa.DataType:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
-from pathlib import Path
 from typing import IO
 
 import pyarrow as pa
@@ -29,15 +28,15 @@ _MAX_SHOWN = 500
 class CsvReader:
     """Reads files of one dialect, each by its own header."""
 
+    revision = 0
+    """How often a late record has changed the columns, which in CSV none can."""
+
     def __init__(self, files: Sequence[DataFile], options: ReadOptions) -> None:
         self._files, self._declared = files, options.types
         self._names = {name.lower() for name in (*options.types, *options.names)}
         self.options = csv_dialect.detect(files, options.csv_options(), self._names)
         self._grammar = CsvGrammar(CsvOptions(**self.options))
         self.notes: list[str] = []
-
-    def read_all(self, write: Callable[[Iterator[pa.Table]], Path]) -> list[Path]:
-        return [write(self.tables(file)) for file in self._files]
 
     def tables(self, file: DataFile) -> Iterator[pa.Table]:
         """Yields at least one table. Its last column has the text of each malformed record."""

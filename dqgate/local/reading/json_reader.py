@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import chain, islice
-from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,6 +34,9 @@ _DOCUMENT_RECORDS = 20_000
 _MAX_SHOWN = 500
 # Arrow would join the lines of a record that is spread over several, where the job finds each malformed.
 _LINE_BREAK_IN_RECORD = re.compile(r"\n(?:[^{]|(?<!\}\n)(?<!\}\r\n))")
+_ARRAY_OF_RECORDS = re.compile(r"\s*\[\s*\{")
+_TOKEN = re.compile(r'\\.|["\[\]{}]|,(?=\s*\{)')
+_NOT_MARKS = bytes(set(range(256)) - set(b'"[]{}'))
 _WITH_EXPONENT = re.compile(r"-?\d+(?:\.\d+)?[eE][+-]?\d\d?")
 _PlacedRecords = list[tuple[str, JsonRecord]]
 
@@ -57,66 +59,71 @@ class JsonReader:
         self._columns: dict[str, JsonType] = {}
         self._for_arrow = pa.schema([])
         self._whole_numbers: list[str] = []
-        self._has_changed = False
+        self.revision = 0
+        """How often a late record has changed the columns."""
         self.options: dict[str, Any] = {}
         self.notes: list[str] = []
-
-    def read_all(self, write: Callable[[Iterator[pa.Table]], Path]) -> list[Path]:
-        """Writes every file, and starts over if a late record has changed the columns."""
-        while True:
-            self._has_changed = False
-            paths = [write(self._until_changed(self.tables(file))) for file in self._files]
-            if not self._has_changed:
-                return paths
 
     def tables(self, file: DataFile) -> Iterator[pa.Table]:
         """Yields at least one table. Its last column has the text of each malformed record."""
         with file.text() as stream:
-            blocks = iter(lambda: stream.read(BLOCK_SIZE) + stream.readline(), "")
-            first, line = next(blocks).removeprefix("\ufeff"), 0
+            first = stream.read(BLOCK_SIZE).removeprefix("\ufeff")
+            # An array may have no line end at all.
+            first += "" if _ARRAY_OF_RECORDS.match(first) else stream.readline()
             if is_document(first):
-                yield from self._document(file, first + stream.read())
+                yield from self._document(file, first, stream)
                 return
-            if not self._columns:
-                head = list(islice(_in_lines(first, 0), _FIRST_RECORDS))
-                self._learn(file, 0 if len(head) < _FIRST_RECORDS else -1, head)
+            line, blocks = 0, iter(lambda: stream.read(BLOCK_SIZE) + stream.readline(), "")
+            self._learn_from_start(file, _in_lines(first, 0))
             for text, lines, table in in_parallel(self._by_arrow, chain([first], blocks)):
                 yield self._by_record(file, line, list(_in_lines(text, line))) if table is None else table
                 line += lines or 1
 
-    def _until_changed(self, tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-        """Once the columns have changed, the rest is read only to learn from it."""
-        return (table for position, table in enumerate(tables) if not (position and self._has_changed))
+    def _learn_from_start(self, file: DataFile, records: Iterator[tuple[str, JsonRecord]]) -> None:
+        if not self._columns:
+            head = list(islice(records, _FIRST_RECORDS))
+            self._learn(file, 0 if len(head) < _FIRST_RECORDS else -1, head)
 
-    def _document(self, file: DataFile, text: str) -> Iterator[pa.Table]:
-        records = (
-            (f"item {number}", record) for number, record in enumerate(json_records(text, document=True), 1)
+    def _document(self, file: DataFile, first: str, stream: IO[str]) -> Iterator[pa.Table]:
+        """Reads records that span lines: an array a part at a time, and anything else whole."""
+        parts = (
+            _array_parts(first, stream) if _ARRAY_OF_RECORDS.match(first) else iter([first + stream.read()])
         )
+        first, items, line = next(parts), 0, 0
         try:
-            for position, batch in enumerate(iter(lambda: list(islice(records, _DOCUMENT_RECORDS)), [])):
-                yield self._by_record(file, position, batch)
+            self._learn_from_start(file, _in_document(first, 0))
+            for text, table in in_parallel(self._array_by_arrow, chain([first], parts)):
+                records = _in_document(text, items)
+                batches = iter(lambda: list(islice(records, _DOCUMENT_RECORDS)), [])  # noqa: B023
+                for found in batches if table is None else [table]:
+                    yield self._by_record(file, items, found) if table is None else table
+                    items += len(found)
+                line += count_lines(text)
         except BrokenArrayError as error:
-            raise UnreadableFileError(file.uri, str(error)) from None
-        yield self._by_record(file, -1, [])
+            raise UnreadableFileError(file.uri, str(BrokenArrayError(line + error.line))) from None
+        if not items:
+            yield self._by_record(file, -1, [])
 
     def _by_arrow(self, text: str) -> tuple[str, int, pa.Table | None]:
         """Returns the text, how many lines it has, and its table if Arrow can read it exactly."""
-        data, lines = text.encode(), count_lines(text)
+        lines = count_lines(text)
         # Arrow is faster on small blocks, but can cut only between lines.
-        size = _ARROW_BLOCK_SIZE if lines * 1000 > len(data) else len(data) + 1
-        try:
-            table = pyarrow.json.read_json(
-                pa.BufferReader(data),
-                pyarrow.json.ReadOptions(use_threads=False, block_size=size),
-                pyarrow.json.ParseOptions(self._for_arrow, unexpected_field_behavior="error"),
-            )
-        except pa.ArrowException:
+        table = _parsed(text, self._for_arrow, _ARROW_BLOCK_SIZE if lines * 1000 > len(text) else None)
+        if table is None or (len(table) != lines and _LINE_BREAK_IN_RECORD.search(text)):
             return text, lines, None
-        is_split = len(table) != lines and _LINE_BREAK_IN_RECORD.search(text)
-        is_exact = "\ufffd" not in text and all(map(_has_exact_doubles, table.columns))
-        if is_split or not is_exact or not table.columns:
-            return text, lines, None
-        return text, lines, table.append_column(MALFORMED_COLUMN, pa.nulls(len(table), pa.string()))
+        return text, lines, _if_exact(table, text)
+
+    def _array_by_arrow(self, text: str) -> tuple[str, pa.Table | None]:
+        """Arrow reads only objects, so the array becomes the one field of one."""
+        table = _parsed(f'{{"all":{text}}}', pa.schema({"all": pa.list_(pa.struct(self._for_arrow))}), None)
+        if (
+            table is None
+            or len(table) != 1
+            or (records := pc.list_flatten(table["all"])).null_count
+            or not len(records)
+        ):
+            return text, None
+        return text, _if_exact(pa.Table.from_struct_array(records), text)
 
     def _by_record(self, file: DataFile, block: int, records: _PlacedRecords) -> pa.Table:
         self._learn(file, block, records)
@@ -149,7 +156,7 @@ class JsonReader:
         spellings = {key.lower(): key for key in found}
         in_order = (spellings.get(str(key).lower()) for key in self._shape.children)
         columns = {key: found[key] for key in in_order if key}
-        self._has_changed |= len(self._counted) > 1 and columns != self._columns
+        self.revision += len(self._counted) > 1 and columns != self._columns
         self._columns = columns
         self._whole_numbers = [
             key for key in columns if self._declared.get(key.lower()) in (*INTEGER_TYPES, "timestamp")
@@ -173,6 +180,63 @@ class JsonReader:
 def _in_lines(text: str, lines_before: int) -> Iterator[tuple[str, JsonRecord]]:
     lines = enumerate(io.StringIO(text, newline=None), lines_before + 1)
     return ((f"line {number}", record) for number, line in lines for record in json_records(line))
+
+
+def _in_document(text: str, items_before: int) -> Iterator[tuple[str, JsonRecord]]:
+    records = enumerate(json_records(text, document=True), items_before + 1)
+    return ((f"item {number}", record) for number, record in records)
+
+
+def _array_parts(text: str, stream: IO[str]) -> Iterator[str]:
+    """Cuts an array into smaller ones, of about a block each. If any of them is broken, so is the whole."""
+    size = min(BLOCK_SIZE, _ARROW_BLOCK_SIZE)  # Arrow limits the size of one value
+    while True:
+        while len(text) > size and (comma := _comma_between_records(text, size)):
+            yield f"{text[:comma]}]"
+            text = f"[{text[comma + 1 :]}"
+        if not (more := stream.read(max(size, len(text)))):
+            yield text
+            return
+        text += more
+
+
+def _comma_between_records(text: str, start: int) -> int | None:
+    """Finds the first one from `start` on. The depth there is counted in bulk, and only the rest token by token."""
+    if (start := text.find(",", start)) < 0:  # a comma is never inside an escape
+        return None
+    before = text[:start].replace("\\\\", "").replace('\\"', "") if "\\" in text else text[:start]
+    marks = before.encode().translate(None, _NOT_MARKS).replace(b'""', b"").split(b'"')
+    outside = b"".join(marks[::2])
+    depth = sum(map(outside.count, b"[{")) - sum(map(outside.count, b"]}"))
+    is_in_string = len(marks) % 2 == 0
+    for token in _TOKEN.finditer(text, start):
+        if token[0] == '"':
+            is_in_string = not is_in_string
+        elif not is_in_string and token[0][0] == "," and depth == 1:
+            return token.start()
+        elif not is_in_string:
+            depth += (token[0] in "[{") - (token[0] in "]}")
+    return None
+
+
+def _parsed(text: str, schema: pa.Schema, block_size: int | None) -> pa.Table | None:
+    data = text.encode()
+    try:
+        return pyarrow.json.read_json(
+            pa.BufferReader(data),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=block_size or len(data) + 1),
+            pyarrow.json.ParseOptions(
+                schema, newlines_in_values=block_size is None, unexpected_field_behavior="error"
+            ),
+        )
+    except pa.ArrowException:
+        return None
+
+
+def _if_exact(table: pa.Table, text: str) -> pa.Table | None:
+    if "\ufffd" in text or not table.columns or not all(map(_has_exact_doubles, table.columns)):
+        return None
+    return table.append_column(MALFORMED_COLUMN, pa.nulls(len(table), pa.string()))
 
 
 def _arrow_type(kind: JsonType, scalar: Callable[[str], pa.DataType]) -> pa.DataType:

@@ -41,10 +41,12 @@ _Schema = tuple[tuple[str, str], ...]
 
 
 def open_parquet(db: Database, data: Dataset, paths: Sequence[Path]) -> Dataset:
-    """Opens one Parquet file for each of the dataset's files: the file itself, or what was read from it."""
+    """Opens Parquet files: one for each of the dataset's files, unless their rows say which file they are from."""
     source = f"read_parquet([{texts(map(str, paths))}], union_by_name={len(paths) > 1}, {_SETTINGS})"
     columns = [Field(*column) for column in db.describe(f"FROM {source}")]
-    if {"file_index", "file_row_number"} & {column.name.lower() for column in columns}:
+    if any(column.sql == FILE for column in columns):
+        query, columns = f"FROM {source}", [column for column in columns if column.sql not in (FILE, ROW)]
+    elif {"file_index", "file_row_number"} & {column.name.lower() for column in columns}:
         # The file's own columns hide the two that DuckDB offers under these names.
         query = " UNION ALL BY NAME ".join(
             f"SELECT *, {position} AS {FILE}, row_number() OVER () - 1 AS {ROW}"

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-BLOCK_SIZE = 1 << 22
+from dqgate.local.dataset import FILE_COLUMN, ROW_COLUMN
+
+BLOCK_SIZE = 1 << 20
 """How many characters of a text file are parsed at a time. One bad record slows only its own block."""
 
+_ROW_GROUP_BYTES = 1 << 22
 _MAX_THREADS = 8
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -22,10 +25,14 @@ _Out = TypeVar("_Out")
 
 def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
     """Maps on every core and in order. Unlike `Executor.map`, it holds only a few items at a time."""
+    items = iter(items)
+    if len(first := list(islice(items, 2))) < 2:  # starting threads takes longer than a small file does
+        yield from map(function, first)
+        return
     threads = min(pa.cpu_count(), _MAX_THREADS)
     running: deque[Future[_Out]] = deque()
     with ThreadPoolExecutor(threads) as pool:
-        for item in items:
+        for item in chain(first, items):
             running.append(pool.submit(function, item))
             if len(running) > threads:
                 yield running.popleft().result()
@@ -35,6 +42,30 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterat
 def count_lines(text: str) -> int:
     """Counts line ends. `replace` finds them with memchr, which is twice as fast as `count`."""
     return len(text) - len(text.replace("\n", "")) or text.count("\r")
+
+
+def numbered(files: Iterable[Iterable[pa.Table]]) -> Iterator[pa.Table]:
+    """Gives each row its file and its place there."""
+    for position, tables in enumerate(files):
+        file, start = pa.scalar(position, pa.int64()), 0
+        for table in tables:
+            rows = pa.arange(start, start := start + len(table))
+            yield table.append_column(FILE_COLUMN, pa.repeat(file, len(table))).append_column(
+                ROW_COLUMN, rows
+            )
+
+
+def joined(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Joins small tables that have the same columns. Each table costs a conversion and a row group."""
+    for _, alike in groupby(tables, lambda table: table.schema):
+        waiting, size = [], 0
+        for table in alike:
+            waiting.append(table)
+            if (size := size + table.get_total_buffer_size()) >= _ROW_GROUP_BYTES:
+                yield pa.concat_tables(waiting)
+                waiting, size = [], 0
+        if waiting:
+            yield pa.concat_tables(waiting)
 
 
 def write_parquet(tables: Iterable[pa.Table], path: Path) -> Path:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile
 from dqgate.local.reading.json_reader import JsonReader
 from dqgate.local.reading.options import ReadOptions
 from dqgate.local.reading.parquet_reader import open_parquet
-from dqgate.local.reading.staging import in_parallel, write_parquet
+from dqgate.local.reading.staging import in_parallel, joined, numbered, write_parquet
 from dqgate.local.reading.text_conversion import GUESSABLE, convert_columns
 from dqgate_runtime.data.csv_options import CSV_DEFAULTS
 from dqgate_runtime.data.files import partition_values
@@ -52,10 +52,7 @@ def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], opti
         guessed = dict(guess for guess in guessed.items() if guess not in refuted)
         convert = partial(convert_columns, db, types=declared | guessed, forms=forms, guessed=guessed)
 
-        def write(tables: Iterator[pa.Table], convert: partial[pa.Table] = convert) -> Path:
-            return write_parquet(in_parallel(convert, tables), db.scratch(".parquet"))
-
-        opened = open_parquet(db, data, reader.read_all(write))
+        opened = open_parquet(db, data, _staged(db, reader, files, convert))
         misfits = {
             column.lower(): sql for column, sql in opened.unconverted.items() if column.lower() in guessed
         }
@@ -80,6 +77,24 @@ def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], opti
         csv_options=csv,
         notes=(*reader.notes, *_notes_on_encoding(db, opened, files)),
     )
+
+
+def _staged(
+    db: Database,
+    reader: CsvReader | JsonReader,
+    files: Sequence[DataFile],
+    convert: Callable[[pa.Table], pa.Table],
+) -> list[Path]:
+    """Writes a Parquet file for each run of files with the same columns. Starts over if JSON's columns change."""
+    while True:
+        revision = reader.revision
+        tables = numbered(map(reader.tables, files)) if len(files) > 1 else reader.tables(files[0])
+        # Once the columns have changed, the rest is read only to learn from it.
+        current = (table for table in tables if reader.revision == revision)
+        runs = groupby(in_parallel(convert, joined(current)), lambda table: table.schema)
+        paths = [write_parquet(alike, db.scratch(".parquet")) for _, alike in runs]
+        if reader.revision == revision:
+            return paths
 
 
 def _notes_on_encoding(db: Database, data: Dataset, files: Sequence[DataFile]) -> Iterator[str]:

@@ -36,6 +36,13 @@ class JsonRecord(NamedTuple):
 class BrokenArrayError(ValueError):
     """An array of records is cut short or has a syntax error, after which its records cannot be told apart."""
 
+    def __init__(self, line: int) -> None:
+        super().__init__(line)
+        self.line = line
+
+    def __str__(self) -> str:
+        return f"is a JSON array that is cut short or broken, at or after line {self.line}."
+
 
 def is_document(start: str) -> bool:
     """Tells from a file's start that its records are in an array or span lines, so it must be read whole."""
@@ -88,8 +95,7 @@ def _elements(text: str, start: int) -> Generator[JsonRecord, None, int]:
         yield record
         start, gap = end, _END_OF_ELEMENT.match(text, end)
     if not (gap and gap[1]):
-        line = text.count("\n", 0, start) + 1
-        raise BrokenArrayError(f"is a JSON array that is cut short or broken, at or after line {line}.")
+        raise BrokenArrayError(text.count("\n", 0, start) + 1)
     return gap.end()
 
 

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import json
 from datetime import date, datetime
 from decimal import Decimal
@@ -440,6 +441,35 @@ def test_arrow_refuses_the_json_that_the_job_finds_malformed(bench, small_blocks
     never = (json_reader.JsonReader, "_by_arrow", lambda _, text: (text, text.count("\n"), None))
     fast, slow = read_both_ways(bench, data, "columns: {a: long}", *never)
     assert fast == slow
+
+
+TRICKY = st.text('a"\\,{}[]é', max_size=6)
+
+
+@settings(max_examples=100)
+@given(
+    st.lists(
+        st.fixed_dictionaries({"a": TRICKY, "b": st.lists(st.fixed_dictionaries({"c": TRICKY}), max_size=2)}),
+        min_size=1,
+    ),
+    st.sampled_from([None, 1]),
+    st.integers(16, 200),
+)
+def test_an_array_is_cut_only_between_its_records(records, indent, size):
+    stream = io.StringIO(json.dumps(records, indent=indent))
+    with patch.object(json_reader, "BLOCK_SIZE", size):
+        parts = list(json_reader._array_parts(stream.read(size), stream))
+    assert [record for part in parts for record in json.loads(part)] == records
+
+
+def test_an_array_in_parts_keeps_its_odd_records_and_the_line_of_its_fault(bench, monkeypatch):
+    monkeypatch.setattr(json_reader, "BLOCK_SIZE", 64)
+    items = [*['{"id": 1}'] * 40, "null", *['{"id": 2, "late": true}'] * 40]
+    result, rows = read(bench, bench.file("a.json", "[" + ",\n".join(items) + "]"), "columns: {id: long}")
+    assert rows == [*[(1, None)] * 40, (None, None), *[(2, True)] * 40]
+    assert result.failed_rules[0].samples[0].values["record"] == "item 41: null"
+    with pytest.raises(InputError, match="at or after line 81"):
+        read(bench, bench.file("a.json", "[" + ",\n".join(items)), "columns: {id: long}")
 
 
 def test_arrow_converts_text_as_the_sql_does(bench):
