@@ -49,6 +49,10 @@ def gaps(cloud: Cloud) -> Iterator[tuple[Resource, str]]:
         yield from ((resource, gap) for gap in gaps_of(resource))
         if resource.type == "AWS::Glue::Job":
             yield from ((resource, gap) for gap in gaps_of_job(resource.properties))
+            for sink in cloud.jobs.kept_rows:
+                if (sink.env, sink.job_name) == (resource.env, resource.name):
+                    kept = f'sink_rows("{sink.table}") has its rows'
+                    yield resource, f"its {sink.connection_type} sink is not emulated, and {kept}"
         elif resource.type == "AWS::SSM::Parameter" and resource.name.startswith(names.GATES_PATH):
             asked = (name for name in _UNWRITTEN_RESULTS if f'"{name}"' in resource.properties["Value"])
             yield from ((resource, f"its evaluations do not write {name}") for name in asked)

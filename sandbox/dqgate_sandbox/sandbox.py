@@ -280,6 +280,18 @@ class Sandbox:
             options={"url": url, "dbtable": table, **options},
         )
 
+    def sink_rows(self, table: str) -> list[dict[str, Any]]:
+        """Returns all that jobs have written to a sink that is not emulated, such as Redshift or DynamoDB.
+
+        :param table: The table, as the script names it. `passed_over` lists those that were written.
+        """
+        kept = self._cloud.jobs.kept_rows
+        if table not in (tables := [sink.table for sink in kept]):
+            raise SandboxError(
+                f"No job has written to {table}. Those written are: {', '.join(tables) or 'none'}."
+            )
+        return [row for sink, rows in kept.items() if sink.table == table for row in rows]
+
     def logs(self, path: str) -> str:
         """Returns what a Lambda function has printed so far.
 

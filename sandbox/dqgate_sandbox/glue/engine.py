@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,11 +14,14 @@ import duckdb
 
 from dqgate import Contract
 from dqgate.local import CheckResult, check
+from dqgate.local.result import RuleReport
 from dqgate_runtime.aws import Clients, S3Uri
 from dqgate_sandbox.arns import Json
 from dqgate_sandbox.workers.file_rules import with_file_paths
 
 _INPUT_FILES = "s3://input-files/"
+# For a frame with no columns, and so no rows, whose file has to have one column all the same.
+_NO_COLUMNS = 'CustomSql "select count(*) as no_columns from primary"'
 # Glue has no contract around its rules. This one adds nothing to them.
 _CONTRACT = {
     "name": "ruleset",
@@ -36,10 +40,13 @@ class EngineRequest:
     references: Mapping[str, Path]
     input_files: Sequence[str] = ()
     """The S3 objects from which the rows were read, if a file rule needs them."""
+    has_columns: bool = True
     composite: str | None = None
     filtered_rows: str | None = None
     observation_scope: str | None = None
     observation_mode: str | None = None
+    counts_rows: bool = False
+    """Whether the result has Glue's aggregated metrics."""
 
 
 @dataclass(frozen=True)
@@ -49,12 +56,16 @@ class EngineResult:
     """The statistics of this evaluation, as a run of `dqgate check --history` stores them."""
     row_outcomes: Path
     """A Parquet file with each row's number and Glue's four outcome columns."""
+    rows_failed: int
 
 
 def evaluate(request: EngineRequest, history: Sequence[Json], session: boto3.Session) -> EngineResult:
     """Evaluates the rules. Dynamic rules go by the earlier profiles in `history`, and file rules use `session`."""
     folder = request.data.parent.parent
-    (folder / "rules.dqdl").write_text(with_file_paths(request.ruleset, _INPUT_FILES), encoding="utf-8")
+    ruleset = (
+        request.ruleset if request.has_columns else re.sub(r"\bColumnCount\b", _NO_COLUMNS, request.ruleset)
+    )
+    (folder / "rules.dqdl").write_text(with_file_paths(ruleset, _INPUT_FILES), encoding="utf-8")
     _download(request.input_files, folder / "input", session)
     anomalies = (
         "off"
@@ -81,15 +92,24 @@ def evaluate(request: EngineRequest, history: Sequence[Json], session: boto3.Ses
         paths={_INPUT_FILES: folder / "input"},
         session=session,
     )
-    as_written = (replace(rule, rule=rule.rule.replace(f' "{_INPUT_FILES}"', "")) for rule in checked.rules)
-    checked = replace(checked, rules=tuple(as_written))
+    checked = replace(checked, rules=tuple(map(_as_written, checked.rules)))
     (latest,) = set(profiles.iterdir()) - earlier
     outcomes = "DataQualityRulesPass, DataQualityRulesFail, DataQualityRulesSkip, DataQualityEvaluationResult"
     with duckdb.connect() as database:
         rows = database.read_parquet(str(folder / "rows.parquet"))
         numbered = rows.select(f"row_number() OVER () - 1 AS dqgate_sandbox_row, {outcomes}")
         numbered.write_parquet(str(folder / "outcomes.parquet"))
-    return EngineResult(checked, json.loads(latest.read_bytes()), folder / "outcomes.parquet")
+        failed = len(rows.filter("DataQualityEvaluationResult = 'Failed'"))
+    return EngineResult(checked, json.loads(latest.read_bytes()), folder / "outcomes.parquet", failed)
+
+
+def _as_written(report: RuleReport) -> RuleReport:
+    text = report.rule.replace(f' "{_INPUT_FILES}"', "")
+    if _NO_COLUMNS in text:
+        return replace(
+            report, rule=text.replace(_NO_COLUMNS, "ColumnCount"), metrics={"Dataset.*.ColumnCount": 0}
+        )
+    return replace(report, rule=text)
 
 
 def _download(uris: Sequence[str], folder: Path, session: boto3.Session) -> None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
 
@@ -28,6 +28,15 @@ from dqgate_sandbox.iam.policies import Principal
 from dqgate_sandbox.workers.process import WorkerDied, WorkerFailed
 
 
+class KeptSink(NamedTuple):
+    """A sink that a job wrote to and that is not emulated."""
+
+    env: Env
+    job_name: str
+    connection_type: str
+    table: str
+
+
 class JobRuns:
     def __init__(
         self, endpoint: Endpoint, scheduler: Scheduler, events: Events, spark: SparkDriver, results: Results
@@ -39,6 +48,7 @@ class JobRuns:
         """Of each job, the newest first."""
         self.logs: dict[str, str] = {}
         """What each run printed, by its id."""
+        self.kept_rows: dict[KeptSink, list[Json]] = {}
         self.under_way: Json | None = None
 
     # Jobs
@@ -162,7 +172,7 @@ class JobRuns:
             details = launch.prepare(
                 job, run, self._endpoint.clients(principal, env.region), self._spark, Path(folder)
             )
-            failure: str | None = self._spark.perform(
+            failure, kept_rows = self._spark.perform(
                 "run_job",
                 principal,
                 env.region,
@@ -171,7 +181,9 @@ class JobRuns:
                 **details,
             )
         self.logs[run["Id"]] = self._spark.last_log
-        return failure
+        for (kind, table), rows in kept_rows.items():
+            self.kept_rows.setdefault(KeptSink(env, job["Name"], kind, table), []).extend(rows)
+        return str(failure) if failure else None
 
     def _end(self, env: Env, run: Json, state: str, message: str | None = None) -> None:
         if "CompletedOn" in run:
@@ -219,6 +231,7 @@ class JobRuns:
             filtered_rows=options.get("rowLevelConfiguration.filteredRowLabel"),
             observation_scope=options.get("observations.scope"),
             observation_mode=options.get("observations.mode"),
+            counts_rows=options.get("publishAggregatedMetrics.status") == "ENABLED",
             **inputs,
         )
         evaluated, _ = self._results.evaluate(origin, request)
@@ -228,6 +241,7 @@ class JobRuns:
                 "Outcome": rule.outcome,
                 "FailureReason": rule.reason,
                 "EvaluatedMetrics": dict(rule.metrics),
+                "EvaluatedRule": rule.rule,
             }
             for rule in evaluated.checked.rules
             if rule.scored

@@ -42,6 +42,7 @@ def prepare(job: Json, run: Json, aws: Clients, spark: SparkDriver, folder: Path
         python_paths.append(wheel.parent)
     passed = {"--JOB_NAME": job["Name"], "--JOB_ID": f"j_{job['Name']}", "--JOB_RUN_ID": run["Id"]}
     passed |= {name: value for name, value in arguments.items() if name not in _KEPT_BY_GLUE}
+    variables = _pairs(_items(arguments.get("--customer-driver-env-vars", "")))
     ansi = {"spark.sql.ansi.enabled": str(glue_version(job) >= "6.0").lower()}
     return {
         # Glue passes an argument with an empty value as a bare flag.
@@ -52,7 +53,8 @@ def prepare(job: Json, run: Json, aws: Clients, spark: SparkDriver, folder: Path
         "python_paths": list(map(str, python_paths)),
         "jars": list(map(str, files("--extra-jars"))),
         "settings": ansi | _pairs(arguments.get("--conf", "").split("--conf")),
-        "variables": _pairs(_items(arguments.get("--customer-driver-env-vars", ""))),
+        "variables": {name: value for name, value in variables.items() if name.startswith("CUSTOMER_")},
+        "may_exit": job["Command"]["Name"] == "pythonshell",  # in a Spark job, even sys.exit(0) fails the run
         "folder": folder,
     }
 

@@ -85,6 +85,10 @@ class Results:
             **origin.result_fields,
             **_findings(evaluated.checked),
         }
+        if request.counts_rows:
+            total, failed = evaluated.checked.rows.total, evaluated.rows_failed
+            counts = {"Processed": total, "Passed": total - failed, "Failed": failed}
+            result["AggregatedMetrics"] = {f"TotalRows{name}": float(count) for name, count in counts.items()}
         if origin.keeps_result:
             publishing = AccessRequest("glue:PublishDataQuality", env.arn("glue", "dataQualityRuleset/*"))
             self._endpoint.authorize(origin.principal, publishing, env.region)
@@ -177,6 +181,7 @@ def _findings(checked: CheckResult) -> Json:
         {
             "Name": f"Rule_{number}",
             "Description": rule.rule[:_LONGEST_TEXT],
+            "EvaluatedRule": rule.rule[:_LONGEST_TEXT],
             "Result": _RESULTS[rule.outcome],
             "EvaluatedMetrics": _measured(rule.metrics),
             **({"EvaluationMessage": rule.reason[:_LONGEST_TEXT]} if rule.reason else {}),

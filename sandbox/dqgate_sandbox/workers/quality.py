@@ -14,7 +14,9 @@ from pyspark.sql import functions as F
 
 from dqgate_sandbox.workers.file_rules import with_file_paths
 
-_OUTCOME_FIELDS = "Rule:string,Outcome:string,FailureReason:string,EvaluatedMetrics:map<string,double>"
+_OUTCOME_FIELDS = (
+    "Rule:string,Outcome:string,FailureReason:string,EvaluatedMetrics:map<string,double>,EvaluatedRule:string"
+)
 _ROW = "dqgate_sandbox_row"
 _ROW_OUTCOMES = (
     f"{_ROW} long, DataQualityRulesPass array<string>, DataQualityRulesFail array<string>, "
@@ -53,16 +55,17 @@ class QualityClient:
         options: Mapping[str, str],
     ) -> dict[str, DataFrame]:
         spark, folder = frame.sparkSession, Path(tempfile.mkdtemp(dir=self._folder))
-        frame = _with_typed_nulls(frame)
+        has_columns, frame = bool(frame.columns), _storable(frame)
         data = save(frame, folder / "primary")
         outcomes, row_outcomes = self._ask(
             data=data,
             references={
-                alias: save(rows, folder / str(number))
+                alias: save(_storable(rows), folder / str(number))
                 for number, (alias, rows) in enumerate(references.items())
             },
             input_files=_input_files(frame) if with_file_paths(ruleset, "") != ruleset else [],
             ruleset=ruleset,
+            has_columns=has_columns,
             publishing=dict(publishing),
             options=dict(options),
         )
@@ -97,7 +100,9 @@ def save(frame: DataFrame, folder: Path) -> Path:
     return next(folder.glob("*.parquet"))
 
 
-def _with_typed_nulls(frame: DataFrame) -> DataFrame:
-    """Parquet has no type for a column that is the literal NULL."""
+def _storable(frame: DataFrame) -> DataFrame:
+    """Parquet needs a column, and has no type for one that is the literal NULL."""
+    if not frame.columns:
+        return frame.select(F.lit("").alias("no_columns"))
     untyped = [name for name, kind in frame.dtypes if kind == "void"]
     return frame.withColumns(dict.fromkeys(untyped, F.lit(None).cast("string"))) if untyped else frame

@@ -6,12 +6,11 @@ import os
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import chdir, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
 from dqgate_sandbox import clock
 from dqgate_sandbox.workers import catalog, quality, scripts, spark_session
@@ -56,8 +55,9 @@ class _Driver:
         settings: Mapping[str, str],
         variables: Mapping[str, str],
         folder: Path,
-    ) -> str | None:
-        """Returns the error message with which Glue would end the run, if it failed."""
+        may_exit: bool,
+    ) -> tuple[str | None, scripts.KeptRows]:
+        """Returns the error message with which Glue would end the run if it failed, and the rows that it kept."""
         session = spark_session.fresh_session(self._spark, settings)
         for jar in jars:
             spark_session.add_jar(session, jar)
@@ -66,10 +66,11 @@ class _Driver:
         session.sparkContext.environment["PYTHONPATH"] = os.pathsep.join(import_path)
         os.environ.update(variables)
         with chdir(folder), importing_from(import_path):
-            if error := scripts.run_script(argv, quality.QualityClient(folder, self._parent.ask)):
-                traceback.print_exception(error)
-                return f"{type(error).__name__}: {error}"
-        return None
+            error = scripts.run_script(argv, quality.QualityClient(folder, self._parent.ask))
+            if error is None or (may_exit and isinstance(error, SystemExit) and not error.code):
+                return None, scripts.run_notes.kept_rows
+            traceback.print_exception(error)
+            return f"{type(error).__name__}: {error}", scripts.run_notes.kept_rows
 
     def save_tables(self, tables: Mapping[str, Mapping[str, Any]], folder: Path) -> dict[str, Path]:
         """Writes catalog tables to Parquet. Each is described as in a request for an evaluation run."""
@@ -99,7 +100,7 @@ class _Driver:
 
     def table_rows(self, database: str, name: str) -> list[dict[str, Any]]:
         with self._reading() as spark:
-            return _dicts(catalog.read_table(spark, database, name))
+            return catalog.as_dicts(catalog.read_table(spark, database, name))
 
     def file_rows(self, folder: str, file_format: str) -> list[dict[str, Any]]:
         files = catalog.data_files(folder)
@@ -109,11 +110,15 @@ class _Driver:
             else {"mergeSchema": True}
         )
         with self._reading() as spark:
-            return _dicts(spark.read.load(files, file_format, basePath=folder, **options)) if files else []
+            return (
+                catalog.as_dicts(spark.read.load(files, file_format, basePath=folder, **options))
+                if files
+                else []
+            )
 
     def jdbc_rows(self, options: Mapping[str, str]) -> list[dict[str, Any]]:
         with self._reading() as spark:
-            return _dicts(spark.read.format("jdbc").options(**options).load())
+            return catalog.as_dicts(spark.read.format("jdbc").options(**options).load())
 
     @contextmanager
     def _reading(self) -> Iterator[SparkSession]:
@@ -122,16 +127,6 @@ class _Driver:
             self._reader._jsparkSession
         )
         yield self._reader
-
-
-def _dicts(frame: DataFrame) -> list[dict[str, Any]]:
-    instants = [name for name, kind in frame.dtypes if kind == "timestamp"]
-    rows = [row.asDict(recursive=True) for row in frame.collect()]
-    for row in rows:
-        row.update(
-            {name: row[name].replace(tzinfo=UTC) for name in instants if isinstance(row[name], datetime)}
-        )
-    return rows
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from dqgate_cdk import JobContract
 from tests.support.apps import contract, new_app
 
+BOOKMARKS = {"--job-bookmark-option": "job-bookmark-enable"}
 PREAMBLE = """
 import sys
 from awsglue.context import GlueContext
@@ -26,10 +27,10 @@ def argument(name):
 
 
 class TeamStack(Stack):
-    def __init__(self, folder, script, **job_props):
+    def __init__(self, folder, script, preamble=PREAMBLE, **job_props):
         super().__init__(new_app(), "Team")
         path = folder / "script.py"
-        path.write_text(PREAMBLE + textwrap.dedent(script))
+        path.write_text(preamble + textwrap.dedent(script))
         self.lake = s3.Bucket(self, "Lake", bucket_name="team-lake")
         role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("glue.amazonaws.com"))
         self.lake.grant_read_write(role)
@@ -42,6 +43,12 @@ class TeamStack(Stack):
             glue_version=glue.GlueVersion.V5_0,
             **job_props,
         )
+
+    def allowing_glue(self):
+        """Gives the role what a team's own quality node and catalog calls need."""
+        actions = ["glue:*", "cloudwatch:*", "s3:Get*"]
+        self.role.add_to_policy(iam.PolicyStatement(actions=actions, resources=["*"]))
+        return self
 
     def add(self, name, keys, **props):
         return JobContract(self, name, contract=contract(name=name, **keys), job=self.job, **props)

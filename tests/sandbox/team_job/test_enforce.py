@@ -4,7 +4,7 @@ import pytest
 
 from dqgate import Column
 from dqgate_sandbox import Sandbox
-from tests.sandbox.team_job.jobs import TeamStack
+from tests.sandbox.team_job.jobs import BOOKMARKS, TeamStack
 
 pytestmark = pytest.mark.xdist_group("sandbox")
 
@@ -27,18 +27,16 @@ def test_the_session_is_left_as_it_was_found_and_the_frame_is_computed_once(tmp_
         counted = F.udf(lambda text: (calls.add(1), text)[1])
         rows = spark.sql("SELECT explode(array('1', '2', '0', 'x')) AS id").select(counted("id").alias("id"))
         rows = rows.withColumn("at", F.lit("2026-01-01 09:00:00").cast("timestamp"))
-        with enforce("orders", DynamicFrame.fromDF(rows, context, "orders")) as good:
-            assert isinstance(good, DynamicFrame)
+        with enforce("orders", rows) as frame:
             assert spark.sql("SET").collect() == before[0]
             assert SparkSession.getActiveSession().conf.get("spark.sql.session.timeZone") == "Asia/Tokyo"
-            frame = good.toDF()
             assert frame.dtypes == [("id", "bigint"), ("at", "timestamp")]
             found = frame.select("id", F.col("at").cast("string")).collect()
             assert sorted(map(tuple, found)) == [(1, "2026-01-01 09:00:00"), (2, "2026-01-01 09:00:00")]
         assert calls.value == 4, calls.value
         *after, cached = surroundings()
         assert (after, cached) == (list(before[:3]), before[3] + 1), "only the good rows are still stored"
-        assert good.count() == 2
+        assert frame.count() == 2
     """
     stack = TeamStack(tmp_path, script)
     stack.add("orders", IDS | {"on_failure": "quarantine"})
@@ -48,6 +46,71 @@ def test_the_session_is_left_as_it_was_found_and_the_frame_is_computed_once(tmp_
         assert run.error is None, run.log
         assert (orders.status().reason, orders.status().verdict.rows_loaded) == ("tolerated", 2)
         assert len(orders.rows("quarantine")) == 2
+
+
+def test_real_dynamic_frames_are_judged_by_their_values(tmp_path):
+    script = """
+        from dqgate_glue import enforce
+        from pyspark.sql import functions as F
+
+        paths = {"paths": [f"s3://team-lake/{argument('folder')}/"]}
+        frame = context.create_dynamic_frame.from_options("s3", paths, "json")
+        with enforce("orders", frame) as good:
+            context.write_dynamic_frame.from_options(good, "s3", {"path": "s3://team-lake/out/"}, "parquet")
+        if frame.count():
+            spark.conf.set("spark.sql.session.timeZone", "America/New_York")
+            own = frame.toDF().select("id", F.lit("Passed").alias("DataQualityEvaluationResult"))
+            with enforce("days", own.withColumn("at", F.lit("2026-01-31").cast("date"))) as good:
+                seen = {tuple(row) for row in good.withColumn("at", F.dayofmonth("at")).collect()}
+                assert seen == {(id, "Passed", 31) for id in ("1", "2", "x")}, seen
+    """
+    stack = TeamStack(tmp_path, script)
+    stack.add("orders", IDS | {"on_failure": "quarantine", "rules": ["RowCount > 0"]})
+    stack.add("days", {"columns": {"id": Column(type="string"), "at": Column(type="timestamp")}, "rules": []})
+    with Sandbox(stack.node.root) as aws:
+        orders = aws.contract("orders")
+        records = [
+            '{"id": 1, "size": 7, "price": 2, "to": [{"zip": 89073}]}',
+            '{"id": "2", "size": 5000000000, "price": 2.5, "to": [{"zip": "N1"}]}',
+            '{"id": "x"}',
+        ]
+        aws.session.client("s3").put_object(Bucket="team-lake", Key="in/a.json", Body="\n".join(records))
+        run = orders.run(folder="in")
+        assert run.error is None, run.log
+        assert sorted(tuple(row.values()) for row in aws.file_rows("s3://team-lake/out/")) == [
+            (1, 7, 2.0, [{"zip": "89073"}]),
+            (2, 5000000000, 2.5, [{"zip": "N1"}]),
+        ]
+        assert [row["dqgate_unconverted"] for row in orders.rows("quarantine")] == [{"id": "x"}]
+
+        assert aws.run_job("Team/Job", {"--folder": "empty", **BOOKMARKS}).succeeded
+        assert orders.status().reason == "tolerated"
+        assert "RowCount > 0" in orders.run(folder="empty").error
+        assert orders.status().reason == "breached"
+
+
+def test_writing_what_the_frame_reads_changes_no_row_and_a_retry_quarantines_none_again(tmp_path):
+    script = """
+        from dqgate_glue import enforce
+
+        is_retry = "attempt" in getResolvedOptions(sys.argv, [])["JOB_RUN_ID"]
+        stock = "s3://team-lake/stock/"
+        spark.sql("SELECT explode(array(10, 3, 3, 11, 12, 13)) AS id").write.parquet(stock, "overwrite")
+        if is_retry:
+            spark.sql("SELECT 3 AS id").write.parquet(stock, "append")
+        with enforce("orders", spark.read.parquet(stock).selectExpr("id - 8 AS id")) as good:
+            good.write.parquet(stock, "overwrite")
+            good.write.parquet("s3://team-lake/feed/", "overwrite")
+        assert is_retry, "a later step fails"
+    """
+    stack = TeamStack(tmp_path, script, max_retries=1)
+    stack.add("orders", IDS | {"on_failure": "quarantine"})
+    with Sandbox(stack.node.root) as aws:
+        orders = aws.contract("orders")
+        run = orders.run()
+        assert run.error is None, run.log
+        assert sorted(row["id"] for row in aws.file_rows("s3://team-lake/feed/")) == [2, 3, 4, 5]
+        assert [row["id"] for row in orders.rows("quarantine")] == [-5] * 3
 
 
 def test_a_job_that_chooses_among_contracts_closes_only_the_gates_that_a_run_may_be_meant_for(tmp_path):
@@ -85,11 +148,11 @@ def test_a_job_that_chooses_among_contracts_closes_only_the_gates_that_a_run_may
 
         def watch(call):
             if call.params.get("Bucket") == "team-lake" and not gate_at_first_write:
-                gate_at_first_write.append(orders.status().reason)
+                gate_at_first_write.append((orders.status().reason, orders.status().verdict.rows_loaded))
             return False
 
         assert orders.run(id="0", kill_at=watch).succeeded
-        assert gate_at_first_write == ["breach_landed"]
+        assert gate_at_first_write == [("breach_landed", None)], "no row counts as loaded before it is"
         assert reasons() == ("breach_landed", "breached")
         assert aws.cli("release orders --reason accepted --yes").code == 0
 
@@ -134,7 +197,7 @@ def test_a_script_that_goes_on_or_exits_neither_opens_the_gate_nor_loses_a_bad_r
     stack.add("orders", IDS | {"on_failure": "quarantine"})
     with Sandbox(stack.node.root) as aws:
         orders, refunds = aws.contract("orders"), aws.contract("refunds")
-        assert orders.run().error is None
+        assert orders.run().error == "SystemExit: 0"
         aws.settle()
         assert (refunds.status().reason, orders.status().reason) == ("breached", "run_failed")
         assert [row["id"] for row in orders.rows("quarantine")] == [0]

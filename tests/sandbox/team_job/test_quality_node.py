@@ -1,7 +1,6 @@
 """A contract on a job that is left unchanged: the hub reads the result of the job's own quality node."""
 
 import pytest
-from aws_cdk import aws_iam as iam
 
 from dqgate_sandbox import Sandbox
 from tests.sandbox.team_job.jobs import TeamStack
@@ -27,10 +26,7 @@ RULE = 'ColumnValues "id" > 0'
 
 def test_the_nodes_result_is_the_verdict_and_drift_is_a_breach(tmp_path):
     defaults = {"--id": "1", "--rule": RULE, "--context": "Quality_node1"}
-    stack = TeamStack(tmp_path, SCRIPT, default_arguments=defaults)
-    stack.role.add_to_policy(
-        iam.PolicyStatement(actions=["glue:*", "cloudwatch:*", "s3:Get*"], resources=["*"])
-    )
+    stack = TeamStack(tmp_path, SCRIPT, default_arguments=defaults).allowing_glue()
     orders = stack.add(
         "orders", {"on_failure": "halt_downstream", "rules": [RULE]}, evaluation_context="Quality_node1"
     )
@@ -73,3 +69,35 @@ def test_the_nodes_result_is_the_verdict_and_drift_is_a_breach(tmp_path):
         )
         assert after().reason == "passed"
         assert aws.denials == []
+
+
+def test_a_job_that_stops_itself_has_landed_nothing_unless_it_is_set_to_stop_after_the_load(tmp_path):
+    script = f"""
+    if argument("id") != "nothing":
+        {SCRIPT.replace(chr(10), chr(10) + "    ")}
+        assert argument("id") != "0", "The job failed due to failing DQ rules for node: Source"
+    """
+    stack = TeamStack(
+        tmp_path, script, default_arguments={"--rule": RULE, "--context": "node"}
+    ).allowing_glue()
+    stack.add("orders", {"on_failure": "halt_downstream", "rules": [RULE]}, evaluation_context="node")
+    with Sandbox(stack.node.root) as aws:
+        orders = aws.contract("orders")
+
+        def after(value):
+            orders.run(id=value)
+            aws.settle()
+            return orders.status().reason
+
+        assert after("0") == "breached"
+        assert "stopped itself" in orders.status().explanation
+        assert [after(value) for value in ("nothing", "1", "nothing")] == ["breached", "passed", "passed"]
+
+        glue, name = aws.session.client("glue"), aws.name_of("Team/Job")
+        job = glue.get_job(JobName=name)["Job"]
+        node = {"Name": "node", "Inputs": ["source"], "Ruleset": RULE}
+        node["StopJobOnFailureOptions"] = {"StopJobOnFailureTiming": "AfterDataLoad"}
+        update = {key: job[key] for key in ("Role", "Command", "DefaultArguments", "GlueVersion")}
+        update["CodeGenConfigurationNodes"] = {"node": {"EvaluateDataQualityMultiFrame": node}}
+        glue.update_job(JobName=name, JobUpdate=update)
+        assert (after("0"), aws.denials) == ("breach_landed", [])

@@ -19,12 +19,14 @@ class EvaluateDataQuality:
         additional_options: Mapping[str, str] | None = None,
         additional_data_sources: Mapping[str, DynamicFrame] | None = None,
     ) -> DynamicFrameCollection:
-        references = {alias: source.toDF() for alias, source in (additional_data_sources or {}).items()}
+        references = {
+            alias: source._for_evaluation() for alias, source in (additional_data_sources or {}).items()
+        }
         frames = awsgluedq.service.evaluate(
-            frame.toDF(), ruleset, references, publishing_options or {}, additional_options or {}
+            frame._for_evaluation(), ruleset, references, publishing_options or {}, additional_options or {}
         )
         outputs = {name: DynamicFrame(rows, frame.glue_ctx, name) for name, rows in frames.items()}
-        return DynamicFrameCollection({"originalData": frame, **outputs})
+        return DynamicFrameCollection({"originalData": frame, **outputs}, frame.glue_ctx)
 
     @classmethod
     def apply(cls, *arguments: Any, **options: Any) -> DynamicFrame:
