@@ -199,7 +199,7 @@ def test_a_script_that_goes_on_or_exits_neither_opens_the_gate_nor_loses_a_bad_r
         orders, refunds = aws.contract("orders"), aws.contract("refunds")
         assert orders.run().error == "SystemExit: 0"
         aws.settle()
-        assert (refunds.status().reason, orders.status().reason) == ("breached", "run_failed")
+        assert (refunds.status().verdict.refused, orders.status().reason) == (True, "run_failed")
         assert [row["id"] for row in orders.rows("quarantine")] == [0]
 
 
