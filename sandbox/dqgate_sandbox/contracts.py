@@ -143,8 +143,9 @@ class SandboxContract:
                 f"{self.gate_id} is a contract on a job of your own, so the sandbox does not know its source or "
                 "its target. Use the sandbox's session, table_rows() or jdbc_rows()."
             )
+        job = self._aws.glue.get_job(JobName=self._job_name())["Job"]
         return Deployment.from_arguments(
-            self._aws.glue.get_job(JobName=self._job_name())["Job"]["NonOverridableArguments"]
+            job.get("DefaultArguments", {}) | job.get("NonOverridableArguments", {})
         )
 
     def _catalog_table(self) -> tuple[Env, str, str]:

@@ -53,6 +53,27 @@ def test_contracts_that_write_at_once_lose_nothing(deploy, spark, server):
     print(f"16 commits took {tries} tries")
 
 
+def test_upkeep_deletes_the_files_of_its_own_contract_and_no_bound_quotes_a_result(deploy, spark, server):
+    server.glue.create_database(DatabaseInput={"Name": "tidy_hub"})
+    pipeline = deploy(typed("continue"), results_database="tidy_hub")
+    catalog, uri = pipeline.row_tables(spark).catalog, pipeline.deployment.own_uri
+    for name in ("mine & ours", "theirs"):
+        tables = ResultTables(catalog, "tidy_hub", uri, "gate", replace(pipeline.plan, name=name))
+        for turn in range(2):
+            run = Run.starting(f"jr_{turn}", utc_now(), timedelta(hours=1))
+            tables.write(Batch(run.id, run, "discard", decided_at=utc_now()), None)
+        verdicts = catalog.table("tidy_hub", "verdicts", f"{uri}verdicts")
+        verdicts.compact({"contract": name})
+
+    verdicts.expire_snapshots(utc_now(), only_of={"contract": "mine & ours"})
+
+    folders = [file.uri.split("/")[-3] for file in pipeline.store.under(f"{uri}verdicts/data/")]
+    assert sorted(folders) == ["contract=mine+%26+ours", *["contract=theirs"] * 3]
+    assert verdicts.read().count() == 4
+    bounded = {len(file.lower_bounds) for file in spark.table(f"{verdicts.sql_name}.files").collect()}
+    assert bounded == {2}  # the gate and the time
+
+
 def test_glues_statistics_and_observations_are_kept_and_a_breach_is_not_learnt(deploy, glue):
     settings = {"anomalies": "fixed", "notify_on_anomaly": True, "exclude_breached_runs": True}
     pipeline = deploy(typed("continue", rules=['RowCount > 5 labels=["team"="shop"]'], **settings))

@@ -14,6 +14,11 @@ from dqgate_runtime.gate.table import ANNOUNCED_KEY, hub_partition, item_key
 
 _NO_RUN = DoctorResult("untested", "Glue has no result between 20 minutes and two weeks old.")
 _NO_VERDICT = DoctorResult("untested", "The gate has no verdict between 20 minutes and two weeks old.")
+_NODE_IS_SILENT = DoctorResult(
+    "warning",
+    "The job's quality node sends no metrics or events, so a breach shows only when the run ends. "
+    "Tick its box to publish results to CloudWatch.",
+)
 _TREND_COLUMNS = (
     "ruleset_name",
     "database_name",
@@ -114,6 +119,8 @@ def glue_events(evidence: ContractEvidence) -> DoctorResult:
         return DoctorResult(
             "untested", "The rule is in place. No rule has failed lately, so Glue had no event for it."
         )
+    if _is_quality_node(evidence):
+        return _NODE_IS_SILENT
     return DoctorResult(
         "failed",
         f"Rules failed in run {glue_history.run_id(failing[0])}, and no event matched the rule {rule}. "
@@ -215,6 +222,10 @@ def halts(evidence: ContractEvidence) -> DoctorResult | None:
 CHECKS = (ruleset, job, results, alarm, glue_events, metrics, notices, exclusions, tables, halts)
 
 
+def _is_quality_node(evidence: ContractEvidence) -> bool:
+    return evidence.contract.registration.kind == "quality_node"
+
+
 def _rule_lines(text: str) -> list[str]:
     return [line.strip().removesuffix(",") for line in text.splitlines() if line.strip()]
 
@@ -240,6 +251,8 @@ def _watches_a_metric(evidence: ContractEvidence, described: Mapping[str, Any]) 
     ]
     if not ours and not evidence.results:
         return _NO_RUN
+    if not ours and _is_quality_node(evidence):
+        return _NODE_IS_SILENT
     return DoctorResult(
         "failed",
         f"The alarm can never fire: it watches {_dimensions_text(watched)}, and Glue publishes "

@@ -48,4 +48,4 @@ def compact_and_expire(results: ResultTables, row_tables: RowTables, now: dateti
         for table in tables:
             with tolerated(f"keep up table {table.name}"):
                 table.compact(part)
-                table.expire_snapshots(now - SNAPSHOTS_KEPT)
+                table.expire_snapshots(now - SNAPSHOTS_KEPT, only_of=part)

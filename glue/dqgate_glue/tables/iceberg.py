@@ -11,7 +11,7 @@ import re
 import secrets
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, cast
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
@@ -119,32 +119,13 @@ class IcebergTable:
         value: str | None = self._fresh().properties().get(name) if self.exists() else None
         return value
 
-    def ensure_property(self, name: str, value: str) -> None:
+    def ensure_properties(self, wanted: Mapping[str, str]) -> None:
         table = self._fresh()
-        if table.properties().get(name) != value:
-            table.updateProperties().set(name, value).commit()
-
-    def properties(self) -> dict[str, str]:
-        return dict(self._fresh().properties())
-
-    def comments(self) -> dict[str, str]:
-        """Returns the comment of each top-level column, which is empty if it has none."""
-        schema = json.loads(self._java("SchemaParser").toJson(self._fresh().schema()))
-        return {field["name"]: field.get("doc", "") for field in schema["fields"]}
-
-    def annotate(self, properties: Mapping[str, str], comments: Mapping[str, str]) -> None:
-        """Sets properties and columns' comments in one commit. Does nothing if another writer comes first."""
-        if not (properties or comments):
-            return
-        transaction = self._fresh().newTransaction()
-        if comments:
-            schema = transaction.updateSchema()
-            for column, comment in comments.items():
-                schema.updateColumnDoc(column, comment)
-            schema.commit()
-        for name, value in properties.items():
-            transaction.updateProperties().set(name, value).commit()
-        _committed(transaction)
+        if any(table.properties().get(name) != value for name, value in wanted.items()):
+            update = table.updateProperties()
+            for name, value in wanted.items():
+                update.set(name, value)
+            update.commit()
 
     def snapshot_id(self, branch: str = "main") -> int | None:
         return _id_of(self._fresh().snapshot(branch))
@@ -286,10 +267,29 @@ class IcebergTable:
             rewrite = rewrite.filter(self._java("expressions.Expressions").equal(name, value))
         rewrite.execute()
 
-    def expire_snapshots(self, before: datetime | None = None) -> None:
-        """Expires the snapshots from before a time, or else those that the table's own properties call old."""
-        expiry = self._fresh().expireSnapshots()
-        (expiry.expireOlderThan(int(before.timestamp() * 1000)) if before else expiry).commit()
+    def expire_snapshots(
+        self, before: datetime | None = None, only_of: Mapping[str, str] | None = None
+    ) -> None:
+        """Expires the snapshots from before a time, or else those that the table's own properties call old.
+
+        `only_of` gives the first partition field's value. Data files of other partitions are then left where they are.
+        """
+        table = self._fresh()
+        expiry = table.expireSnapshots()
+        if before:
+            expiry = expiry.expireOlderThan(int(before.timestamp() * 1000))
+        if not only_of:
+            expiry.commit()
+            return
+        java = cast(Any, self.spark._jvm).java
+        unused = java.util.stream.Stream.builder()  # a Consumer that needs no call back into Python
+        expiry.deleteWith(unused).commit()
+        own = [
+            f"data/{name}={java.net.URLEncoder.encode(value, 'UTF-8')}/" for name, value in only_of.items()
+        ]
+        for path in unused.build().toArray():
+            if path.removeprefix(f"{table.location()}/").startswith(("metadata/", *own)):
+                table.io().deleteFile(path)
 
     def _fresh(self) -> Any:
         """Returns the refreshed Java table. Spark shares it, so its next query also sees the latest commit."""

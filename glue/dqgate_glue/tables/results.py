@@ -19,7 +19,11 @@ from dqgate_glue.tables.result_rows import SCHEMAS, Row, rows_of
 from dqgate_runtime.plan import Plan
 
 # Every job can read the manifests, whose bounds would otherwise quote other contracts' results.
-_NO_BOUNDS = ("write.metadata.metrics.default", "counts")
+_BOUNDS = {
+    "write.metadata.metrics.default": "counts",
+    "write.metadata.metrics.column.gate_id": "full",
+    "write.metadata.metrics.column.recorded_at": "full",
+}
 
 
 @dataclass
@@ -58,7 +62,7 @@ def _append(table: IcebergTable, rows: list[Row], fields: str) -> None:
         table.create(schema_alignment.storable(frame.schema), ["contract", "day(recorded_at)"])
     if not rows:
         return
-    table.ensure_property(*_NO_BOUNDS)
+    table.ensure_properties(_BOUNDS)
     # Jobs of different dqgate versions share the table, and the newer may know more columns.
     schema = table.schema()
     if any(schema_alignment.new_fields(schema, frame.schema)):
