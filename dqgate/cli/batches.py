@@ -62,8 +62,6 @@ def discard(batch: str | None, files: Sequence[str], waiting: bool, **options: A
 
     GATE is a contract's name or a gate id. Dropping a batch restores the verdict before it.
     """
-    from dqgate.operate.account import require_current_code
-
     if bool(batch) + bool(files) + waiting > 1:
         raise click.UsageError("Give only one of --batch, --file and --waiting.")
     uris = list(dict.fromkeys(str(S3Uri.parse(file)) for file in files))
@@ -79,7 +77,6 @@ def discard(batch: str | None, files: Sequence[str], waiting: bool, **options: A
             request.send("discard", f"{action} {_FILES_STAY}", waiting=True)
         elif uris:
             request.require_job("discard")
-            require_current_code(request.decision.contract.registration, "--file")
             request.send("discard", f"This drops {', '.join(uris)}. {_FILES_STAY}", files=uris)
         else:
             request.settle("discard", batch, "This drops {batch}. " + _FILES_STAY)

@@ -98,7 +98,11 @@ def _by_hand(decision: Decision, span: timedelta | None, *, opens: bool) -> tupl
 def _waiving(decision: Decision, wanted: Sequence[str], span: timedelta) -> tuple[Change, str, str]:
     rules = list(dict.fromkeys(map(decision.rule, wanted)))
     what = f"{'; '.join(rule.text for rule in rules)} {_lasting(span)}."
-    action, done, verdict = f"This waives {what}", f"Waived {what}", decision.record.state.verdict
+    action, done, verdict = (
+        f"This waives {what}",
+        f"Waived {what}",
+        decision.record.state.refusal or decision.record.state.verdict,
+    )
     if decision.contract.runner.has_row_tables:
         action += " Rows that break a waived rule will land."
         if verdict and verdict.refused:

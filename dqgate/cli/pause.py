@@ -38,17 +38,15 @@ def command(
 
     GATE is a contract's name or a gate id. The gate stays as it is, and `dqgate run` still works.
     """
-    from dqgate.operate.account import require_current_code
-
     if clear == (span is not None):
         raise click.UsageError("Give either --for TIME, such as --for 2h, or --clear.")
 
     prompt = Page(profile, region, err=True)
     with connect(profile, region, grant=GATEKEEPER) as account:
         contract = account.find(gate)
+        contract.require_upgraded()
         now = contract.gate.clock()
         if span:
-            require_current_code(contract.hub, "pauses")
             lasting = f"scheduled and on-arrival runs until {when((now + span).isoformat())} UTC."
             ask_at_a_terminal(prompt, contract, f"This pauses its {lasting}", yes=yes)
             contract.gate.pause(now + span, by=account.caller, reason=reason)

@@ -27,14 +27,14 @@ def run(gate: str, wait: bool, output: str, profile: str | None, region: str | N
 
     GATE is a contract's name or a gate id. Exits with 1 if the gate is then closed.
     """
-    from dqgate.operate.commands import how_it_ended
+    from dqgate.operate.commands import how_it_ended, what_it_judged
 
     page, progress = Page(profile, region), Page(profile, region, err=True)
     with connect(profile, region, grant="the contract's grant_run()") as account:
         contract = account.find(gate)
         if wait:
             ended = contract.runs.run_to_end(progress.say)
-            run_id, done = ended.id, f"The {how_it_ended(ended)}"
+            run_id, done = ended.id, f"The {how_it_ended(ended)}{what_it_judged(contract, ended)}"
         else:
             run_id = contract.runs.start()
             done = f"Started run {run_id}. It is still running."

@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.gate import Gate
-from dqgate_runtime.gate.registry import GateRegistration, HubRegistration, Registry
+from dqgate_runtime.gate.registry import GateRegistration, HubRegistration, Registry, upgrade_advice
 from dqgate_runtime.plan import Plan
 from dqgate_runtime.runners import runner_for
 from dqgate_runtime.runners.control import RunControl
@@ -100,14 +100,10 @@ class DeployedContract:
     def hub(self) -> HubRegistration:
         return self.account.hub(self.registration.hub_id)
 
-
-def require_current_code(deployed: GateRegistration | HubRegistration, feature: str) -> None:
-    """Raises if this contract or hub was deployed by a dqgate that lacks the feature."""
-    if deployed.code_version < 2:
-        raise InputError(
-            f"Stack {deployed.stack} was deployed by an older dqgate, which does not know {feature}. "
-            "Upgrade dqgate in its CDK app, and deploy it."
-        )
+    def require_upgraded(self) -> None:
+        """Raises before a write to the gate that the deployed job or hub could not read."""
+        if advice := upgrade_advice(self.hub) or upgrade_advice(self.registration):
+            raise InputError(f"Nothing was changed. {advice}")
 
 
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -15,7 +15,7 @@ from dqgate_runtime.runners import RunInfo
 def held_batch(decision: Decision, kind: CommandKind, batch_id: str | None) -> Json:
     """Picks the batch to release or discard: the one with this id, else the refused one, else the oldest held."""
     contract, state = decision.contract, decision.record.state
-    refused = [held_batches.refused(state.verdict)] if state.verdict and state.verdict.refused else []
+    refused = [held_batches.refused(state.refusal)] if state.refusal else []
     if refused and batch_id in (None, refused[0]["batch_id"]):
         if refused[0]["batch_id"] is None:
             raise InputError(
@@ -66,3 +66,13 @@ def wait(contract: DeployedContract, command: Command, run_id: str) -> str:
 def how_it_ended(run: RunInfo) -> str:
     """Returns the run's last state and, on a second line, AWS's message if there is one."""
     return f"run {run.id} ended as {run.state}." + (f"\n{printable(run.error)}" if run.error else "")
+
+
+def what_it_judged(contract: DeployedContract, run: RunInfo) -> str:
+    """Returns a sentence if a run that succeeded gave no verdict, so that the one before is not taken for its own."""
+    end = contract.gate.record().state.end_of(run.id)
+    if end and end.result == "no_new_data":
+        return " It found no new data, so the verdict is the one from before."
+    if end and end.result == "nothing_judged":
+        return " It judged nothing, so the verdict is the one from before."
+    return ""

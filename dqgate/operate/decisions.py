@@ -11,7 +11,7 @@ from dqgate.terminal import printable
 from dqgate_runtime.errors import InputError, UnfinishedError, did_you_mean
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import GateRecord, HistoryEntry
-from dqgate_runtime.gate.status import GateStatus, with_lease_expired
+from dqgate_runtime.gate.status import GateStatus
 from dqgate_runtime.gate.table import GateTable
 from dqgate_runtime.plan import WELL_FORMED, PlanRule
 
@@ -22,6 +22,7 @@ class Decision:
     """Changes by the gatekeeper, based on the gate's record as it was read when this object was made."""
 
     def __init__(self, contract: DeployedContract, reason: str) -> None:
+        contract.require_upgraded()
         self.contract = contract
         self.record = contract.gate.record()
         self.by = contract.account.caller
@@ -98,7 +99,7 @@ class _GuardedTable(GateTable):
 
     def __init__(self, gate: Gate, seen: GateRecord) -> None:
         super().__init__(gate.table.dynamodb, gate.table.name)
-        self._clock = gate.clock
+        self._gate = gate
         self._seen = self._closings(seen)
 
     def load(self, gate_id: str) -> GateRecord:
@@ -111,4 +112,4 @@ class _GuardedTable(GateTable):
         return record
 
     def _closings(self, record: GateRecord) -> int:
-        return with_lease_expired(record.state, self._clock()).closings
+        return self._gate.state(record).closings

@@ -14,6 +14,14 @@ from dqgate_runtime.errors import InputError
 State = dict[str, Any]
 
 TRANSIENT_ERRORS = ("Lambda.TooManyRequestsException", "Sandbox.Timedout", "UnfinishedError")
+# It lasts about a week, which is the longest that Glue lets a run take.
+WAIT_FOR_VERDICT: State = {
+    "ErrorEquals": ["StillRunning"],
+    "IntervalSeconds": 15,
+    "BackoffRate": 1.1,
+    "MaxDelaySeconds": 600,
+    "MaxAttempts": 1008,
+}
 _LAMBDA_ERRORS = tuple(
     f"Lambda.{name}Exception" for name in ("ClientExecutionTimeout", "Service", "AWSLambda", "SdkClient")
 )
@@ -39,6 +47,7 @@ def require_open_state(function_arn: str, gate_id: str, wait_seconds: float) -> 
             "MaxAttempts": 5,
             "JitterStrategy": "FULL",
         },
+        WAIT_FOR_VERDICT,
     ]
     if polls := polling(wait_seconds):
         interval, tries = polls
@@ -55,7 +64,12 @@ def require_open_state(function_arn: str, gate_id: str, wait_seconds: float) -> 
         "Resource": f"arn:{function_arn.split(':')[1]}:states:::lambda:invoke",
         "Parameters": {
             "FunctionName": function_arn,
-            "Payload": {"action": "require_open", "gate": gate_id, "execution.$": "$$.Execution.Id"},
+            "Payload": {
+                "action": "require_open",
+                "gate": gate_id,
+                "execution.$": "$$.Execution.Id",
+                "state.$": "$$.State",
+            },
         },
         "ResultPath": None,
         "Retry": retries,

@@ -15,9 +15,10 @@ from dqgate_runtime import codec
 from dqgate_runtime.advice import next_steps
 from dqgate_runtime.gate import reports
 from dqgate_runtime.gate.executions import Executions
+from dqgate_runtime.gate.holds import WHOLE_TABLE
 from dqgate_runtime.gate.record import GateRecord, GateState, HistoryEntry
 from dqgate_runtime.gate.sharing import SharedHalts, account_of
-from dqgate_runtime.gate.status import GateStatus, with_lease_expired
+from dqgate_runtime.gate.status import GateStatus
 
 _CLOSED_FIRST = ("closed", "unknown", "open")
 _SCORES_IN_TREND = 10
@@ -43,7 +44,7 @@ def summary(contract: DeployedContract, record: GateRecord) -> Json:
 def details(contract: DeployedContract, history: int) -> Json:
     """Returns all about one gate. Whatever cannot be read, apart from its record, is named in `notes`."""
     record = contract.gate.record()
-    status, state = contract.gate.status(record), with_lease_expired(record.state, contract.gate.clock())
+    status, state = contract.gate.status(record), contract.gate.state(record)
     report: Json = {
         **summary(contract, record),
         "anomalies": list(status.verdict.anomalies if status.verdict else ()),
@@ -52,9 +53,7 @@ def details(contract: DeployedContract, history: int) -> Json:
         "failed_run": state.failure
         and {"run_id": state.failure.run_id, "at": state.failure.at.isoformat(), "error": None},
         "landed_breaches": list(_landed_breaches(state)),
-        "held_batch": held_batches.refused(state.verdict)
-        if state.verdict and state.verdict.refused
-        else None,
+        "held_batch": state.refusal and held_batches.refused(state.refusal),
         "earlier_held_batches": [],
         "quarantine": None,
         "holding": None,
@@ -109,6 +108,7 @@ def _identity(contract: DeployedContract) -> Json:
         "contract": contract.name,
         "gate_id": contract.id,
         "kind": registration.kind,
+        "subject": registration.settings.subject,
         "stack": registration.stack,
         "on_failure": registration.on_failure,
         "enforced": registration.settings.enforce,
@@ -151,9 +151,9 @@ def _landed_breaches(state: GateState) -> Iterator[Json]:
             "run_id": breach.run_id,
             "at": breach.at.isoformat(),
             "rows": breach.rows_loaded,
-            "predicate": breach.predicate,
+            "predicate": WHOLE_TABLE if breach.terms and not breach.predicate else breach.predicate,
             "rules": [failed.rule for failed in breach.failed_rules if failed.closes],
-            "loading": state.is_loading(breach),
+            "loading": state.is_running(breach.run_id),
             "earlier_batches": breach.earlier_batches,
         }
 

@@ -77,7 +77,7 @@ def _read(deployed: DeployedContract, written: Entry | None) -> Entry:
         id=deployed.id,
         owners=registration.owners,
         plan=plan or entry.plan,
-        table=registration.settings.table or entry.table,
+        table=registration.settings.subject or entry.table,
         above=registration.depends_on,
         reading=Reading(status, history),
         notes=tuple(notes),

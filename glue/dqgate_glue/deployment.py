@@ -129,6 +129,14 @@ class Deployment:
     """None keeps quarantined and held rows until someone deals with them."""
     format: int = DEPLOYMENT_FORMAT
 
+    @property
+    def subject(self) -> str:
+        """Names the target, which is what the gate is about."""
+        target = self.target
+        return (
+            f"{target.database}.{target.table}" if isinstance(target, IcebergTargetSettings) else target.uri
+        )
+
     def to_arguments(self, is_unresolved: Callable[[str], bool] = lambda _: False) -> dict[str, str]:
         """Returns the job arguments that carry this deployment.
 

@@ -57,7 +57,7 @@ class EtlRun:
         self.plan = load_plan(self._clients.s3, arguments.plan_uri, deployment.paths)
         self.progress = Progress()
         gate_table = GateTable(self._clients.dynamodb, deployment.gate_table)
-        self.gate = Gate(gate_table, deployment.gate_id, GateSettings.of(self.plan))
+        self.gate = Gate(gate_table, deployment.gate_id, GateSettings.of(self.plan, deployment.subject))
         self._history = glue_api.GlueHistory(
             self._clients.glue, self.gate, self.plan, arguments.job_name, run.id
         )
@@ -87,7 +87,6 @@ class EtlRun:
             ResultTables(self._catalog, database, deployment.tables_uri, deployment.gate_id, self.plan),
             self._publish_metrics,
             self.progress,
-            # Read now, because taking the lease clears it.
             inherited_backlog=has_own_task and self.gate.record().state.backlog is not None,
         )
 
@@ -155,7 +154,7 @@ class EtlRun:
                 f"There is no open command {command_id}: it was carried out, replaced or never given. "
                 "Give commands with `dqgate release`, `dqgate discard` or `dqgate replay`."
             )
-        refused = partial(find_refused, command, self._run, self.journal, record.state.verdict)
+        refused = partial(find_refused, command, self._run, self.journal, record.state.refusal)
         if command.kind == "replay":
             replay.replay(command, self._rules(), self._loader)
         elif command.kind == "release":

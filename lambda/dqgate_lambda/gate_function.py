@@ -35,12 +35,7 @@ def answer(event: Mapping[str, Any], context: LambdaContext | None) -> dict[str,
                     "print its own state with `dqgate state`."
                 )
             case {"action": "require_open"}:
-                step = {
-                    "action": "require_open",
-                    "gate": os.environ["GATE_ID"],
-                    "execution": _execution(event),
-                }
-                return workflow.handle(step, context)
+                return _require_open(_contract(context), event)
             case {"action": "status"}:
                 return {"format": ANSWER_FORMAT, "status": codec.encode(_contract(context).gate.status())}
             case {"action": "execution_started"}:
@@ -49,6 +44,23 @@ def answer(event: Mapping[str, Any], context: LambdaContext | None) -> dict[str,
     except (BotoCoreError, ClientError) as error:
         raise UnfinishedError(str(error)) from error
     raise _unknown_request()
+
+
+def _require_open(contract: HubContract, event: Mapping[str, Any]) -> dict[str, Any]:
+    """Lets an execution past the gate. This role cannot write a gate, so the hub's handler brings it up to date."""
+    execution_arn, visit = _execution(event), workflow.visit_of(event)
+    asked_at = visit.entered_at if visit else None
+    request = {"action": "consumer_asks", "gate": contract.gate.id, "asked_at": codec.encode(asked_at)}
+    reply = contract.services.aws.lambda_.invoke(
+        FunctionName=os.environ["HANDLER_ARN"], Payload=json.dumps(request)
+    )
+    if "FunctionError" in reply:
+        raise UnfinishedError(
+            f"The hub could not bring gate {contract.gate.id} up to date. See its handler's log."
+        )
+    return workflow.let_through(
+        contract, execution_arn, asked_at, is_coming=json.load(reply["Payload"]) is True
+    )
 
 
 def register_halt(event: Mapping[str, Any], context: LambdaContext | None) -> None:

@@ -14,6 +14,7 @@ from dqgate_lambda.reconcile import reconcile
 from dqgate_lambda.runners import hub_runner, runners_of_job
 from dqgate_lambda.services import Services, do_all
 from dqgate_runtime import glue_results
+from dqgate_runtime.gate.markers import Marker, Markers
 from dqgate_runtime.gate.record import VerdictSummary
 from dqgate_runtime.plan import Plan, PlanRule
 from dqgate_runtime.runners import RunInfo
@@ -63,6 +64,16 @@ def on_job_ended(services: Services, event: Mapping[str, Any]) -> None:
         for runner in runners_of_job(services, detail["jobName"])
         for step in (partial(runner.note_run_ended, run), partial(reconcile, runner.contract))
     )
+
+
+def on_tables_dropped(services: Services, event: Mapping[str, Any]) -> None:
+    """Tells the gates of these tables. The markers find them without a look at every contract."""
+    detail, markers = event["detail"], Markers(services.aws.ssm)
+    for table in detail.get("changedTables", ()):
+        for marker in markers.on(f"{detail['databaseName']}.{table}"):
+            contract = services.contract(marker.gate_id)
+            if contract and Marker.of(contract.gate) == marker:
+                hub_runner(contract).note_data_event(event)
 
 
 def _mildest_verdict(plan: Plan, failed_count: int, waived: Collection[str]) -> Verdict:

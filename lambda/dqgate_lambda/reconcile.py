@@ -8,7 +8,6 @@ from dqgate_lambda.halting.resuming import resume
 from dqgate_lambda.halting.stopping import Halt
 from dqgate_lambda.notices.announcing import announce
 from dqgate_lambda.services import HubContract, errors_of, raise_any
-from dqgate_runtime.gate.status import stops_executions
 
 # The notice waits this long for the halt, so that it can name the executions that were stopped.
 _HALT_BEFORE_NOTICE_SECONDS = 20
@@ -18,7 +17,7 @@ def reconcile(contract: HubContract, blocked_machines: set[str] | None = None) -
     """Neither the notices nor the halts depend on the other's success. `blocked_machines` goes to `resume`."""
     record = contract.gate.note_time_passing()
     status = contract.gate.status(record)
-    if stops_executions(record, status):
+    if status.halts:
         _halt_and_announce(contract)
     elif status.open:
         blocked = set() if blocked_machines is None else blocked_machines

@@ -47,6 +47,8 @@ class Services:
         self.seconds_left: Callable[[], float] = lambda: float("inf")
         self.aws = self._new_clients(_PATIENT)
         self.impatient = self._new_clients(_IMPATIENT)
+        self.registered: list[str] = []
+        """The account's gates, as `contracts` last found them."""
         self._keys: dict[str, tuple[datetime, Credentials]] = {}
         self._registrations: dict[str, tuple[float, GateRegistration]] = {}
         self._gates_by_machine: tuple[float, dict[str, list[str]]] | None = None
@@ -58,6 +60,10 @@ class Services:
     @cached_property
     def account(self) -> str:
         return self.aws.sts.get_caller_identity()["Account"]
+
+    @cached_property
+    def gate_table(self) -> str:
+        return self.registry.hub(self.hub_id).gate_table
 
     @property
     def registry(self) -> Registry:
@@ -75,7 +81,9 @@ class Services:
 
     def contracts(self, on_unreadable: Callable[[InputError], None] | None = None) -> list[HubContract]:
         """Reads all of this hub's contracts anew, and drops whatever was cached."""
-        gates, now = self.registry.gates(on_unreadable, hub_id=self.hub_id), time.monotonic()
+        registry = self.registry
+        gates, now = registry.gates(on_unreadable, hub_id=self.hub_id), time.monotonic()
+        self.registered = registry.listed
         self._registrations = {gate.gate_id: (now, gate) for gate in gates}
         self._gates_by_machine = None
         return [HubContract(self, gate) for gate in gates]

@@ -13,6 +13,7 @@ from functools import partial
 
 from botocore.exceptions import BotoCoreError
 
+from dqgate_lambda import succession
 from dqgate_lambda.halting import resuming
 from dqgate_lambda.notices import announcing
 from dqgate_lambda.reconcile import reconcile
@@ -21,8 +22,8 @@ from dqgate_lambda.services import HubContract, Services, errors_of, raise_any
 from dqgate_runtime import metrics
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.executions import Executions
-from dqgate_runtime.gate.record import GateRecord
-from dqgate_runtime.gate.status import GateStatus, stops_executions, with_lease_expired
+from dqgate_runtime.gate.record import GateRecord, GateState
+from dqgate_runtime.gate.status import GateStatus
 from dqgate_runtime.gate.table import ANNOUNCED_KEY, RECORD_KEY, Item, hub_partition, item_key
 
 TURNS = 4
@@ -44,14 +45,19 @@ class _Snapshot:
     start_item: Item | None
 
     @property
+    def state(self) -> GateState:
+        return self.contract.gate.state(self.record)
+
+    @property
     def is_halting(self) -> bool:
-        return stops_executions(self.record, self.status)
+        return self.status.halts
 
     @property
     def has_work(self) -> bool:
         return (
             self.is_halting
             or self.status.condition != self.record.state.condition
+            or self.state != self.record.state
             or announcing.is_due(self.record, self.status, self.announced_item, self.contract.gate.clock())
             or resuming.is_waiting(self.announced_item)
         )
@@ -68,14 +74,17 @@ def sweep(services: Services) -> None:
     random.shuffle(contracts)  # so that one long halt does not starve the same gates each time
     blocked_machines: set[str] = set()
 
+    unfinished = errors_of([partial(succession.check_after_deployments, services, contracts)])
     # Halts come first, as Glue may be slow to answer.
     gates = _read(contracts, skip)
     halted = {gate.contract: gate.record for gate in gates if gate.is_halting}
-    unfinished = errors_of(partial(reconcile, contract) for contract in halted)
+    unfinished += errors_of(partial(reconcile, contract) for contract in halted)
+    awaiting = (gate.contract for gate in gates if gate.record.state.holding("predecessor"))
+    unfinished += errors_of(partial(succession.check, contract) for contract in awaiting)
 
-    polled = [gate for gate in gates if gate.record.state.lease or gate.contract in on_turn]
+    polled = [gate for gate in gates if gate.record.state.running or gate.contract in on_turn]
     glue_errors = _ask_glue(
-        services, (partial(hub_runner(gate.contract).poll, gate.record.state) for gate in polled)
+        services, (partial(hub_runner(gate.contract).poll, gate.state) for gate in polled)
     )
 
     def catch_up(gate: _Snapshot) -> None:
@@ -89,10 +98,14 @@ def sweep(services: Services) -> None:
         for gate in gates
         if not (gate.is_halting and halted.get(gate.contract) == gate.record)
     )
-    to_start = [
-        gate.contract for gate in gates if starting.is_due(gate.record, gate.start_item, services.clock())
-    ]
-    glue_errors += _ask_glue(services, (partial(starting.start_if_due, contract) for contract in to_start))
+    starts = []
+    for gate in gates:
+        contract, now = gate.contract, services.clock()
+        if starting.is_due(gate.record, gate.start_item, now):
+            starts.append(partial(starting.start_if_due, contract))
+        elif not gate.record.pause(now) and hub_runner(contract).is_due_to_be_judged(gate.state):
+            starts.append(partial(starting.request_run, contract))
+    glue_errors += _ask_glue(services, starts)
 
     metric_errors = errors_of([partial(_publish_metrics, services, gates, finished=not unfinished)])
     raise_any([*unfinished, *unreadable.values(), *glue_errors, *metric_errors])
@@ -146,12 +159,12 @@ def _ask_glue(services: Services, steps: Iterable[Callable[[], object]]) -> list
 
 
 def _publish_metrics(services: Services, gates: list[_Snapshot], *, finished: bool) -> None:
-    # Counted from the record, as a gate that is closed for a graver reason does not show the failure.
-    states = [with_lease_expired(gate.record.state, services.clock()) for gate in gates]
     counts = {
-        "ClosedGates": sum(not gate.status.open for gate in gates),
+        # A table that waits to be judged is no incident.
+        "ClosedGates": sum(not gate.status.open and gate.status.reason != "unjudged" for gate in gates),
         "StaleGates": sum(gate.status.reason == "stale" for gate in gates),
-        "FailedRuns": sum(state.failure is not None for state in states),
+        # Counted from the record, as a gate that is closed for a graver reason does not show the failure.
+        "FailedRuns": sum(gate.state.failure is not None for gate in gates),
         **({"Sweeps": 1} if finished else {}),
     }
     data = [metrics.datum(name, count, Hub=services.hub_id) for name, count in counts.items()]

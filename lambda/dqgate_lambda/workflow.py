@@ -9,12 +9,14 @@ import hashlib
 import json
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from dqgate_lambda import succession
 from dqgate_lambda.runners import hub_runner
-from dqgate_lambda.runners.base import RunFailed
+from dqgate_lambda.runners.base import RunFailed, StillRunning
 from dqgate_lambda.services import HubContract, LambdaContext, Services, services_for
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError, UnfinishedError
@@ -54,39 +56,79 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
         raise GateClosed(
             event["gate"], GateStatus(False, "no_verdict", "No such contract is deployed on this hub.")
         )
-    executions, visit = Executions(contract.gate), _visit(event)
-    match event["action"]:
-        case "require_open":
-            return _report(contract, executions.admit(execution), fail_if_closed=True)
-        case "start":
+    executions, runner = Executions(contract.gate), hub_runner(contract)
+    match event["action"], visit_of(event):
+        case "require_open", visit:
+            asked_at = visit.entered_at if visit else None
+            return let_through(
+                contract, execution, asked_at, is_coming=prepare_for_consumer(contract, asked_at)
+            )
+        case "start", _:
             return {"run_id": runner_for(contract.registration).start(services.impatient)}
-        case "enter_run":
+        case "enter_run", StepVisit() as visit:
             executions.enter_run(execution, visit)
             return {}
-        case "leave_run":
-            hub_runner(contract).catch_up()
-            if failure := _without_verdict(contract, event["run"]):
-                executions.abandon_run(execution, visit)
-                raise failure
-            status = executions.leave_run(execution, visit)
-            return _report(contract, status, fail_if_closed=event["fail_if_closed"])
-        case "start_evaluation":
-            attempt_key = f"{execution} {event['entered']}"
+        case "leave_run", StepVisit() as visit:
+            return _leave_run(contract, event, visit)
+        case "start_evaluation", StepVisit() as visit:
+            attempt_key = f"{execution} {visit.entered_at}"
+            return {"run_id": runner.start_evaluation(attempt_key, visit, event.get("predicate"))}
+        case "finish_evaluation", _:
+            verdict = runner.finish_evaluation(event["run_id"])
+            end = contract.gate.state().end_of(event["run_id"])
             return {
-                "run_id": hub_runner(contract).start_evaluation(attempt_key, visit, event.get("predicate"))
+                "run_id": event["run_id"],
+                "started_at": end and end.run.started_at.isoformat(),
+                "verdict": reports.verdict_report(verdict),
             }
-        case "finish_evaluation":
-            hub_runner(contract).finish_evaluation(event["run_id"])
-            return {"run_id": event["run_id"]}
     raise InputError(f"Unknown action {event['action']!r}.")
 
 
-def _visit(event: Mapping[str, Any]) -> StepVisit | None:
-    """Reads the context object's `State`, which only the steps of a run send."""
+def prepare_for_consumer(contract: HubContract, asked_at: datetime | None) -> bool:
+    """Brings a gate up to date for someone who is about to read it. Returns whether a verdict is on its way."""
+    succession.check_if_new(contract)
+    runner = hub_runner(contract)
+    runner.catch_up()
+    return runner.seek_verdict(asked_at)
+
+
+def let_through(
+    contract: HubContract, execution_arn: str, asked_at: datetime | None, *, is_coming: bool
+) -> dict[str, Any]:
+    """Lets an execution past the gate, or has it wait for the verdict that `is_coming`, or refuses it."""
+    status = Executions(contract.gate).admit(execution_arn, asked_at)
+    if is_coming and not status.open:
+        raise StillRunning(status.explanation)
+    return _report(contract, status, fail_if_closed=True)
+
+
+def _leave_run(contract: HubContract, event: Mapping[str, Any], visit: StepVisit) -> dict[str, Any]:
+    gate, runner, run = contract.gate, hub_runner(contract), event["run"]
+    executions, fail_if_closed = Executions(gate), event["fail_if_closed"]
+    runner.catch_up()
+    if failure := _without_verdict(contract, run):
+        executions.abandon_run(event["execution"], visit)
+        raise failure
+    record = gate.record()
+    if gate.state(record).backlog and not record.pause(gate.clock()):
+        raise StillRunning("More data waits, for which the hub starts further runs.")
+    asked_at = datetime.fromisoformat(run["started_at"]) if run.get("started_at") else None
+    # Its own run may have judged only some partitions. A step that goes on only if all is good waits for the rest.
+    if fail_if_closed and runner.seek_verdict(asked_at):
+        raise StillRunning("Other changes of the table are being judged.")
+    status = executions.leave_run(event["execution"], visit, asked_at)
+    report = _report(contract, status, fail_if_closed=fail_if_closed)
+    # The gate's own verdict is about the whole table, and so may not be this run's.
+    is_plain = status.reason in ("passed", "warned", "tolerated", "unjudged")
+    return {**report, **run.get("verdict", {})} if is_plain else report
+
+
+def visit_of(event: Mapping[str, Any]) -> StepVisit | None:
+    """Reads the context object's `State`. A caller that sends none cannot be made to wait."""
     if not (state := event.get("state")):
         return None
     visit_id = hashlib.sha256(f"{state['Name']} {state['EnteredTime']}".encode()).hexdigest()[:12]
-    return StepVisit(visit_id, state.get("RetryCount", 0))
+    return StepVisit(visit_id, state.get("RetryCount", 0), datetime.fromisoformat(state["EnteredTime"]))
 
 
 def _report(contract: HubContract, status: GateStatus, *, fail_if_closed: bool) -> dict[str, Any]:
@@ -106,8 +148,8 @@ def _without_verdict(contract: HubContract, run: Mapping[str, Any]) -> RunFailed
     with suppress(ValueError):
         cause = json.loads(run.get("Cause") or "")
     details = cause if isinstance(cause, dict) else {}
-    ended = contract.gate.record().state.ended
-    if ended and ended.run_id == details.get("Id"):
+    ended = contract.gate.state().end_of(details.get("Id", ""))
+    if ended and ended.result != "failure":
         return None
     # Not the job's ErrorMessage, which can quote rows.
     what = details.get("errorMessage") or f"{details.get('Id', 'The run')} ended with {run['Error']}."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dqgate_runtime.gate.record import VerdictSummary
-from dqgate_runtime.gate.registry import GateRegistration
+from dqgate_runtime.gate.registry import GateRegistration, upgrade_advice
 from dqgate_runtime.gate.status import timestamp
 from dqgate_runtime.runners import runner_for
 
@@ -25,6 +25,8 @@ def next_steps(
     open_for_now = f'To open the gate for a while: dqgate override {gate} --open --for 2h --reason "..."'
     see = f"To see more: dqgate status {gate}"
 
+    if reason == "run_failed" and (upgrade := upgrade_advice(registration)):
+        return [f"{upgrade} Then {run_again}", see]
     if reason == "breached" and not registration.settings.enforce:
         return [see]
     if reason == "breached" and verdict and (steps := runner.breach_advice(verdict)):
@@ -44,6 +46,11 @@ def next_steps(
         return [*releases, see]
     if reason == "breach_landed":
         return [f'Mend or accept the rows that landed, then: dqgate release {gate} --reason "..."', see]
+    if reason == "breached" and verdict and verdict.terms:
+        accept = f'To accept the table as it is: dqgate release {gate} --reason "..."'
+        return [f"Mend the data, then {run_again}", accept, open_for_now, see]
+    if reason == "unjudged":
+        return [f"To judge the data as it is now: dqgate run {gate}", open_for_now, see]
     if reason == "breached":
         return [f"Mend the data, then {run_again}", open_for_now, see]
     if reason == "run_failed":

@@ -144,6 +144,8 @@ def decide(
         critical or disposition not in _LANDING or (breached and plan.on_failure == "halt_downstream")
     )
     if not plan.enforce:
+        # The rows that would have gone to quarantine land, and count against the gate once it is enforced.
+        would_close = would_close or disposition == "split"
         disposition = "load"
 
     lands = disposition in _LANDING

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from dqgate_sandbox.cloud.emulator import Emulator
@@ -10,6 +11,7 @@ from dqgate_sandbox.cloud.endpoint import Endpoint
 from dqgate_sandbox.cloud.scheduler import Scheduler
 from dqgate_sandbox.cloudformation.api import CloudFormationApi
 from dqgate_sandbox.cloudformation.stacks import Stacks
+from dqgate_sandbox.events.changes import announce_change
 from dqgate_sandbox.events.delivery import Events
 from dqgate_sandbox.events.functions import Functions
 from dqgate_sandbox.glue.evaluations import Evaluations
@@ -37,6 +39,7 @@ class Cloud:
         self.results = Results(endpoint, self.events)
         self.jobs = JobRuns(endpoint, scheduler, self.events, self.spark, self.results)
         self.evaluations = Evaluations(endpoint, scheduler, self.spark, self.results)
+        endpoint.after_success = partial(announce_change, self.events)
         apis: dict[str, list[object]] = {
             "cloudformation": [CloudFormationApi(self.stacks)],
             "events": [self.events],

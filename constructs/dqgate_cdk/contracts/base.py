@@ -44,8 +44,8 @@ from dqgate_cdk.workflows.steps import GateSteps, new_alias
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import sharing
-from dqgate_runtime.gate.record import GateSettings
 from dqgate_runtime.gate.registry import GateRegistration
+from dqgate_runtime.plan import Plan
 
 Schedule = Duration | events.Schedule
 
@@ -92,6 +92,7 @@ class ContractBase(IGate):
         checks.check_contract(self, contract, self._references if self._takes_references else None, schema)
         self._files = FileLocations(file_locations or {})
         plan = contract.plan(enforce=enforce, lands_rows=lands_rows, rewrite_path=self._files.rewrite)
+        plan = self._completed(plan)
         checks.check_plain_text(self, plan)
         self._files.require_all_used(self.node.path)
         self._plan = plan.located(self._files.placeholders)
@@ -232,6 +233,9 @@ class ContractBase(IGate):
     def _allow_running(self, permissions: Permissions) -> None:
         """Allows starting a run and following it to its end."""
 
+    def _completed(self, plan: Plan) -> Plan:
+        return plan
+
     def _default_role(self) -> iam.IRole:
         return iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("glue.amazonaws.com"))
 
@@ -360,7 +364,6 @@ class ContractBase(IGate):
             gate_table=self.hub.gate_table.table_name,
             owners=plan.owners,
             on_failure=plan.on_failure,
-            terms=GateSettings.of(plan),
             plan_uri=self._plan_uri,
             event_rule_name=str(self.event_rule.name),
             alarm_names=(self.rules_failed_alarm.alarm_name,),

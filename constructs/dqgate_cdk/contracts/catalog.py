@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import jsii
 from aws_cdk import Duration
@@ -14,19 +15,23 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from dqgate import Contract
-from dqgate_cdk.contracts import catalog_checks, catalog_request, checks, roles
+from dqgate_cdk.contracts import catalog_checks, catalog_plan, catalog_request, checks, roles
 from dqgate_cdk.contracts.base import ContractBase, Schedule
 from dqgate_cdk.contracts.catalog_request import CatalogResults, OutputTable
-from dqgate_cdk.core.locations import CatalogTable
+from dqgate_cdk.core.bucket_events import send_bucket_events
+from dqgate_cdk.core.locations import CatalogTable, S3Folder
 from dqgate_cdk.core.props import refuse_all, require_capacity
 from dqgate_cdk.datasets import catalog
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable
 from dqgate_cdk.datasets.source import Source, source_kind
+from dqgate_cdk.datasets.table_source import TableSourceKind
 from dqgate_cdk.hub import grants
 from dqgate_cdk.hub.interface import IContractHub
 from dqgate_cdk.iam import data_access, glue_runs
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_runtime import names
+from dqgate_runtime.gate.record import GateSettings
+from dqgate_runtime.plan import Plan
 
 
 @jsii.implements(iam.IGrantable)
@@ -39,6 +44,8 @@ class CatalogContract(ContractBase):
     :param file_locations: For each `s3://` prefix in the file rules, the bucket or `Source.s3` that stands
         for it in this environment. Default: paths are taken as written.
     :param schedule: How often to evaluate. Default: on demand, by `run_task()` or by starting `evaluator`.
+    :param max_unjudged: How long changes of the table may go unjudged while the gate stays open, for a table
+        that is always being written. Default: a change closes the gate until a run has judged it.
     :param preprocessing_query: Spark SQL whose result is evaluated in place of the table. It can have
         about 5,000 characters.
     :param results: Which Iceberg tables Glue writes in the hub's database. Default: the rule results.
@@ -72,6 +79,7 @@ class CatalogContract(ContractBase):
         references: Mapping[str, Source | GlueTable] | None = None,
         file_locations: Mapping[str, s3.IBucket | Source] | None = None,
         schedule: Schedule | None = None,
+        max_unjudged: Duration | None = None,
         preprocessing_query: str | None = None,
         results: CatalogResults | None = None,
         results_prefix: str | None = None,
@@ -89,6 +97,7 @@ class CatalogContract(ContractBase):
     ) -> None:
         source = catalog_checks.require_table(f"{scope.node.path}/{id}", source_kind(table))
         catalog_checks.check_contract(contract)
+        self._schema = None if preprocessing_query else source.schema  # a query may add columns
         super().__init__(
             scope,
             id,
@@ -100,7 +109,7 @@ class CatalogContract(ContractBase):
             role=role,
             enforce=enforce,
             lands_rows=False,
-            schema=None if preprocessing_query else source.schema,  # a query may add columns
+            schema=self._schema,
         )
         results = results or CatalogResults()
         timeout_minutes = int((timeout or Duration.hours(1)).to_minutes())
@@ -165,14 +174,20 @@ class CatalogContract(ContractBase):
             ),
         )
         self._allow_run(list(outputs.values()), log_group_prefix, connection_name)
-        self.starter_role = self._allow_starting([dataset.table for dataset in inputs])
+        self.starter_role = self._allow_starting([dataset.table for dataset in inputs], source.folder)
         if lake_formation:
             self._grant_lake_formation({"Table": source}, describer=self.starter_role)
 
         self.evaluator = self._binding.evaluator
         self._alias(runs=True)  # for `dqgate run`
         self.schedule_rule = self._start_on("Schedule", schedule=schedule) if schedule else None
+        self._watch_table(source)
         self._register(
+            terms=replace(
+                GateSettings.of(self._plan, f"{source.table.database}.{source.table.name}"),
+                terms=self._terms,
+                max_unjudged_seconds=int(max_unjudged.to_seconds()) if max_unjudged else 0,
+            ),
             kind="catalog",
             ruleset_name=ruleset_name,
             rule_metrics=rule_metrics,
@@ -197,13 +212,43 @@ class CatalogContract(ContractBase):
         :param fail_if_closed: Whether it fails with `GateClosed` when the run leaves the gate closed.
         :param result_path: Where the verdict goes. Default: it replaces the state's input.
         :param predicate: Spark SQL on the partition columns that selects what this run judges, within the
-            table's own predicate. May be a `JsonPath`. A breach there keeps the gate closed until a run with
-            the same predicate, or one on the whole table, passes.
+            table's own predicate. May be a `JsonPath`. The run covers only the changes in those partitions. A
+            breach there keeps the gate closed until a run with the same predicate, or on the whole table, passes.
         """
         parts = Construct(scope, id)
         return self._steps(parts).run_evaluation(
             parts, predicate=predicate, fail_if_closed=fail_if_closed, result_path=result_path
         )
+
+    def _completed(self, plan: Plan) -> Plan:
+        plan = catalog_plan.with_implied_rules(plan, self.contract, self._schema)
+        self._terms = catalog_plan.terms_of(plan)
+        return plan
+
+    def _watch_table(self, source: TableSourceKind) -> None:
+        """Makes the rule that tells the hub of each change to the table's files, partitions and definition."""
+        table, folder = source.table, source.folder
+        # The catalog keeps its names in lower case.
+        details: list[dict[str, Any]] = [
+            {
+                "databaseName": [{"equals-ignore-case": table.database}],
+                "tableName": [{"equals-ignore-case": table.name}],
+            }
+        ]
+        if folder:
+            send_bucket_events(self, folder.bucket)
+            key = {"object": {"key": [{"prefix": folder.prefix}]}} if folder.prefix else {}
+            details.append({"bucket": {"name": [folder.bucket.bucket_name]}, **key})
+        pattern = {
+            "source": ["aws.glue", "aws.s3"],
+            "detail-type": ["Glue Data Catalog Table State Change", "Object Created", "Object Deleted"],
+            "detail": {"$or": details} if folder else details[0],
+        }
+        template = f'{{"action":"data_changed","gate":"{self.gate_id}","event":<aws.events.event.json>}}'
+        rule = self._binding.rules.add(
+            self, "Changes", f"{self.gate_id}-changes", pattern=pattern, template=template
+        )
+        self._before_registration.append(rule)
 
     def _allow_gatekeeping(self, permissions: Permissions) -> None:
         super()._allow_gatekeeping(permissions)
@@ -232,7 +277,7 @@ class CatalogContract(ContractBase):
             data_access.allow_iceberg_tables(permissions, [output.table for output in outputs])
         glue_runs.allow_connections(permissions, [connection_name] if connection_name else [])
 
-    def _allow_starting(self, tables: Sequence[CatalogTable]) -> iam.Role:
+    def _allow_starting(self, tables: Sequence[CatalogTable], folder: S3Folder | None) -> iam.Role:
         """Returns the role with which the hub starts and follows this contract's runs."""
         role, permissions = roles.new_starter_role(self, self._binding, "StartEvaluations")
         permissions.allow(["glue:StartDataQualityRulesetEvaluationRun"], [self._ruleset_arn])
@@ -242,6 +287,13 @@ class CatalogContract(ContractBase):
             conditions={"StringEquals": {"iam:PassedToService": "glue.amazonaws.com"}},
         )
         data_access.allow_describing_tables(permissions, tables)
+        if folder:
+            permissions.allow(
+                ["s3:GetObject"],
+                [f"{folder.bucket.bucket_arn}/{folder.prefix}*.metadata.json*"],
+                wildcard="Iceberg names its metadata files at run time. They tell a compaction from a change.",
+            )
+            permissions.allow_key(folder.bucket.encryption_key, write=False)
         annotate = ["glue:PutDataQualityProfileAnnotation"] if self._plan.exclude_breached_runs else []
         permissions.allow_on_any_ruleset(
             ["glue:GetDataQualityRulesetEvaluationRun", "glue:GetDataQualityResult", *annotate]

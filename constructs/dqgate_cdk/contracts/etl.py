@@ -32,6 +32,7 @@ from dqgate_cdk.iam.permissions import Permissions
 from dqgate_glue.deployment import Deployment
 from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_runtime import names
+from dqgate_runtime.gate.record import GateSettings
 
 
 @jsii.implements(iam.IGrantable)
@@ -204,6 +205,7 @@ class EtlContract(ContractBase):
         )
         self._register(
             self.job,
+            terms=GateSettings.of(self._plan, deployment.subject),
             kind="etl",
             ruleset_name=self.gate_id,
             ruleset_saved=save_ruleset,

@@ -16,7 +16,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from dqgate import Contract, dqdl
-from dqgate_cdk.contracts import etl_checks, etl_job, job_permissions, roles
+from dqgate_cdk.contracts import etl_checks, etl_job, roles
 from dqgate_cdk.contracts.base import ContractBase
 from dqgate_cdk.contracts.team_job import AddedArguments, GlueJob, TeamJob
 from dqgate_cdk.core import assets
@@ -29,6 +29,7 @@ from dqgate_cdk.hub.interface import IContractHub
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate.record import GateSettings
 from dqgate_runtime.gate.registry import TeamJobSettings
 from dqgate_runtime.glue_results import LONGEST_REPORTED_RULE
 from dqgate_runtime.runners.team_job import uses_bookmarks
@@ -137,6 +138,7 @@ class JobContract(ContractBase):
         self.schedule_rule = None
         self.job_ended_rule = self._watch_job(evaluation_context, notify_on_failed_rules)
         self._register(
+            terms=GateSettings.of(self._plan, names.JOB_SUBJECT + self.job_name),
             kind="job" if calls_enforce else "quality_node",
             ruleset_name=self.gate_id,
             ruleset_saved=save_ruleset,
@@ -194,6 +196,15 @@ class JobContract(ContractBase):
         role, permissions = roles.new_starter_role(self, self._binding, "FollowRuns")
         job_arn = permissions.arns.glue(f"job/{self._job.name}")
         permissions.allow(["glue:GetJob", "glue:GetJobRuns"], [job_arn])
+        permissions.allow(
+            ["s3:ListBucket"],
+            [permissions.arns.bucket("*")],
+            conditions={
+                "StringLike": {"s3:prefix": ["*.py", "*.scala"]},
+                "StringEquals": {"aws:ResourceAccount": permissions.arns.account},
+            },
+            wildcard="The script's place may not be known at synth. This shows when it was changed, and not its text.",
+        )
         if not self._plan.lands_rows:
             annotate = ["glue:PutDataQualityProfileAnnotation"] if self._plan.exclude_breached_runs else []
             permissions.allow_on_any_ruleset(
@@ -229,7 +240,11 @@ class JobContract(ContractBase):
         )
         permissions.allow(["ssm:GetParameter"], list(map(permissions.arns.parameter, registrations)))
         self._allow_recording(self.job_name)
-        job_permissions.allow_noting_gate(permissions, self._binding, self.job_name)
+        permissions.allow(
+            ["ssm:GetParametersByPath"],
+            [permissions.arns.parameter(f"{names.SUBJECTS_PATH}/*")],
+            wildcard="The folder is named by a hash of the job's name. Its markers only name gates.",
+        )
         if lake_formation:
             self._grant_lake_formation({})
         return self._job.needed_of(arguments)
@@ -245,7 +260,7 @@ class JobContract(ContractBase):
             notify=notify,
             payload=poll if evaluation_context else None,
         )
-        states = ["FAILED", "TIMEOUT", "STOPPED", *(["SUCCEEDED"] if evaluation_context else [])]
+        states = ["SUCCEEDED", "FAILED", "TIMEOUT", "STOPPED"]
         pattern = {
             "source": ["aws.glue"],
             "detail-type": ["Glue Job State Change"],

@@ -17,7 +17,6 @@ from dqgate_cdk.iam import data_access, glue_runs
 from dqgate_cdk.iam.permissions import Permissions, PolicyPermissions
 from dqgate_runtime import names
 from dqgate_runtime.baseline import baseline_partition
-from dqgate_runtime.gate.predecessors import judges_partition
 
 # Part of the least that Glue's guide gives a job that evaluates, on the job and on every ruleset.
 _ANNOTATE = ("glue:PutDataQualityProfileAnnotation", "glue:PutDataQualityStatisticAnnotation")
@@ -47,14 +46,6 @@ def allow_own_records(
 def _as_partition_folder(value: str) -> str:
     """Spells a value as Iceberg does in a path, with Java's URLEncoder. That leaves `*`, which IAM must not expand."""
     return quote_plus(value).replace("~", "%7E").replace("%2A", "?")
-
-
-def allow_noting_gate(permissions: Permissions, binding: HubBinding, job_name: str) -> None:
-    """Allows listing which gates have judged a team's job, and adding one."""
-    own_list = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [judges_partition(job_name)]}}
-    permissions.allow(
-        ["dynamodb:Query", "dynamodb:UpdateItem"], [binding.hub.gate_table.table_arn], conditions=own_list
-    )
 
 
 def hub_policy(binding: HubBinding) -> iam.ManagedPolicy:

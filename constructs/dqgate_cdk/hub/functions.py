@@ -83,6 +83,18 @@ class HubFunctions:
             "detail": {"jobName": [{"prefix": names.JOB_PREFIX}]},
         }
         self.rules.add(hub, "JobEnded", "job-ended", pattern=job_ended)
+        deployed = {
+            "source": ["aws.ssm"],
+            "detail-type": ["Parameter Store Change"],
+            "detail": {"name": [{"prefix": f"{names.GATES_PATH}/"}]},
+        }
+        self.rules.add(hub, "GateDeployed", "gate-deployed", pattern=deployed)
+        dropped = {
+            "source": ["aws.glue"],
+            "detail-type": ["Glue Data Catalog Database State Change"],
+            "detail": {"typeOfChange": ["DeleteTable", "BatchDeleteTable"]},
+        }
+        self.rules.add(hub, "TableDropped", "table-dropped", pattern=dropped)
 
     def allow_reading_plans(self, bucket_name: str) -> None:
         """Grants once for each asset bucket, so that the policies do not grow with the contracts."""
@@ -180,6 +192,11 @@ class HubFunctions:
             ["ssm:GetParameter", "ssm:GetParametersByPath"],
             [may.arns.parameter("/dqgate/*")],
             wildcard="Contracts and halts register themselves from other stacks, which the hub does not know.",
+        )
+        may.allow(
+            ["ssm:PutParameter", "ssm:DeleteParameter"],
+            [may.arns.parameter(f"{names.SUBJECTS_PATH}/*")],
+            wildcard="A marker is named after a gate and its data, which other stacks define.",
         )
         may.allow(
             ["sts:AssumeRole"],

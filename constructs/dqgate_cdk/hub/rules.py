@@ -31,20 +31,28 @@ class HandlerRules:
         pattern: Mapping[str, Any] | None = None,
         schedule: str | None = None,
         payload: str | None = None,
+        template: str | None = None,
     ) -> events.CfnRule:
-        """Makes a rule that sends the handler the event, or else `payload`. `name` has at most 48 characters."""
-        target = {
+        """Makes a rule that sends the handler the event, or else `payload`, or the event inside a `template`.
+
+        `name` has at most 48 characters.
+        """
+        target: dict[str, Any] = {
             "id": "Handler",
             "arn": self.handler_arn,
             "deadLetterConfig": {"arn": self.dead_letter_queue_arn},
         }
+        if payload:
+            target["input"] = payload
+        if template:
+            target["inputTransformer"] = {"inputTemplate": template}
         rule = events.CfnRule(
             scope,
             construct_id,
             name=names.rule_name(self.hub_id, name),
             event_pattern=pattern,
             schedule_expression=schedule,
-            targets=[target | ({"input": payload} if payload else {})],
+            targets=[target],
         )
         rule.node.add_dependency(*self.dependencies)
         return rule

@@ -17,7 +17,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
-from dqgate.operate.states import TRANSIENT_ERRORS, polling
+from dqgate.operate.states import TRANSIENT_ERRORS, WAIT_FOR_VERDICT, polling
 from dqgate_cdk.core.nag import acknowledge
 from dqgate_cdk.workflows.definitions import StackWorkflows
 from dqgate_runtime import names
@@ -25,7 +25,6 @@ from dqgate_runtime.gate.reports import RUN_TASK_KEYS
 
 # Tells the hub which try of which state is asking, so that it counts a retried step once.
 _STATE = {"state.$": "$$.State"}
-_LONGEST_EVALUATION = Duration.days(7)
 
 
 class GateSteps:
@@ -47,7 +46,8 @@ class GateSteps:
 
     def require_open(self, scope: Construct, id: str, wait: Duration | None) -> tasks.LambdaInvoke:
         StackWorkflows.watch(scope)
-        task = self._ask(scope, id, "require_open", result_path=sfn.JsonPath.DISCARD)
+        task = self._ask(scope, id, "require_open", _STATE, result_path=sfn.JsonPath.DISCARD)
+        _wait_for_verdict(task)
         if wait is not None:
             _poll(task, names.GATE_CLOSED_ERROR, wait)
         return task
@@ -94,20 +94,10 @@ class GateSteps:
     ) -> tuple[tasks.LambdaInvoke, tasks.LambdaInvoke]:
         """Builds the state that starts a catalog run, and the one that waits for its end."""
         # The time at which the state was entered stays the same over its retries, so they start no second run.
-        fields = {
-            "entered.$": "$$.State.EnteredTime",
-            **_STATE,
-            **({"predicate": predicate} if predicate else {}),
-        }
+        fields = {**_STATE, **({"predicate": predicate} if predicate else {})}
         start = self._ask(parts, _state_name(parts, "start"), "start_evaluation", fields)
         finish = self._ask(parts, _state_name(parts, "poll"), "finish_evaluation", {"run_id.$": "$.run_id"})
-        finish.add_retry(
-            errors=["StillRunning"],
-            interval=Duration.seconds(15),
-            backoff_rate=1.1,
-            max_delay=Duration.minutes(10),
-            max_attempts=int(_LONGEST_EVALUATION.to_minutes() / 10),
-        )
+        _wait_for_verdict(finish)
         return start, finish
 
     def _enter_run(self, parts: Construct) -> tasks.LambdaInvoke:
@@ -117,7 +107,9 @@ class GateSteps:
 
     def _leave_run(self, parts: Construct, fail_if_closed: bool) -> tasks.LambdaInvoke:
         fields = {"run.$": "$", "fail_if_closed": fail_if_closed, **_STATE}
-        return self._ask(parts, _state_name(parts, "verdict"), "leave_run", fields)
+        task = self._ask(parts, _state_name(parts, "verdict"), "leave_run", fields)
+        _wait_for_verdict(task)
+        return task
 
     def _ask(
         self, scope: Construct, id: str, action: str, fields: Mapping[str, Any] | None = None, **props: Any
@@ -204,6 +196,18 @@ def _as_one_state(parts: Construct, chain: sfn.Chain, result_path: str | None) -
 def _state_name(parts: Construct, step: str) -> str:
     """Prefixes a step with the user's id, as a state's name must be unique in its whole machine."""
     return f"{parts.node.id} {step}"
+
+
+def _wait_for_verdict(task: sfn.TaskStateBase) -> None:
+    """Has a step ask again, ever less often, for as long as the hub says that a run is going for it."""
+    retry = WAIT_FOR_VERDICT
+    task.add_retry(
+        errors=retry["ErrorEquals"],
+        interval=Duration.seconds(retry["IntervalSeconds"]),
+        backoff_rate=retry["BackoffRate"],
+        max_delay=Duration.seconds(retry["MaxDelaySeconds"]),
+        max_attempts=retry["MaxAttempts"],
+    )
 
 
 def _poll(task: sfn.TaskStateBase, error: str, limit: Duration) -> None:

@@ -84,5 +84,5 @@ class HubEvidence:
         states = (
             contract.gate.record().state for contract in self.contracts if contract.runner.has_row_tables
         )
-        ages = (utc_now() - state.verdict.at for state in states if state.verdict and state.judged_finally)
+        ages = (utc_now() - end.at for state in states for end in state.ended if end.result == "verdict")
         return any(within is None or METRIC_DELAY < age < within for age in ages)

@@ -32,6 +32,8 @@ class OldGate:
     """Its ledger and batch records."""
     database: str | None
     """Its row tables."""
+    lost_places: tuple[str, ...] = ()
+    """The places of this id that the successor waits for, and whose tables have been deleted."""
 
 
 def find(
@@ -41,16 +43,30 @@ def find(
     if moved_on := successor.gate.record().decisions.successor:
         raise InputError(f"Nothing can be migrated to {successor.id}. {moved_on.explanation}")
     _require_undeployed(successor, old_id)
-    gate = _find_gate(successor, old_id, table)
+    awaited = [hold.origin.partition("/") for hold in successor.gate.record().state.holding("predecessor")]
+    awaited_tables = [name for name, _, gate_id in awaited if gate_id == old_id]
+    lost = [name for name in awaited_tables if _is_deleted(successor, name, old_id)]
+    gate = _find_gate(
+        successor, old_id, table or next((name for name in awaited_tables if name not in lost), None)
+    )
     folder = None
     if successor.runner.has_row_tables:
         folder, database = _find_files(successor, old_id, bucket, database)
-    if gate is None and folder is None:
+    if gate is None and folder is None and not lost:
         raise InputError(
             f"No gate {old_id} has left any state here, other than what {successor.id} itself holds. "
             f"The job's error and the old notices give the old gate id.\n{successor.account.where_this_is()}"
         )
-    return OldGate(old_id, gate, folder, database)
+    return OldGate(old_id, gate, folder, database, tuple(f"{name}/{old_id}" for name in lost))
+
+
+def _is_deleted(successor: DeployedContract, table: str, old_id: str) -> bool:
+    dynamodb = successor.clients.dynamodb
+    try:
+        GateTable(dynamodb, table).load(old_id)
+    except dynamodb.exceptions.ResourceNotFoundException:
+        return True
+    return False
 
 
 def _require_undeployed(successor: DeployedContract, old_id: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from dqgate.operate import commands
-from dqgate.operate.account import DeployedContract, require_current_code
+from dqgate.operate.account import DeployedContract
 from dqgate.operate.migration import files
 from dqgate.operate.migration.search import OldGate
 from dqgate_runtime.gate import migration
@@ -16,13 +16,14 @@ from dqgate_runtime.gate.record import GateRecord
 def migrate(old: OldGate, successor: DeployedContract, reason: str, tell: Callable[[str], object]) -> str:
     """Carries everything that has not been carried yet, and says what was done. `tell` receives progress."""
     gate, by = successor.gate, successor.account.caller
+    successor.require_upgraded()
     before = gate.record().decisions.migrations
     files_mark = f"{old.folder}/{old.database}/files"
     said = []
 
     if old.gate:
-        migration.migrate(old.gate, gate, by=by, reason=reason, closing_only=True)
-    elif files_mark not in before:
+        migration.begin(old.gate, gate)
+    if old.lost_places or (old.gate is None and files_mark not in before):
         unknown = f"The record of gate {old.id} is gone, so a breach may have landed. Check the target."
         gate.override("close", by=by, reason=unknown, expires_at=None)
 
@@ -37,9 +38,16 @@ def migrate(old: OldGate, successor: DeployedContract, reason: str, tell: Callab
 
     gate.change("note_migrated_files", with_mark)
     if old.gate:
-        migration.migrate(old.gate, gate, by=by, reason=reason)
+        # dqgate's job has checked that the old gate loaded this very target.
+        is_same_data = "migrate" in successor.runner.commands
+        migration.finish(old.gate, gate, by=by, reason=reason, is_same_data=is_same_data)
+    for place in old.lost_places:
+        migration.give_up_on(place, gate, by=by, reason=reason)
     if gate.record().decisions.migrations == before:
         return f"{old.id} had been migrated already."
+    if gate.status().reason == "unjudged" and gate.settings.terms and not gate.record().pause(gate.clock()):
+        tell("The table may have changed during the move, so it is judged again.")
+        successor.runs.run_to_end(tell)
     return " ".join((f"Migrated {old.id}.", *said))
 
 
@@ -47,7 +55,6 @@ def _have_job_merge_files(
     old: OldGate, successor: DeployedContract, reason: str, tell: Callable[[str], object]
 ) -> str:
     """The job alone writes its ledger and row tables. It also checks that the old gate did load its target."""
-    require_current_code(successor.registration, "`dqgate migrate`")
     successor.runs.require_idle()
     tell(f"Copying the ledger and rows of {old.id}.")
     folder = files.copy(old, successor)

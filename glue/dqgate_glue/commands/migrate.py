@@ -109,7 +109,7 @@ class Migration:
         else:
             journal.copy_finished_from(old)
             # The old gate's refused batch stays the refused one only if its verdict is carried too.
-            if not (committer.gate.record().state.judged or journal.refused() or journal.held()):
+            if not (committer.gate.record().state.verdict or journal.refused() or journal.held()):
                 rows.copy_table("holding", replacing=True)
                 journal.set_refused(old.refused())
                 journal.set_held(old.held())

@@ -41,7 +41,7 @@ from dqgate_glue.team_job.team_frames import (
 from dqgate_runtime import glue_results, metrics, names
 from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.errors import InputError
-from dqgate_runtime.gate import predecessors
+from dqgate_runtime.gate import markers
 from dqgate_runtime.gate.record import GateRecord, Run, RunFailure, VerdictSummary, clipped, utc_now
 from dqgate_runtime.gate.registry import Registry
 from dqgate_runtime.runners.team_job import uses_bookmarks
@@ -130,12 +130,17 @@ class Enforcement:
         """Refuses to write while the contract's state lies with another gate, as after a rename."""
         if successor := record.decisions.successor:
             raise InputError(successor.explanation)
+        if markers.may_have_a_predecessor(record.state):
+            found = markers.Markers(self._clients.ssm).on(str(self._gate.settings.subject))
+            record = markers.hold_for(self._gate, filter(self._has_left_the_job, found))
+        for hold in record.state.holding("predecessor"):
+            raise InputError(hold.what)
 
-        def has_left_the_job(gate_id: str) -> bool:
-            return names.contract_argument(gate_id) not in self._arguments
-
-        if old_id := predecessors.unmigrated(self._gate, self._registration, has_left_the_job):
-            raise InputError(predecessors.advice(old_id, self._gate.id))
+    def _has_left_the_job(self, marker: markers.Marker) -> bool:
+        """Tells a removed gate from another contract of this job, before the hub may have had time to."""
+        if marker.gate_id == self._gate.id:
+            return marker.gate_table != self._gate.table.name
+        return marker.kind == "job" and names.contract_argument(marker.gate_id) not in self._arguments
 
     def _judge(self, frame: DataFrame, references: Mapping[str, DataFrame], caches: ExitStack) -> Judgement:
         if missing := [alias for alias in self._settings.references if alias not in references]:

@@ -10,6 +10,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from dqgate_lambda.halting.stopping import Halt
 from dqgate_lambda.services import HubContract, errors_of, raise_any
+from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.executions import Executions, StoppedExecution
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.redrive import is_halting, redrive
@@ -61,7 +62,10 @@ def _resume_machine(
     due = [stop for stop in stops if stop.state_machine_arn == machine_arn]
     if not due or machine_arn in blocked_machines:
         return []
-    others = _other_gates(contract, machine_arn)
+    try:
+        others = _other_gates(contract, machine_arn)
+    except InputError:  # a newer dqgate has deployed one of them, and it may be closed
+        return []
     states = services.as_role(halt.role_arn).stepfunctions
 
     outcomes, errors = {}, list[Exception]()

@@ -17,7 +17,6 @@ from dqgate_runtime.gate.executions import Executions
 from dqgate_runtime.gate.record import clipped
 from dqgate_runtime.gate.redrive import is_halting
 from dqgate_runtime.gate.registry import HaltRegistration
-from dqgate_runtime.gate.status import stops_executions
 
 if TYPE_CHECKING:
     from types_boto3_stepfunctions import SFNClient
@@ -101,9 +100,8 @@ def _stop(
     contract: HubContract, halt: HaltRegistration, states: SFNClient, arns: Sequence[str]
 ) -> dict[str, Exception]:
     """Stops those of the executions that are behind the gate. Returns the errors, by execution."""
-    record, executions = contract.gate.record(), Executions(contract.gate)
-    status = contract.gate.status(record)
-    if not stops_executions(record, status):
+    status, executions = contract.gate.status(), Executions(contract.gate)
+    if not status.halts:
         return {}
     cause = clipped(closed_message(contract.registration.contract, status), _MAX_CAUSE)
 

@@ -20,7 +20,7 @@ from dqgate_lambda.services import HubContract
 from dqgate_runtime.gate import history
 from dqgate_runtime.gate.executions import Executions, StoppedExecution
 from dqgate_runtime.gate.record import GateRecord, HistoryEntry
-from dqgate_runtime.gate.status import CLOSED_REASONS, GateStatus, stops_executions
+from dqgate_runtime.gate.status import CLOSED_REASONS, GateStatus
 from dqgate_runtime.gate.table import Item
 
 
@@ -28,11 +28,10 @@ def is_due(record: GateRecord, status: GateStatus, cursor_item: Item | None, now
     """Tells whether there is anything to announce, leaving stopped executions aside."""
     if announced_revision(cursor_item) < record.revision:
         return True
-    is_halting = stops_executions(record, status)
     if told := stored_told(cursor_item):
-        return told.open != status.open or bool(policy.overdue_headline(told, status.reason, is_halting, now))
+        return told.open != status.open or bool(policy.overdue_headline(told, status, now))
     # What people were told must be on file before a deployment opens or closes the gate, or a reminder is due.
-    return is_halting or (status.open and status.reason in CLOSED_REASONS)
+    return status.halts or (status.open and status.reason in CLOSED_REASONS)
 
 
 def announce(contract: HubContract, not_stopped: Container[str] = ()) -> None:
@@ -83,12 +82,14 @@ class _Announcer:
     def _notify_between_entries(self, told: Told, record: GateRecord, status: GateStatus) -> None:
         """Sends a reminder, a notice that was held back, or word of executions that were stopped later."""
         now, stops = self._gate.clock(), self.new_stops()
-        headline = policy.overdue_headline(told, status.reason, stops_executions(record, status), now)
+        headline = policy.overdue_headline(told, status, now)
         if stops:
             headline = f"{len(stops)} {'execution' if len(stops) == 1 else 'executions'} stopped"
         if headline:
-            entry = history.entry_for("time_passed", record, record, status, now, None, None)
+            entry = history.entry_for("time_passed", record, record, status, now)
             told = replace(policy.after_notice(told, entry, now), revision=told.revision)
+            if headline == policy.SILENT:
+                told = replace(told, rhythm=None)  # so that one silence gets one notice
             self._notify(headline, entry, told, record, stops)
             self._cursor.advance(told)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from datetime import timedelta
 
 from dqgate_lambda.notices.policy import Told
@@ -17,12 +18,11 @@ def announced_revision(item: Item | None) -> int:
 
 
 def stored_told(item: Item | None) -> Told | None:
-    """Returns None if an older hub, which keeps only the revision, was the last to announce."""
     if not item or "notices" not in item:
         return None
     what = f"The item {item['pk']['S']}"
     told = codec.decode(Told, codec.parse(item["notices"]["S"], what), what)
-    return told if told.revision == announced_revision(item) else None
+    return replace(told, revision=announced_revision(item))
 
 
 class Cursor:

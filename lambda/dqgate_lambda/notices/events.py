@@ -55,4 +55,4 @@ def events_for(
 def _recovered(before: str, now: str) -> bool:
     if before == "tolerated":
         return now in ("passed", "warned")
-    return before in CLOSED_REASONS and before != "no_verdict" and now not in CLOSED_REASONS
+    return before in CLOSED_REASONS and before not in ("no_verdict", "unjudged") and now not in CLOSED_REASONS

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from dqgate_lambda.notices.policy import SILENT
 from dqgate_runtime.advice import next_steps
 from dqgate_runtime.gate.executions import StoppedExecution
 from dqgate_runtime.gate.record import HistoryEntry, Pause, VerdictSummary
@@ -97,6 +98,8 @@ class Notice:
             yield f"A deployment has {'opened' if entry.open else 'closed'} it."
         if entry.open and entry.reason in CLOSED_REASONS:
             yield "The contract is not enforced. If it were, the gate would be closed."
+        if self.headline == SILENT and entry.verdict:
+            yield f"No batch has come since {timestamp(entry.verdict.at)}, far longer than is usual."
         if entry.by:
             yield f"Change by {entry.by}: {entry.change.replace('_', ' ')}. {entry.note or ''}".rstrip()
         if self.pause:

@@ -6,11 +6,20 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from dqgate_runtime.gate.record import HistoryEntry
+from dqgate_runtime.gate.status import GateStatus
 
 REMIND_AFTER = timedelta(hours=24)
 HOLD_BACK = timedelta(hours=6)
 _REMEMBER = timedelta(hours=24)
 _MAX_REMEMBERED = 20
+
+SILENT = "no new data for a long time"
+_SILENT_AFTER_GAPS = 4
+_SHORTEST_SILENCE = timedelta(days=1)
+# Until a feed has shown its rhythm, it may be a monthly one.
+_SILENCE_OF_A_NEW_FEED = timedelta(days=35)
+_BATCHES_OF_A_RHYTHM = 3
+_REMEMBER_GAP = timedelta(days=35)
 
 HEADLINES = {
     "passed": "passed",
@@ -24,6 +33,8 @@ HEADLINES = {
     "run_failed": "run failed",
     "stale": "verdict too old",
     "no_verdict": "no verdict",
+    "unjudged": "not judged",
+    "unmigrated": "waiting to be migrated",
     "closed_by_hand": "closed by hand",
     "migrated": "migrated to another gate",
 }
@@ -47,6 +58,33 @@ class PastNotice:
 
 
 @dataclass(frozen=True)
+class Rhythm:
+    """How often a feed brings a batch."""
+
+    last_batch_at: datetime
+    batches: int = 1
+    longest_gap_seconds: float = 0
+    """The longest of late, so that a night or a weekend is not taken for silence."""
+    gap_ended_at: datetime | None = None
+
+    def with_batch(self, at: datetime) -> Rhythm:
+        gap, later = (
+            (at - self.last_batch_at).total_seconds(),
+            replace(self, last_batch_at=at, batches=self.batches + 1),
+        )
+        is_forgotten = self.gap_ended_at is None or at - self.gap_ended_at > _REMEMBER_GAP
+        if gap >= self.longest_gap_seconds or is_forgotten:
+            return replace(later, longest_gap_seconds=gap, gap_ended_at=at)
+        return later
+
+    def is_silent(self, now: datetime) -> bool:
+        shortest = _SHORTEST_SILENCE if self.batches >= _BATCHES_OF_A_RHYTHM else _SILENCE_OF_A_NEW_FEED
+        return now - self.last_batch_at > max(
+            shortest, timedelta(seconds=_SILENT_AFTER_GAPS * self.longest_gap_seconds)
+        )
+
+
+@dataclass(frozen=True)
 class Told:
     """What a gate's owners have been told, as of one revision."""
 
@@ -65,6 +103,7 @@ class Told:
     """The changes of condition that were announced in the last day."""
     held_since: datetime | None = None
     """When the gate came to a condition whose notice is being held back."""
+    rhythm: Rhythm | None = None
 
     @classmethod
     def of(cls, entry: HistoryEntry, now: datetime) -> Told:
@@ -81,6 +120,9 @@ class Told:
 
 def consider(told: Told, entry: HistoryEntry, now: datetime) -> tuple[str | None, Told]:
     """Returns the headline of the entry's notice, or None if it gets none, and what has then been told."""
+    # A catalog run gives a verdict whether or not data has come, so it shows no rhythm.
+    if (batch := entry.recorded) and not batch.terms:
+        told = replace(told, rhythm=told.rhythm.with_batch(batch.at) if told.rhythm else Rhythm(batch.at))
     quiet = replace(told, revision=entry.revision, open=entry.open)
     if (entry.condition, entry.open) == (told.condition, told.told_open):
         quiet = replace(quiet, held_since=None)
@@ -89,7 +131,8 @@ def consider(told: Told, entry: HistoryEntry, now: datetime) -> tuple[str | None
     elif entry.condition != entry.previous_condition:
         quiet = replace(quiet, held_since=entry.at)
 
-    if entry.verdict and entry.verdict.landed and entry.verdict.run_id != told.run_id and not entry.by:
+    landed = entry.verdict and entry.verdict.landed and entry.verdict.closes
+    if landed and entry.verdict and entry.verdict.run_id != told.run_id and not entry.by:
         headline = "breached again"
     elif entry.by and entry.change in _DECISIONS:
         headline = _DECISIONS[entry.change]
@@ -100,12 +143,14 @@ def consider(told: Told, entry: HistoryEntry, now: datetime) -> tuple[str | None
     return headline, after_notice(told, entry, now)
 
 
-def overdue_headline(told: Told, reason: str, is_halting: bool, now: datetime) -> str | None:
+def overdue_headline(told: Told, status: GateStatus, now: datetime) -> str | None:
     """Returns the headline of a notice that the passing of time has made due, if there is one."""
     if told.held_since and now - told.held_since >= HOLD_BACK:
-        return HEADLINES[reason]
-    if is_halting and now - told.at >= REMIND_AFTER:
-        return f"reminder, {HEADLINES[reason]}"
+        return HEADLINES[status.reason]
+    if status.halts and now - told.at >= REMIND_AFTER:
+        return f"reminder, {HEADLINES[status.reason]}"
+    if status.open and told.rhythm and told.rhythm.is_silent(now):
+        return SILENT
     return None
 
 
@@ -114,7 +159,7 @@ def after_notice(told: Told, entry: HistoryEntry, now: datetime) -> Told:
     is_the_feeds_doing = not entry.by and told.condition not in ("no_verdict", "closed_by_hand")
     if entry.condition != told.condition and is_the_feeds_doing:
         recent = (*recent, PastNotice(entry.condition, entry.at))[-_MAX_REMEMBERED:]
-    return replace(Told.of(entry, now), recent=recent)
+    return replace(Told.of(entry, now), recent=recent, rhythm=told.rhythm)
 
 
 def is_alternating(told: Told, entry: HistoryEntry) -> bool:
@@ -125,9 +170,11 @@ def is_alternating(told: Told, entry: HistoryEntry) -> bool:
 def _is_held_back(told: Told, entry: HistoryEntry) -> bool:
     """Tells whether this is an open reading that keeps coming and going, and has not yet lasted two runs.
 
-    A closing is never held back, nor is the end of a pass. So the last notice can be worse than the truth,
-    but never calls a closed gate open or failing data good.
+    Bad news is never held back, nor is the end of a pass. So the last notice can be worse than the truth,
+    but never calls failing data good. That a table waits to be judged is news only if it lasts.
     """
+    if entry.reason == "unjudged" and not entry.by:
+        return True
     has_lasted = entry.recorded is not None and entry.condition == entry.previous_condition
     is_routine = entry.reason in ("passed", "warned", "tolerated") and not entry.by
     return (

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
 
 from dqgate_lambda.services import HubContract, Services
 from dqgate_runtime.errors import DqgateError, InputError
 from dqgate_runtime.gate.executions import StepVisit
-from dqgate_runtime.gate.record import GateState
+from dqgate_runtime.gate.record import GateState, VerdictSummary
 from dqgate_runtime.runners import RunInfo
 
 
 class StillRunning(DqgateError):
-    """An evaluation has not ended yet. Step Functions retries on this class's name."""
+    """The verdict that a step waits for has not come yet. Step Functions retries on this class's name."""
 
 
 class RunFailed(DqgateError):
@@ -38,7 +40,18 @@ class HubRunner(ABC):
         """Asks Glue how the latest run ended, in case no event said so, and tells the gate."""
 
     def catch_up(self) -> None:  # noqa: B027
-        """Brings the gate up to date with the runs that have ended, for a kind whose verdicts the hub must fetch."""
+        """Brings the gate up to date with what the hub must fetch: runs that have ended, and changes of the data."""
+
+    def seek_verdict(self, asked_at: datetime | None) -> bool:
+        """Has an `unjudged` gate judged for a consumer, if the hub can. Returns whether to wait for that."""
+        return False
+
+    def is_due_to_be_judged(self, state: GateState) -> bool:
+        """Tells whether the hub should start a run although no one has asked for one."""
+        return False
+
+    def note_data_event(self, event: Mapping[str, Any]) -> None:  # noqa: B027
+        """Takes an event of S3 or of the Data Catalog about the contract's data."""
 
     def note_run_ended(self, run: RunInfo) -> None:
         """Tells the gate of a run that ended badly. The gate ignores one that had given its verdict."""
@@ -53,8 +66,8 @@ class HubRunner(ABC):
         """Starts an evaluation for a workflow step and returns its id. The same key gives the same run."""
         raise self._has_no_evaluations()
 
-    def finish_evaluation(self, run_id: str) -> None:
-        """Records an evaluation's verdict. Raises StillRunning or RunFailed if it has none."""
+    def finish_evaluation(self, run_id: str) -> VerdictSummary | None:
+        """Records an evaluation's verdict, and returns it. Raises StillRunning or RunFailed if it has none."""
         raise self._has_no_evaluations()
 
     def _has_no_evaluations(self) -> InputError:

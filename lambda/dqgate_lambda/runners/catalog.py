@@ -15,17 +15,21 @@ from botocore.exceptions import ClientError
 
 from dqgate_lambda.runners import results
 from dqgate_lambda.runners.base import HubRunner, RunFailed, StillRunning
-from dqgate_lambda.runners.column_types import type_outcomes
+from dqgate_lambda.runners.table_watch import TableWatch
 from dqgate_runtime import glue_results
-from dqgate_runtime.aws import error_code
+from dqgate_runtime.aws import Clients, error_code
 from dqgate_runtime.baseline import Baseline
+from dqgate_runtime.data.column_types import holds
 from dqgate_runtime.errors import InputError, UnfinishedError
+from dqgate_runtime.gate import predicates
 from dqgate_runtime.gate.executions import StepVisit
-from dqgate_runtime.gate.record import GateState, Run, RunFailure
+from dqgate_runtime.gate.holds import UNSEEN
+from dqgate_runtime.gate.record import GateState, Run, RunFailure, VerdictSummary
 from dqgate_runtime.gate.registry import load_plan
-from dqgate_runtime.runners import RunInfo
+from dqgate_runtime.gate.status import mismatch
+from dqgate_runtime.plan import Plan
 from dqgate_runtime.runners.catalog import evaluation_info
-from dqgate_runtime.verdict import decide
+from dqgate_runtime.verdict import RuleOutcome, decide
 
 if TYPE_CHECKING:
     from types_boto3_glue import GlueClient
@@ -33,6 +37,8 @@ if TYPE_CHECKING:
 
 # A run's timeout does not count the wait for workers, nor the time until the next poll.
 _GRACE = timedelta(minutes=20)
+_BETWEEN_OWN_RUNS = timedelta(hours=1)
+_CLOCK_SKEW = timedelta(seconds=1)
 _TRANSIENT_ERRORS = (
     "ConcurrentRunsExceededException",
     "InternalServiceException",
@@ -48,11 +54,45 @@ class CatalogHubRunner(HubRunner):
     """Makes a catalog contract's calls to Glue, as the contract's own starter role."""
 
     def poll(self, state: GateState) -> None:
-        if state.verdict and state.verdict.table is None and state.verdict.rows_total is None:
-            self._name_judged_table(state.verdict.run_id)
-        if state.lease:  # the workflow that polled it may have been stopped
+        for run in state.running:  # the workflow that polled it may have been stopped
             with suppress(StillRunning, RunFailed):
-                self.finish_evaluation(state.lease.id)
+                self.finish_evaluation(run.id)
+        if state.verdict or state.table:
+            self._watch.look()
+
+    def catch_up(self) -> None:
+        self.poll(self.gate.state())
+
+    def note_data_event(self, event: Mapping[str, Any]) -> None:
+        self._watch.on_event(event)
+
+    def seek_verdict(self, asked_at: datetime | None) -> bool:
+        record, now = self.gate.record(), self.gate.clock()
+        if self.gate.status(record, asked_at).reason != "unjudged" or record.pause(now):
+            return False
+        state = self.gate.state(record)
+        if all(run.predicate for run in state.running):
+            # Consumers that ask together send the same key, and so share one run.
+            last_run = state.ended[-1].run.id if state.ended else ""
+            with suppress(RunFailed):  # the gate now says so
+                self.start_evaluation(f"{last_run} {self.gate.settings.terms} {now:%F %R}", None, None)
+        # At worst a consumer waits for a run that began before it asked, and then for its own.
+        return asked_at is not None and now - asked_at < 2 * self._timeout
+
+    def is_due_to_be_judged(self, state: GateState) -> bool:
+        settings, verdict = self.gate.settings, state.verdict
+        whole_runs = [run for run in (*state.running, *(end.run for end in state.ended)) if not run.predicate]
+        last = max(whole_runs, key=lambda run: run.started_at, default=None)
+        starts = [moment for moment in (last and last.started_at, verdict and verdict.started_at) if moment]
+        if state.running or (starts and self.gate.clock() - max(starts) < _BETWEEN_OWN_RUNS):
+            return False
+        if verdict is None:
+            return last is None and any(end.result == "verdict" for end in state.ended)
+        # A run that has failed on the table as it is would only fail again.
+        has_changed = any(not starts or max(starts) < hold.at for hold in state.holding(*UNSEEN))
+        has_new_terms = mismatch(verdict, settings) and (last is None or last.terms != settings.terms)
+        is_unconfirmed = state.inherited and not (state.holds or verdict.released_by)
+        return bool(has_changed or has_new_terms or is_unconfirmed)
 
     def waived_in_verdicts(self) -> frozenset[str]:
         # Waivers are applied when the gate is read, so that it closes again when one expires.
@@ -62,89 +102,108 @@ class CatalogHubRunner(HubRunner):
         # The items of a Map state can enter the step in the same millisecond.
         key = " ".join(filter(None, (self.gate.id, attempt_key, predicate)))
         token = hashlib.sha256(key.encode()).hexdigest()
-        request = _narrowed(self.registration.request, predicate)
+        request, settings = self.registration.request, self.gate.settings
+        ((kind, table),) = request["DataSource"].items()
+        own = table.get("AdditionalOptions", {}).get("pushDownPredicate")
         try:
-            run_id = _send_start(self._glue, {**request, "ClientToken": token})
+            part = predicates.narrowed(own, predicate) if predicate else None
+        except InputError as error:
+            raise RunFailed(
+                f"The evaluation of {self.registration.contract} did not start. {error}"
+            ) from error
+        if part:
+            request = {
+                **request,
+                "DataSource": {kind: {**table, "AdditionalOptions": {"pushDownPredicate": part}}},
+            }
+        try:
+            self._watch.look(before_a_run=True)
+            started_at = self.gate.clock()
+            run_id = _send_start(self._clients.glue, {**request, "ClientToken": token})
         except ClientError as error:
             message = f"The evaluation of {self.registration.contract} could not start: {error}"
             if _is_transient(error) and not (visit and visit.retries >= _LAST_RETRY):
                 raise UnfinishedError(message) from error
             what = f"could not start ({error_code(error)})"
-            self.gate.record_failure(RunFailure(token[:12], self.gate.clock(), what, self._part_of(request)))
+            self.gate.record_failure(RunFailure(token[:12], self.gate.clock(), what), predicate=part)
             raise RunFailed(message) from error
+        run = Run(
+            run_id,
+            started_at,
+            started_at + self._timeout,
+            settings.subject,
+            settings.terms,
+            self.registration.plan_uri,
+            predicate=part,
+            moves_with_time=predicates.moves_with_time(part or own),
+        )
         # An evaluation on demand may overlap a scheduled one.
-        self.gate.begin_run(self._run(run_id, self.gate.clock()), exclusive=False)
+        self.gate.begin_run(run, exclusive=False)
         return run_id
 
-    def finish_evaluation(self, run_id: str) -> None:
-        name = self.registration.contract
-        reply = self._glue.get_data_quality_ruleset_evaluation_run(RunId=run_id)
-        if reply["RulesetNames"] != [self.registration.ruleset_name]:
-            raise InputError(f"Run {run_id} is not an evaluation of contract {name}.")
-        run = evaluation_info(reply)
-        if run.state != "SUCCEEDED" and not run.failure:
-            raise StillRunning(f"Run {run_id} is {run.state}.")
-        ended_at = run.ended_at or self.gate.clock()
-        if run.failure or not reply.get("ResultIds"):
-            failed = replace(run, state=run.state if run.failure else "FAILED", ended_at=ended_at)
+    def finish_evaluation(self, run_id: str) -> VerdictSummary | None:
+        name, state = self.registration.contract, self.gate.state()
+        if state.has_judged(run_id):
+            verdicts = (entry.recorded for entry in self.gate.news())
+            return next((verdict for verdict in verdicts if verdict and verdict.run_id == run_id), None)
+        # Anyone can start a run of this ruleset, on any table. Only what the hub has started counts.
+        ended = state.end_of(run_id)
+        run = ended.run if ended else next((run for run in state.running if run.id == run_id), None)
+        if run is None:
+            raise InputError(f"Run {run_id} is not an evaluation that the hub started for contract {name}.")
+        reply = self._clients.glue.get_data_quality_ruleset_evaluation_run(RunId=run_id)
+        info = evaluation_info(reply)
+        if info.state != "SUCCEEDED" and not info.failure:
+            raise StillRunning(f"Run {run_id} is {info.state}.")
+        ended_at = info.ended_at or self.gate.clock()
+        if info.failure or not reply.get("ResultIds"):
+            failed = replace(info, state=info.state if info.failure else "FAILED", ended_at=ended_at)
             assert failed.failure
-            self.gate.record_failure(replace(failed.failure, predicate=self._part_of(reply)))
-            raise RunFailed(f"Run {run_id} of contract {name} ended as {run.state}, with no result.")
-        self._record_verdict(run, ended_at, reply["ResultIds"][0], self._part_of(reply))
+            self.gate.record_failure(failed.failure)
+            raise RunFailed(f"Run {run_id} of contract {name} ended as {info.state}, with no result.")
+        # A retried step is given the run that its first try started.
+        run = replace(run, started_at=min(run.started_at, info.started_at + _CLOCK_SKEW))
+        return self._record_verdict(run, ended_at, reply["ResultIds"][0])
 
-    def _record_verdict(
-        self, run: RunInfo, ended_at: datetime, result_id: str, predicate: str | None
-    ) -> None:
-        registration, aws = self.registration, self.contract.services.aws
-        before = self.gate.record().state
-        started_under = before.lease.plan_uri if before.lease and before.lease.id == run.id else None
-        plan = load_plan(aws.s3, started_under or registration.plan_uri, registration.paths)
-        result = self._glue.get_data_quality_result(ResultId=result_id)
-        baseline = Baseline(self.gate, plan, self._glue)
-        outcomes = baseline.review(run.id, run.started_at, glue_results.rule_outcomes(result))
-        verdict = decide(plan, [*outcomes, *type_outcomes(self._glue, plan, registration.request)])
-        summary = replace(results.summary_of(plan, verdict, result, run.id, ended_at), predicate=predicate)
-        results.record(
-            self.contract, self._glue, plan, self._run(run.id, run.started_at), verdict, summary, result
+    def _record_verdict(self, run: Run, ended_at: datetime, result_id: str) -> VerdictSummary:
+        registration, glue = self.registration, self._clients.glue
+        self._watch.look()  # a commit during the run may be one that Glue did not read
+        plan = load_plan(
+            self.contract.services.aws.s3, run.plan_uri or registration.plan_uri, registration.paths
         )
+        result = glue.get_data_quality_result(ResultId=result_id)
+        baseline = Baseline(self.gate, plan, glue)
+        outcomes = baseline.review(run.id, run.started_at, glue_results.rule_outcomes(result))
+        verdict = decide(plan, [*outcomes, *self._type_outcomes(plan)])
+        summary = results.summary_of(plan, verdict, result, run.id, ended_at)
+        results.record(self.contract, glue, plan, run, verdict, summary, result)
+        return summary
 
-    def _part_of(self, request: Mapping[str, Any]) -> str | None:
-        """Returns the predicate of a run that judges only a part of the contract's data, and else None."""
-        predicate = _predicate_of(request)
-        return None if predicate == _predicate_of(self.registration.request) else predicate
-
-    def _name_judged_table(self, run_id: str) -> None:
-        """Finds out whether a verdict that names no table is about this one. A ruleset is named after its table."""
-        with results.tolerated(f"find the table of run {run_id}"):
-            rulesets = self._glue.get_data_quality_ruleset_evaluation_run(RunId=run_id)["RulesetNames"]
-            is_this_table = rulesets[0].partition("_")[2] == self.registration.ruleset_name.partition("_")[2]
-            self.gate.name_judged_table(
-                run_id, str(self.gate.settings.table) if is_this_table else rulesets[0]
+    def _type_outcomes(self, plan: Plan) -> list[RuleOutcome]:
+        """Judges the declared types, which DQDL cannot. One passes if it holds every value of the catalog's type."""
+        rules = {str(rule.column): rule for rule in plan.rules if rule.kind == "type"}
+        table = self._watch.definition() if rules else {}
+        columns = (*table.get("StorageDescriptor", {}).get("Columns", ()), *table.get("PartitionKeys", ()))
+        found = {column["Name"].lower(): column.get("Type", "") for column in columns}
+        return [
+            RuleOutcome(
+                rule.text,
+                "Passed" if holds(plan.column_types[name], found.get(name.lower(), "")) else "Failed",
             )
+            for name, rule in rules.items()
+        ]
 
     @cached_property
-    def _glue(self) -> GlueClient:
-        return self.contract.services.as_role(str(self.registration.starter_role_arn), patient=False).glue
+    def _clients(self) -> Clients:
+        return self.contract.services.as_role(str(self.registration.starter_role_arn), patient=False)
 
-    def _run(self, run_id: str, started_at: datetime) -> Run:
-        timeout = timedelta(minutes=self.registration.request["Timeout"]) + _GRACE
-        return Run(run_id, started_at, started_at + timeout, self.registration.plan_uri)
+    @property
+    def _watch(self) -> TableWatch:
+        return TableWatch(self.contract, self._clients)
 
-
-def _predicate_of(request: Mapping[str, Any]) -> str | None:
-    """Returns the partition predicate of a request to start a run, or of Glue's description of one."""
-    options = (table.get("AdditionalOptions", {}) for table in request.get("DataSource", {}).values())
-    return next((found.get("pushDownPredicate") for found in options), None)
-
-
-def _narrowed(request: Mapping[str, Any], predicate: str | None) -> Mapping[str, Any]:
-    """Returns the request for just those of the contract's partitions that meet the predicate."""
-    if not predicate:
-        return request
-    own = _predicate_of(request)
-    ((kind, table),) = request["DataSource"].items()
-    options = {"pushDownPredicate": f"({own}) AND ({predicate})" if own else predicate}
-    return {**request, "DataSource": {kind: {**table, "AdditionalOptions": options}}}
+    @property
+    def _timeout(self) -> timedelta:
+        return timedelta(minutes=self.registration.request["Timeout"]) + _GRACE
 
 
 def _is_transient(error: ClientError) -> bool:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
+from typing import Any
 
 from dqgate_lambda.runners import starting
 from dqgate_lambda.runners.base import HubRunner
@@ -30,6 +32,9 @@ class EtlHubRunner(HubRunner):
             runs = EtlRunner(self.registration).recent_runs(clients)
             if latest := next((run for run in runs if not run.was_one_too_many), None):
                 super().note_run_ended(latest)
+
+    def note_data_event(self, event: Mapping[str, Any]) -> None:
+        self.gate.note_change(datetime.fromisoformat(event["time"]), "The target was dropped")
 
     def note_run_ended(self, run: RunInfo) -> None:
         if run.was_one_too_many:

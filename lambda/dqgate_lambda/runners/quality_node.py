@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -51,7 +51,7 @@ class QualityNodeHubRunner(TeamJobHubRunner):
             if run.failure and not _stopped_itself(run):
                 self.gate.record_failure(run.failure)
             else:
-                self._end_idle(gate_run, ended_at)
+                self.gate.end_run(gate_run, recovered=False, note=NO_NEW_DATA)
             return True
 
         verdict = self._verdict(run, found)
@@ -62,7 +62,7 @@ class QualityNodeHubRunner(TeamJobHubRunner):
             causes = ("The job stopped itself on the breach.", *verdict.causes)
             verdict = replace(verdict, disposition="refuse", causes=causes)
         summary = results.summary_of(self._plan, verdict, found[0], run.id, ended_at)
-        if summary.closes and not summary.refused:  # even a run that failed may have written its rows
+        if summary.breaches and not summary.refused:  # even a run that failed may have written its rows
             self.gate.close_before_load(gate_run, summary)
         results.record(self.contract, self._clients.glue, self._plan, gate_run, verdict, summary, found[0])
         return True
@@ -86,13 +86,7 @@ class QualityNodeHubRunner(TeamJobHubRunner):
             what = f"published no Data Quality result with the context {self.job.settings.evaluation_context}"
             self.gate.record_failure(RunFailure(run.id, gate_run.expires_at, what))
         else:
-            self._end_idle(gate_run, gate_run.expires_at)
-
-    def _end_idle(self, run: Run, ended_at: datetime) -> None:
-        """Notes the run once. It has judged nothing, so it does not make up for a run that failed either."""
-        noted = self.gate.record().state.ended
-        if noted is None or noted.at < ended_at:
-            self.gate.end_run(run, recovered=False, note=NO_NEW_DATA)
+            self._note_nothing_judged(run)
 
     def _had_nothing_new(self, run: RunInfo, found: list[GlueResult]) -> bool:
         if not all(map(_saw_no_rows, found)):

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
+
+from botocore.exceptions import ClientError
 
 from dqgate_lambda.runners.base import HubRunner
 from dqgate_lambda.services import HubContract
-from dqgate_runtime.aws import Clients
-from dqgate_runtime.gate.record import GateState
+from dqgate_runtime.aws import Clients, S3Uri
+from dqgate_runtime.gate import history
+from dqgate_runtime.gate.record import GateState, Run
 from dqgate_runtime.gate.table import hub_partition, item_key
 from dqgate_runtime.runners import RunInfo
 from dqgate_runtime.runners.team_job import TeamJobRunner
@@ -57,7 +60,30 @@ class TeamJobHubRunner(HubRunner):
         # A contract that refused its batch has closed its own gate, and the job's other contracts wrote nothing.
         if "ContractBreached: Contract " not in (run.error or ""):
             self.note_run_ended(run)
+        if run.state == "SUCCEEDED":
+            self._note_nothing_judged(run)
         return True
+
+    def _note_nothing_judged(self, run: RunInfo) -> None:
+        """Keeps the verdict after a run that gave none, unless the script may have stopped asking for one."""
+        state, ended_at = self.gate.state(), run.ended_at or self.gate.clock()
+        if state.end_of(run.id):
+            return
+        verdict = state.verdict
+        judged_at = verdict and (verdict.started_at or verdict.at)
+        if judged_at and judged_at < run.started_at and judged_at < self._script_changed_at():
+            self.gate.note_change(run.started_at, "The job, which has been changed, ran and judged nothing")
+        self.gate.end_run(Run(run.id, run.started_at, ended_at), recovered=False, note=history.NOTHING_JUDGED)
+
+    def _script_changed_at(self) -> datetime:
+        """Returns when the job or its script was last changed. A script can be replaced where it lies."""
+        job = self._clients.glue.get_job(JobName=self.job.job_name)["Job"]
+        times = [job["LastModifiedOn"]]
+        with suppress(ClientError):  # such as for a bucket of another account
+            bucket, key = S3Uri.parse(job["Command"]["ScriptLocation"])
+            listed = self._clients.s3.list_objects_v2(Bucket=bucket, Prefix=key, MaxKeys=1)
+            times += [script["LastModified"] for script in listed.get("Contents", ())]
+        return max(times)
 
     def _take_active_run(self, run: RunInfo) -> None:
         """Tells the gate what is known of a run that is still going."""

@@ -38,6 +38,7 @@ class StepVisit:
 
     id: str
     retries: int
+    entered_at: datetime
 
 
 @dataclass(frozen=True)
@@ -67,23 +68,23 @@ class Executions:
         self._gate = gate
         self._table = gate.table
 
-    def admit(self, execution_arn: str) -> GateStatus:
+    def admit(self, execution_arn: str, asked_at: datetime | None = None) -> GateStatus:
         """Reads the gate and notes whether the execution got past it, in one transaction.
 
         Were they two, the gate could close in between, and the halt would spare an execution that
         then goes on.
         """
-        return self._admit(execution_arn, leaving=False, visit=None)
+        return self._admit(execution_arn, asked_at, leaving=False, visit=None)
 
-    def enter_run(self, execution_arn: str, visit: StepVisit | None = None) -> None:
+    def enter_run(self, execution_arn: str, visit: StepVisit) -> None:
         """Notes that the execution is running the contract, which exempts it from halts."""
         self._count_run(execution_arn, 1, visit)
 
-    def leave_run(self, execution_arn: str, visit: StepVisit | None = None) -> GateStatus:
+    def leave_run(self, execution_arn: str, visit: StepVisit, asked_at: datetime | None = None) -> GateStatus:
         """Like `admit`, for an execution whose run of the contract has given a verdict."""
-        return self._admit(execution_arn, leaving=True, visit=visit)
+        return self._admit(execution_arn, asked_at, leaving=True, visit=visit)
 
-    def abandon_run(self, execution_arn: str, visit: StepVisit | None = None) -> None:
+    def abandon_run(self, execution_arn: str, visit: StepVisit) -> None:
         """Notes that the execution has left a run that gave no verdict, and so is not past the gate."""
         self._count_run(execution_arn, -1, visit)
 
@@ -127,10 +128,12 @@ class Executions:
         # DynamoDB takes up to a few days to remove what has expired.
         return [stop for stop in stops if self._gate.clock() - stop.at < _KEEP_STOP]
 
-    def _admit(self, execution_arn: str, *, leaving: bool, visit: StepVisit | None) -> GateStatus:
+    def _admit(
+        self, execution_arn: str, asked_at: datetime | None, *, leaving: bool, visit: StepVisit | None
+    ) -> GateStatus:
         for _ in attempts(f"pass gate {self._gate.id}"):
             record = self._gate.record()
-            status = self._gate.status(record)
+            status = self._gate.status(record, asked_at)
             # A parallel branch may be past the gate, so a refusal outside a run leaves `passed` as it is.
             passed = status.open if status.open or leaving else None
             move = self._move(execution_arn, passed, -1 if leaving else 0, visit)
@@ -140,7 +143,7 @@ class Executions:
                 break
         return status
 
-    def _count_run(self, execution_arn: str, runs: int, visit: StepVisit | None) -> None:
+    def _count_run(self, execution_arn: str, runs: int, visit: StepVisit) -> None:
         # As a transaction it carries a token, so that a request that boto3 sends twice counts once.
         for _ in attempts(f"note a run of gate {self._gate.id}"):
             if self._table.transact(self._move(execution_arn, False, runs, visit)):
@@ -155,10 +158,6 @@ class Executions:
             **self._kept_for(_KEEP_PROGRESS),
             **({} if passed is None else {"passed": {"BOOL": passed}}),
         }
-        if visit is None and runs:
-            # An older definition does not say whether this is a retry. Counting it twice would exempt the
-            # execution from halts for good, so it is taken to be inside one run at most.
-            return {"Update": self._table.update(key, {**attributes, "runs": {"N": str(max(runs, 0))}})}
         # Iterations of a Map state can enter a step in the same millisecond, so only a retry is looked up.
         if (
             visit

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from typing import Literal
 
 from dqgate_runtime.errors import InputError, UnfinishedError
-from dqgate_runtime.gate import history, landed, transitions
+from dqgate_runtime.gate import format_1, history, transitions
 from dqgate_runtime.gate.record import (
     Command,
     CommandKind,
@@ -23,18 +23,16 @@ from dqgate_runtime.gate.record import (
     Pause,
     Run,
     RunFailure,
+    RunResult,
     VerdictSummary,
     clipped,
     utc_now,
 )
-from dqgate_runtime.gate.status import GateStatus, read, with_lease_expired
+from dqgate_runtime.gate.status import GateStatus, read
 from dqgate_runtime.gate.table import GateTable
 from dqgate_runtime.plan import PlanRule
 from dqgate_runtime.retries import attempts
-
-# A job of code version 1 takes any command but a replay to be about the whole refused batch. It turns
-# down one that names another batch, and no batch has this id.
-_NO_BATCH = "(none)"
+from dqgate_runtime.text import one_line
 
 
 class LeaseLost(UnfinishedError):
@@ -55,8 +53,13 @@ class Gate:
     def record(self) -> GateRecord:
         return self.table.load(self.id)
 
-    def status(self, record: GateRecord | None = None) -> GateStatus:
-        return read(record or self.record(), self.settings, self.clock())
+    def status(self, record: GateRecord | None = None, asked_at: datetime | None = None) -> GateStatus:
+        """Reads the gate. `status.read` explains `asked_at`."""
+        return read(self._current(record or self.record()), self.settings, self.clock(), asked_at)
+
+    def state(self, record: GateRecord | None = None) -> GateState:
+        """Returns the record's state as it stands now, with each run past its timeout counted as failed."""
+        return self._current(record or self.record()).state
 
     def news(self) -> Iterator[HistoryEntry]:
         """Yields the history, newest first, without the runs that changed nothing."""
@@ -69,7 +72,7 @@ class Gate:
 
     def require_lease(self, run: Run) -> None:
         """Raises LeaseLost unless this run still holds the lease."""
-        lease = with_lease_expired(self.record().state, self.clock()).lease
+        lease = self.state().lease
         if lease is None or lease.id != run.id:
             cause = f"run {lease.id} has taken it" if lease else "it has expired or been ended"
             raise LeaseLost(f"Run {run.id} does not hold the lease of gate {self.id}: {cause}.")
@@ -80,37 +83,45 @@ class Gate:
         return self._report("begin_run", lambda state: transitions.begin_run(state, run, exclusive=exclusive))
 
     def warn_of_breach(self, started_at: datetime, summary: VerdictSummary) -> GateRecord:
-        summary = replace(summary, table=self.settings.table)
+        summary = replace(summary, subject=self.settings.subject)
         return self._report(
             "warn_of_breach", lambda state: transitions.warn_of_breach(state, started_at, summary)
         )
 
     def close_before_load(self, run: Run, summary: VerdictSummary) -> GateRecord:
+        summary = replace(summary, subject=self.settings.subject)
         return self._report(
             "close_before_load", lambda state: transitions.close_before_load(state, run, summary)
         )
 
     def record_verdict(self, run: Run, summary: VerdictSummary, *, backlog: bool = False) -> GateRecord:
         """Records the run's final verdict. With `backlog`, the hub starts another run after this one."""
-        summary = replace(summary, table=self.settings.table)
-        return self._report(
-            "record_verdict", lambda state: transitions.record_verdict(state, run, summary, backlog=backlog)
-        )
+        subject = run.subject or self.settings.subject
+        summary = replace(summary, subject=subject, terms=run.terms, predicate=run.predicate)
+
+        def record(old: GateRecord) -> GateRecord:
+            return replace(old, state=transitions.record_verdict(old.state, run, summary, backlog=backlog))
+
+        return self.change("record_verdict", record, recorded=summary)
 
     def end_run(self, run: Run, *, recovered: bool, note: str | None = None) -> GateRecord:
-        at = self.clock()
-        return self._report(
-            "end_run", lambda state: transitions.end_run(state, run, at, recovered=recovered), note=note
-        )
+        """Ends a run that judged nothing. One that `recovered` has finished what earlier runs left half done."""
+        return self._end(run, "command" if recovered else "nothing_judged", note)
 
     def end_idle_run(self, run: Run) -> GateRecord:
-        at = self.clock()
+        return self._end(run, "no_new_data", history.NO_NEW_DATA)
+
+    def note_change(
+        self, at: datetime, what: str, partitions: Sequence[Mapping[str, str]] = ({},)
+    ) -> GateRecord:
         return self._report(
-            "end_run", lambda state: transitions.end_idle_run(state, run, at), note=history.NO_NEW_DATA
+            "data_changed", lambda state: transitions.note_change(state, at, what, partitions)
         )
 
-    def record_failure(self, failure: RunFailure) -> GateRecord:
-        return self._report("record_fault", lambda state: transitions.record_failure(state, failure))
+    def record_failure(self, failure: RunFailure, *, predicate: str | None = None) -> GateRecord:
+        return self._report(
+            "record_fault", lambda state: transitions.record_failure(state, failure, predicate=predicate)
+        )
 
     def complete_command(
         self,
@@ -129,11 +140,6 @@ class Gate:
             )
 
         return self._report(command.kind, complete, command.by, note)
-
-    def name_judged_table(self, run_id: str, table: str) -> GateRecord:
-        return self._report(
-            "name_judged_table", lambda state: transitions.name_judged_table(state, run_id, table)
-        )
 
     def note_time_passing(self) -> GateRecord:
         """Writes down a change that no one made: a lease, a verdict or an override that expired."""
@@ -194,7 +200,7 @@ class Gate:
     def release_landed_breach(self, *, by: str, reason: str, batch_id: str | None = None) -> GateRecord:
         """Accepts one landed breach, or with no id, all. Raises an InputError for one that is still loading."""
         note = _reason(reason) + (f" (batch {batch_id})" if batch_id else "")
-        return self._report("release", lambda state: landed.release(state, by, batch_id), by, note)
+        return self._report("release", lambda state: transitions.release(state, by, batch_id), by, note)
 
     def pause(self, until: datetime, *, by: str, reason: str) -> GateRecord:
         """Keeps the hub from starting runs. One that is asked for in the meantime starts afterwards."""
@@ -217,8 +223,6 @@ class Gate:
         waiting: bool = False,
     ) -> Command:
         """Leaves a command for the job, which the caller then starts with the command's id."""
-        if files or waiting or kind == "migrate":
-            batch_id = _NO_BATCH
         command = Command(
             uuid.uuid4().hex, kind, by, _reason(reason), self.clock(), batch_id, tuple(files), waiting
         )
@@ -231,6 +235,7 @@ class Gate:
         change: Callable[[GateRecord], GateRecord],
         by: str | None = None,
         note: str | None = None,
+        recorded: VerdictSummary | None = None,
     ) -> GateRecord:
         """Applies a pure function to the record and stores the result, unless it is the same.
 
@@ -238,18 +243,26 @@ class Gate:
         """
         for _ in attempts(f"write gate {self.id}"):
             old, now = self.record(), self.clock()
-            new = change(replace(old, state=with_lease_expired(old.state, now)))
+            new = change(self._current(old))
             status = read(new, self.settings, now)
             new = replace(new, state=replace(new.state, condition=status.condition))
             if new == old:
                 break
             new = replace(new, revision=old.revision + 1)
-            entry = history.entry_for(name, old, new, status, now, by, note)
-            last_news = entry.revision if history.is_news(entry) else entry.previous_news
+            entry = history.entry_for(name, old, new, status, now, by, note, recorded)
+            last_news = entry.revision if history.is_news(entry) else old.state.last_news
             new = replace(new, state=replace(new.state, last_news=last_news))
             if self.table.save(self.id, old, new, entry):
                 break
         return new
+
+    def _current(self, record: GateRecord) -> GateRecord:
+        state = format_1.with_subject(record.state, self.settings)
+        return replace(record, state=transitions.with_leases_expired(state, self.clock()))
+
+    def _end(self, run: Run, result: RunResult, note: str | None) -> GateRecord:
+        at = self.clock()
+        return self._report("end_run", lambda state: transitions.end_run(state, run, at, result), note=note)
 
     def _report(
         self,
@@ -263,11 +276,14 @@ class Gate:
     def _decide(
         self, name: str, decide: Callable[[GateRecord], Decisions], by: str, reason: str
     ) -> GateRecord:
-        _reason(reason)
-        return self.change(name, lambda record: replace(record, decisions=decide(record)), by, reason.strip())
+        return self.change(
+            name, lambda record: replace(record, decisions=decide(record)), by, _reason(reason)
+        )
 
 
 def _reason(text: str) -> str:
-    if not text.strip():
+    """Returns a reason as one line, so that it cannot pass for dqgate's own words in a notice or a terminal."""
+    line = one_line(text).strip()
+    if not line:
         raise InputError("Give a reason: it goes into the gate's history and to the owners.")
-    return clipped(text.strip(), 1000)
+    return clipped(line, 1000)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from dqgate_runtime.gate.record import GateRecord, HistoryEntry, clipped
-from dqgate_runtime.gate.status import GateStatus
+from dqgate_runtime.gate.record import GateRecord, HistoryEntry, VerdictSummary, clipped
+from dqgate_runtime.gate.status import GateStatus, failure_text
 
 NO_NEW_DATA = "No new data."
+NOTHING_JUDGED = "The run judged nothing."
 
 _EARLY_WARNINGS = ("warn_of_breach", "close_before_load")
 _ALWAYS_NEWS = ("record_fault", "close_before_load", "deployed")
@@ -20,12 +21,15 @@ def entry_for(
     new: GateRecord,
     status: GateStatus,
     now: datetime,
-    by: str | None,
-    note: str | None,
+    by: str | None = None,
+    note: str | None = None,
+    recorded: VerdictSummary | None = None,
 ) -> HistoryEntry:
     """Describes the change from one record to the next. `status` is how the new one reads."""
     before, after = old.state, new.state
-    is_new_verdict = after.judged_finally and (before.judged != after.judged or not before.judged_finally)
+    # A graver reason, such as a closing by hand, may hide a failure from the reading.
+    if after.failure and after.failure != before.failure and status.reason != "run_failed":
+        note = note or failure_text(after.holding("failed_run")[-1])
     return HistoryEntry(
         revision=new.revision,
         at=now,
@@ -36,11 +40,10 @@ def entry_for(
         condition=after.condition,
         previous_condition=before.condition,
         verdict=status.verdict,
-        recorded=after.verdict if is_new_verdict and change != "migrate" else None,
+        recorded=recorded if recorded and not before.has_judged(recorded.run_id) else None,
         by=by,
         note=note and clipped(note, 2000),
-        landed_breaches=after.landed_breaches if after.landed_breaches != before.landed_breaches else None,
-        previous_news=old.revision if before.last_news is None else before.last_news,
+        previous_news=before.last_news,
     )
 
 

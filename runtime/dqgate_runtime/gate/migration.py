@@ -1,9 +1,9 @@
 """Carries the state of a gate that is no longer deployed to its successor. It deletes nothing.
 
-A migration has two steps, and the successor's record remembers each, so that repeating one cannot bring
-back what has been released or cleared since. The first carries only what can close a gate, and the second
-what can open one. So a migration that is cut short opens nothing. Last, the old gate is told of its successor,
-so that its verdict cannot come back to life if the rename is reverted.
+The successor is held closed first, and opens only in the one write that gives it all of the old gate's holds.
+So a migration that is cut short opens nothing. Its record remembers that write, so that repeating it cannot
+bring back what has been released since. Last, the old gate is told of its successor, so that its verdict
+cannot come back to life if the rename is reverted.
 """
 
 from __future__ import annotations
@@ -11,142 +11,114 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
 
-from dqgate_runtime.gate import landed
+from dqgate_runtime.gate import holds, markers
 from dqgate_runtime.gate.executions import places_partition, stops_partition
 from dqgate_runtime.gate.gate import Gate
-from dqgate_runtime.gate.record import GateRecord, GateState, RunFailure, Successor, VerdictSummary
+from dqgate_runtime.gate.markers import Marker
+from dqgate_runtime.gate.record import Decisions, GateRecord, GateState, Hold, Successor
 from dqgate_runtime.gate.table import item_key
 
-_Step = Callable[[GateRecord, GateRecord, datetime], GateRecord]
 
-
-def migrate(old: Gate, new: Gate, *, by: str, reason: str, closing_only: bool = False) -> GateRecord:
-    """Merges the old gate's record and its notes on executions into the new gate's."""
-    source = old.record()
-    if lease := source.state.lease:
-        failure = RunFailure(lease.id, lease.started_at, "gave no verdict before its contract was moved")
-        source = replace(source, state=replace(source.state, failure=failure))
-
-    def take(name: str, step: _Step) -> GateRecord:
-        mark = f"{old.table.name}/{old.id}/{name}"
-
-        def once(record: GateRecord) -> GateRecord:
-            if mark in record.decisions.migrations:
-                return record
-            merged = step(source, record, new.clock())
-            return replace(
-                merged, decisions=replace(merged.decisions, migrations=(*record.decisions.migrations, mark))
-            )
-
-        return new.change("migrate", once, by, f"{reason} (the {name} of gate {old.id})")
-
-    record = take("holds", _with_holds)
-    # After the holds, or a successor that is open would resume what a hold should keep stopped.
-    _copy_executions(old, new)
-    if closing_only:
-        return record
-    record = take("verdict", _with_verdict)
-    successor = Successor(new.id, new.table.name)
-    old.change("migrate", partial(_with_successor, successor), by, f"{reason} (to gate {new.id})")
-    return record
-
-
-def _with_successor(successor: Successor, old: GateRecord) -> GateRecord:
-    if old.decisions.successor == successor:
-        return old
-    # Counted as bad news, it ends an opening.
-    state = replace(old.state, closings=old.state.closings + 1)
-    return replace(old, state=state, decisions=replace(old.decisions, successor=successor))
-
-
-def _with_holds(old: GateRecord, new: GateRecord, now: datetime) -> GateRecord:
-    """Carries the landed breaches, a closing by hand and a pause."""
-    known = {breach.run_id for breach in new.state.landed_breaches}
-    carried = [breach for breach in old.state.landed_breaches if breach.run_id not in known]
-    state = landed.with_breaches(
-        new.state, sorted((*carried, *new.state.landed_breaches), key=lambda breach: breach.at)
-    )
-
-    overrides = new.decisions.overrides
-    closings = [
-        override
-        for override in (*old.decisions.overrides, *overrides)
-        if override.kind == "close" and override.active(now)
-    ]
-    if closings:
-        longest = max(closings, key=lambda closing: closing.ends_at)
-        if longest not in overrides:
-            overrides = (*(override for override in overrides if override.kind == "waive"), longest)
-    return replace(
-        new,
-        state=replace(state, closings=state.closings + bool(carried)),
-        decisions=replace(new.decisions, overrides=overrides, pause=new.pause(now) or old.pause(now)),
-    )
-
-
-def _with_verdict(old: GateRecord, new: GateRecord, now: datetime) -> GateRecord:
-    """Carries the waivers, the verdict, a failure and an opening, unless the successor has a verdict of its own.
-
-    While both were deployed, the old gate may have had bad news that is newer than that verdict. It counts.
-    """
-    state, before = new.state, old.state
-
-    def is_newer(moment: datetime) -> bool:
-        return new.state.judged is None or moment > new.state.judged.at
-
-    if (
-        before.judged
-        and is_newer(before.judged.at)
-        and (state.judged is None or (before.verdict and before.verdict.closes))
-    ):
-        state = replace(
-            state,
-            verdict=_as_released_in(state, before.verdict),
-            before_refusal=_as_released_in(state, before.before_refusal),
-            before_warning=before.before_warning,
-            judged=before.judged,
-            judged_finally=before.judged_finally,
-            closings=state.closings + bool(before.verdict and before.verdict.closes),
-        )
-    if before.failure and is_newer(before.failure.at):
-        state = replace(state, failure=state.failure or before.failure, closings=state.closings + 1)
-
-    in_force = [override for override in old.decisions.overrides if override.active(now)]
-    carried = [
-        waiver for waiver in in_force if waiver.kind == "waive" and waiver.rule_id not in new.waived(now)
-    ]
-    # An opening covers only what its author could know, which is nothing that has happened to the successor.
-    has_own_closing = any(
-        override.kind == "close" and override not in in_force for override in new.decisions.overrides
-    )
-    if not (new.state.judged or new.state.failure or before.lease or has_own_closing):
-        carried += [
-            replace(opening, closings=state.closings)
-            for opening in in_force
-            if opening.kind == "open" and opening.closings == before.closings
-        ]
-    return replace(
-        new, state=state, decisions=replace(new.decisions, overrides=(*new.decisions.overrides, *carried))
-    )
-
-
-def _as_released_in(state: GateState, verdict: VerdictSummary | None) -> VerdictSummary | None:
-    """Marks a landed breach as released if that happened on the successor, between the two steps."""
-    if (
-        verdict
-        and verdict.landed
-        and all(breach.run_id != verdict.run_id for breach in state.landed_breaches)
-    ):
-        return replace(verdict, released_by="the gatekeeper")
-    return verdict
-
-
-def _copy_executions(old: Gate, new: Gate) -> None:
-    """Copies which executions are past the gate and which are stopped, unless the successor knows them."""
+def begin(old: Gate, new: Gate) -> None:
+    """Holds the successor closed if the old gate was, and gives it the old gate's notes on executions."""
+    if markers.must_be_migrated(old.record(), new.clock()):
+        markers.hold_for(new, [Marker.of(old)])
+    # After the hold, or a successor that is open would resume what must stay stopped.
     for partition_of in (places_partition, stops_partition):
         for item in old.table.partition(partition_of(old.id)):
             key = item_key(partition_of(new.id), item["sk"]["S"])
             attributes = {name: value for name, value in item.items() if name not in key}
             new.table.write(new.table.update(key, attributes, condition="attribute_not_exists(pk)"))
+
+
+def finish(old: Gate, new: Gate, *, by: str, reason: str, is_same_data: bool = False) -> None:
+    """Merges the old gate's record into the successor's.
+
+    A pass counts only for the subject that it names. `is_same_data` vouches for one that names none.
+    """
+    source = old.record()
+    subject = source.state.verdict and source.state.verdict.subject
+    carries_pass = subject == new.settings.subject if subject else is_same_data
+
+    def merge(record: GateRecord) -> GateRecord:
+        now = new.clock()
+        state = _merged_state(source.state, record.state, now, carries_pass=carries_pass)
+        return GateRecord(state, _merged_decisions(source, record, state, now), record.revision)
+
+    _once(new, Marker.of(old).place, merge, by, f"{reason} (from gate {old.id})")
+    successor = Successor(new.id, new.table.name)
+
+    def point_on(record: GateRecord) -> GateRecord:
+        if record.decisions.successor == successor:
+            return record
+        state = replace(record.state, closings=record.state.closings + 1)  # which ends an opening
+        return replace(record, state=state, decisions=replace(record.decisions, successor=successor))
+
+    old.change("migrate", point_on, by, f"{reason} (to gate {new.id})")
+
+
+def give_up_on(place: str, new: Gate, *, by: str, reason: str) -> None:
+    """Stops waiting for a predecessor whose record is gone."""
+    _once(new, place, lambda record: record, by, reason)
+
+
+def _once(gate: Gate, place: str, merge: Callable[[GateRecord], GateRecord], by: str, note: str) -> None:
+    mark = markers.migration_mark(place)
+
+    def change(record: GateRecord) -> GateRecord:
+        if mark in record.decisions.migrations:
+            return record
+        record = merge(record)
+        awaited = (hold for hold in record.state.holding("predecessor") if hold.origin == place)
+        decisions = replace(record.decisions, migrations=(*record.decisions.migrations, mark))
+        return replace(record, state=holds.without(record.state, awaited), decisions=decisions)
+
+    gate.change("migrate", change, by, note)
+
+
+def _merged_state(old: GateState, new: GateState, now: datetime, *, carries_pass: bool) -> GateState:
+    """Adds the old holds, less those that a verdict of the successor has made up for."""
+    unended = (
+        Hold("failed_run", run.id, run.started_at, what="gave no verdict before its contract was moved")
+        for run in old.running
+    )
+    known = {(hold.cause, hold.origin) for hold in new.holds if hold.origin}
+    carried = []
+    for hold in (*old.holds, *unended):
+        is_about_old_gate = hold.cause in ("absence", "predecessor") or (
+            hold.cause == "change" and not carries_pass
+        )
+        if not is_about_old_gate and (hold.cause, hold.origin) not in known:
+            # The run that merged the ledgers has judged nothing, so it must not count as the later run.
+            is_pending = hold.cause in ("failed_run", "warning") and new.verdict is None
+            carried.append(replace(hold, at=now) if is_pending else hold)
+    if carries_pass and old.verdict and new.verdict is None:
+        new = replace(new, verdict=old.verdict, table=old.table)
+        # Only Iceberg's snapshot can show that a catalog table was not written while neither gate watched it.
+        if old.verdict.terms and not (old.verdict.released_by or (old.table and old.table.metadata)):
+            carried.append(Hold("absence", "", now.replace(microsecond=0), what="The gate was moved"))
+    return holds.settled(new, *carried)
+
+
+def _merged_decisions(old: GateRecord, new: GateRecord, merged: GateState, now: datetime) -> Decisions:
+    """Adds the old gate's closings, waivers and pause, and its opening if that still covers all that is known."""
+    in_force = [override for override in old.decisions.overrides if override.active(now)]
+    waivers = [one for one in in_force if one.kind == "waive" and one.rule_id not in new.waived(now)]
+    closings = [one for one in in_force if one.kind == "close"]
+    has_own_news = (
+        new.state.verdict
+        or old.state.running
+        or any(hold.cause not in (*holds.UNSEEN, "predecessor") for hold in new.state.holds)
+        or any(one.kind == "close" for one in new.decisions.overrides)
+    )
+    openings = [
+        replace(one, closings=merged.closings)
+        for one in in_force
+        if one.kind == "open" and one.closings == old.state.closings and not has_own_news
+    ]
+    return replace(
+        new.decisions,
+        overrides=(*new.decisions.overrides, *waivers, *closings, *openings),
+        pause=new.pause(now) or old.pause(now),
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Literal
@@ -10,11 +10,11 @@ from typing import Literal
 from dqgate_runtime.plan import Plan, Severity
 from dqgate_runtime.verdict import Disposition, Outcome, Status, Verdict
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
 
 CommandKind = Literal["release", "discard", "replay", "migrate"]
 
-# A record holds four whole summaries and must stay far below DynamoDB's 400 kB for an item.
+# A record holds a few whole summaries, and must stay far below DynamoDB's 400 kB for an item.
 MAX_LISTED_RULES = 40
 MAX_RULE_LENGTH = 500
 
@@ -25,16 +25,19 @@ def utc_now() -> datetime:
 
 @dataclass(frozen=True)
 class GateSettings:
-    """The parts of a deployed contract that bear on how its record reads."""
+    """The parts of a deployed contract that its record is read against."""
 
     enforce: bool = True
     verdict_max_age_seconds: int | None = None
-    table: str | None = None
-    """The table that a catalog contract judges. A verdict on another table does not count."""
+    subject: str | None = None
+    """What the gate is about: `DATABASE.TABLE`, an `s3://` prefix, or `job NAME` for a team's job."""
+    terms: str | None = None
+    """For a catalog contract, a hash of all that decides a verdict. Landed batches keep the terms of their day."""
+    max_unjudged_seconds: int = 0
 
     @classmethod
-    def of(cls, plan: Plan) -> GateSettings:
-        return cls(plan.enforce, plan.verdict_max_age_seconds)
+    def of(cls, plan: Plan, subject: str) -> GateSettings:
+        return cls(plan.enforce, plan.verdict_max_age_seconds, subject)
 
 
 @dataclass(frozen=True)
@@ -44,12 +47,32 @@ class Run:
     id: str
     started_at: datetime
     expires_at: datetime
+    subject: str | None = None
+    terms: str | None = None
     plan_uri: str | None = None
-    """The plan that a catalog run started under, as a deployment may replace it before the run ends."""
+    """These three are what a catalog run started under, as a deployment may replace them before it ends."""
+    predicate: str | None = None
+    """The partitions of a catalog table that it judges, if only some."""
+    moves_with_time: bool = False
+    """Whether the rows that it selects depend on the clock, so that the same run reads others tomorrow."""
 
     @classmethod
     def starting(cls, run_id: str, now: datetime, timeout: timedelta) -> Run:
         return cls(run_id, now, now + timeout)
+
+
+RunResult = Literal["verdict", "no_new_data", "command", "nothing_judged", "failure"]
+
+
+@dataclass(frozen=True)
+class EndedRun:
+    """How a run ended. The latest are kept, so that a report that comes late or twice changes nothing."""
+
+    run: Run
+    at: datetime
+    result: RunResult
+    released_by: str | None = None
+    """Who accepted its breach, if that happened before its verdict came."""
 
 
 @dataclass(frozen=True)
@@ -96,10 +119,13 @@ class VerdictSummary:
     score_shortfall: int = 0
     input_id: str | None = None
     """Equal for two batches that hold the same versions of the same files."""
-    table: str | None = None
-    """The table that a catalog contract judged."""
+    subject: str | None = field(default=None, metadata={"key": "table"})
+    terms: str | None = None
+    """The `subject` and the `terms` of the `GateSettings` under which it was given."""
+    started_at: datetime | None = None
+    """When its run began. It says nothing of changes after that."""
     predicate: str | None = None
-    """The partitions of that table that the run judged, if it judged only some."""
+    """The partitions of a catalog table that the run judged, if it judged only some."""
     earlier_batches: int = 0
     """For a landed breach: how many older ones it also stands for, once there are too many to list."""
 
@@ -139,9 +165,7 @@ class VerdictSummary:
             ),
             failed_count=len(failed),
             causes=verdict.causes,
-            rows_total=verdict.rows_total,
-            rows_loaded=verdict.rows_loaded,
-            rows_quarantined=verdict.rows_quarantined,
+            **{name: count for name, count in vars(verdict).items() if name.startswith("rows_")},
             batch_id=batch_id,
             contract_version=contract_version,
             anomalies=tuple(map(clipped, anomalies))[:MAX_LISTED_RULES],
@@ -156,9 +180,14 @@ class VerdictSummary:
         return self.disposition not in ("load", "split") and self.released_by is None
 
     @property
+    def breaches(self) -> bool:
+        """Whether it closes the gate, or will once the contract is enforced."""
+        return (self.closes or self.would_close) and self.released_by is None
+
+    @property
     def landed(self) -> bool:
-        """Whether it is a breach whose rows go to the target, and that no one has released."""
-        return self.closes and bool(self.rows_loaded) and self.released_by is None
+        """Whether it is such a breach, and its rows go to the target."""
+        return self.breaches and bool(self.rows_loaded)
 
 
 def clipped(text: str, length: int = MAX_RULE_LENGTH) -> str:
@@ -173,71 +202,100 @@ class RunFailure:
     at: datetime
     what: str
     """In dqgate's words or Glue's run state, never an exception's text, which can quote rows."""
-    predicate: str | None = None
-    """The partitions of a catalog table that it was to judge, if only some."""
+
+
+Cause = Literal[
+    "landed_breach", "refusal", "breach", "warning", "failed_run", "change", "absence", "predecessor"
+]
 
 
 @dataclass(frozen=True)
-class RunStamp:
-    """A moment of a run."""
+class Hold:
+    """One reason for the gate to stay closed. `holds.py` says what each cause means, and what clears it."""
 
-    run_id: str
+    cause: Cause
+    origin: str
+    """The id of the run behind it, or the place of the gate that came before. Empty for a change."""
     at: datetime
+    """Only a run that starts at this time or later can clear it."""
+    verdict: VerdictSummary | None = None
+    what: str = ""
+    """For a hold without a verdict, what happened."""
+    predicate: str | None = None
+    """The partitions that its run was to judge, if only some."""
+    partition: Mapping[str, str] = field(default_factory=dict)
+    """For a change in one partition, that partition's values by column."""
+
+
+@dataclass(frozen=True)
+class TableVersion:
+    """A catalog table as the hub last saw it."""
+
+    definition: str
+    """A hash of those parts of its definition that decide which rows are read."""
+    location: str = ""
+    partition_keys: tuple[str, ...] = ()
+    metadata: str | None = None
+    """For Iceberg, the metadata file."""
+    snapshot: int | None = None
 
 
 @dataclass(frozen=True)
 class GateState:
-    """The part of the record that runs write.
+    """The part of the record that runs write. The gate is open when the verdict counts and no hold stands."""
 
-    An older job or hub drops the keys that it does not know whenever it writes. So the loss of a newer
-    field must never open the gate over bad data.
-    """
-
-    lease: Run | None = None
     verdict: VerdictSummary | None = None
-    before_refusal: VerdictSummary | None = None
-    """The verdict that discarding the refused batch restores."""
-    landed_breach: VerdictSummary | None = None
-    """The newest breach whose rows are in the target. It holds the gate until it is released."""
-    earlier_landed: tuple[VerdictSummary, ...] | None = field(default=(), metadata={"if_absent": None})
-    """The older ones, oldest first. None if the key was dropped, and then the history has them."""
-    before_warning: VerdictSummary | None = None
-    """The refusal that an early warning has displaced. It returns if the warning is withdrawn."""
-    failure: RunFailure | None = field(default=None, metadata={"key": "fault"})
-    judged: RunStamp | None = None
-    """The newest run that was judged, at its start. Older news is ignored."""
-    judged_finally: bool = False
-    """Whether that run's own last word is in, rather than only an early warning."""
-    ended: RunStamp | None = None
-    """The newest run that ended in order, at its end."""
-    ended_run_started_at: datetime | None = None
-    """The latest start of a run that ended in order. Failures from before it are ignored."""
-    landed_runs: tuple[str, ...] = ()
-    """The latest runs whose breach landed, so that a repeated write cannot undo a release."""
+    """The newest verdict on data that is in place: neither a refusal, nor one on only some partitions."""
+    holds: tuple[Hold, ...] = ()
+    running: tuple[Run, ...] = ()
+    ended: tuple[EndedRun, ...] = ()
+    table: TableVersion | None = None
+    inherited: bool = False
+    """Whether the verdict is from format 1. It counts, and the hub judges a catalog table again to be sure."""
     closings: int = 0
     """Counts bad news. An override opens the gate only over what its author could know."""
-    command_done: str | None = field(default=None, metadata={"key": "order_done"})
+    command_done: str | None = None
+    backlog: str | None = None
+    """The run that left data waiting, until a run leaves none. The hub starts the next run."""
     condition: str = "no_verdict"
     """How the gate read at the last write, to tell when the passing of time has changed it."""
-    backlog: str | None = None
-    """The run that left data waiting, until another run begins. The hub starts that other run."""
-    last_news: int | None = field(default=0, metadata={"if_absent": None})
-    """No history entry after this revision is news."""
+    last_news: int = 0
+    """The revision of the newest history entry that says more than that a run began or was idle."""
+
+    def holding(self, *causes: Cause) -> list[Hold]:
+        """Returns the holds that have one of these causes, oldest first."""
+        return [hold for hold in self.holds if hold.cause in causes]
+
+    def end_of(self, run_id: str) -> EndedRun | None:
+        return next((end for end in self.ended if end.run.id == run_id), None)
+
+    @property
+    def lease(self) -> Run | None:
+        """The newest run that is still going."""
+        return max(self.running, key=lambda run: run.started_at, default=None)
+
+    @property
+    def failure(self) -> RunFailure | None:
+        """The newest failed run that no later run has made up for."""
+        failures = [RunFailure(hold.origin, hold.at, hold.what) for hold in self.holding("failed_run")]
+        return failures[-1] if failures else None
+
+    @property
+    def refusal(self) -> VerdictSummary | None:
+        """The verdict on the batch that waits for a release or a discard."""
+        verdicts = (hold.verdict for hold in reversed(self.holding("refusal", "warning")))
+        return next((verdict for verdict in verdicts if verdict and verdict.refused), None)
 
     @property
     def landed_breaches(self) -> tuple[VerdictSummary, ...]:
-        """Every breach in the target that has not been released, oldest first."""
-        return (*(self.earlier_landed or ()), self.landed_breach) if self.landed_breach else ()
+        """The breaches in the data that no one has released, oldest first."""
+        return tuple(hold.verdict for hold in self.holding("landed_breach", "breach") if hold.verdict)
 
-    @property
-    def is_warning(self) -> bool:
-        """Whether `verdict` is only an early warning, given before the run's own verdict."""
-        verdict, judged = self.verdict, self.judged
-        return bool(verdict and judged and verdict.run_id == judged.run_id and not self.judged_finally)
+    def has_judged(self, run_id: str) -> bool:
+        return any(end.run.id == run_id and end.result == "verdict" for end in self.ended)
 
-    def is_loading(self, breach: VerdictSummary) -> bool:
-        """Tells whether the run that announced this breach may still be writing its rows."""
-        return self.lease is not None and self.lease.id == breach.run_id
+    def is_running(self, run_id: str) -> bool:
+        return any(run.id == run_id for run in self.running)
 
 
 @dataclass(frozen=True)
@@ -362,8 +420,6 @@ class HistoryEntry:
     """The final verdict that this change brought, if it brought one."""
     by: str | None = None
     note: str | None = None
-    landed_breaches: tuple[VerdictSummary, ...] | None = None
-    """All of them as this change left them, if it changed them."""
     previous_news: int | None = None
-    """No entry between that revision and this one is news."""
+    """The revision of the last entry before this one that says more than that a run began or was idle."""
     format: int = RECORD_FORMAT

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Literal
 from dqgate_runtime import names
 from dqgate_runtime.gate.executions import Executions, StoppedExecution
 from dqgate_runtime.gate.gate import Gate
-from dqgate_runtime.gate.status import stops_executions
 
 if TYPE_CHECKING:
     from types_boto3_stepfunctions import SFNClient
@@ -45,5 +44,4 @@ def redrive(gate: Gate, states: SFNClient, stop: StoppedExecution, others: Seque
 
 def is_halting(gate: Gate) -> bool:
     """Reads the gate and tells whether it stops executions."""
-    record = gate.record()
-    return stops_executions(record, gate.status(record))
+    return gate.status().halts

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -21,9 +23,9 @@ if TYPE_CHECKING:
     from types_boto3_ssm import SSMClient
     from types_boto3_ssm.type_defs import ParameterTypeDef
 
-REGISTRATION_FORMAT = 1
-CODE_VERSION = 2
-"""What the deployed code can do. From 2, a hub obeys a pause, and a job can migrate and discard single files."""
+REGISTRATION_FORMAT = 2
+"""That of a hub or a contract whose code keeps the gate's record in format 2."""
+HALT_FORMAT = 1
 
 T = TypeVar("T")
 
@@ -42,7 +44,6 @@ class HubRegistration:
     dead_letter_queue_url: str
     workflow_handler_name: str | None = None
     chat_topic_arn: str | None = None
-    code_version: int = field(default=CODE_VERSION, metadata={"if_absent": 1})
     format: int = REGISTRATION_FORMAT
 
 
@@ -81,6 +82,8 @@ class GateRegistration:
     rule_metrics: bool = False
     is_named: bool = False
     """Whether it has a `gate_name`, and with that a function of its own."""
+    has_function: bool = True
+    """False for a named gate of a project that is not shared, and so has no Lambda function of its own."""
     ruleset_saved: bool = True
     """False if no ruleset is saved in Glue. `ruleset_name` is then only the job's evaluation context."""
     paths: Mapping[str, str] = field(default_factory=dict)
@@ -93,15 +96,20 @@ class GateRegistration:
     team_job: TeamJobSettings | None = None
     depends_on: tuple[str, ...] = ()
     """The ids of the gates directly above this one."""
-    code_version: int = field(default=CODE_VERSION, metadata={"if_absent": 1})
     format: int = REGISTRATION_FORMAT
 
     @property
     def settings(self) -> GateSettings:
-        """`terms`, together with the table that the request names."""
+        """`terms`, together with what a catalog contract's request names, which synth may not know."""
         for source in self.request.get("DataSource", {}).values():
-            parts = (source.get(key) for key in ("CatalogId", "DatabaseName", "TableName"))
-            return replace(self.terms, table=".".join(filter(None, parts)))
+            table = ".".join(
+                filter(None, (source.get(key) for key in ("CatalogId", "DatabaseName", "TableName")))
+            )
+            datasets = (source, *self.request.get("AdditionalDataSources", {}).values())
+            read = [{key: value for key, value in one.items() if key != "ConnectionName"} for one in datasets]
+            decisive = json.dumps([self.terms.terms, read, self.paths], sort_keys=True)
+            terms = self.terms.terms and hashlib.sha256(decisive.encode()).hexdigest()[:16]
+            return replace(self.terms, subject=table, terms=terms)
         return self.terms
 
     def gate(self, dynamodb: DynamoDBClient, clock: Callable[[], datetime] = utc_now) -> Gate:
@@ -121,7 +129,14 @@ class HaltRegistration:
     guarded: bool
     """Whether the machine holds this contract's `require_open()` or `run_task()`."""
     resume: bool
-    format: int = REGISTRATION_FORMAT
+    format: int = HALT_FORMAT
+
+
+def upgrade_advice(deployed: GateRegistration | HubRegistration) -> str | None:
+    """Says which stack to deploy, if the code in it cannot read what this dqgate writes to a gate."""
+    if deployed.format >= REGISTRATION_FORMAT:
+        return None
+    return f"Stack {deployed.stack} was deployed by an older dqgate. Upgrade dqgate in its CDK app, and deploy it."
 
 
 def load_plan(s3: S3Client, uri: str, paths: Mapping[str, str]) -> Plan:
@@ -160,6 +175,8 @@ class Registry:
 
     def __init__(self, ssm: SSMClient) -> None:
         self._ssm = ssm
+        self.listed: list[str] = []
+        """A line for each gate that `gates` last came across, on whichever hub. It changes when the gate moves."""
 
     def hub(self, hub_id: str) -> HubRegistration:
         return _decoded(HubRegistration, self._get(names.hub_parameter(hub_id)))
@@ -171,8 +188,11 @@ class Registry:
         self, on_unreadable: Callable[[InputError], None] | None = None, /, **having: str
     ) -> list[GateRegistration]:
         """Lists the contracts. One that cannot be read raises, unless `on_unreadable` takes the error."""
-        gates = []
+        gates, self.listed = [], []
         for stored in self._under(names.GATES_PATH):
+            self.listed.append(
+                codec.dumps([stored.data.get(key) for key in ("gate_id", "gate_table", "terms")])
+            )
             try:
                 gates += [_decoded(GateRegistration, stored)] if stored.has(**having) else []
             except InputError as error:

@@ -12,14 +12,22 @@ from dqgate_runtime.gate.record import (
     GateRecord,
     GateSettings,
     GateState,
+    Hold,
     Override,
-    RunFailure,
     VerdictSummary,
     clipped,
 )
 
 _ClosedReason = Literal[
-    "breached", "breach_landed", "run_failed", "stale", "no_verdict", "closed_by_hand", "migrated"
+    "breached",
+    "breach_landed",
+    "run_failed",
+    "stale",
+    "no_verdict",
+    "unjudged",
+    "closed_by_hand",
+    "migrated",
+    "unmigrated",
 ]
 Reason = Literal["passed", "warned", "tolerated", "released", "waived", "overridden", _ClosedReason]
 CLOSED_REASONS = get_args(_ClosedReason)
@@ -41,6 +49,8 @@ class GateStatus:
     """The opening or closing by hand that decides the reading, if one does."""
     enforced: bool = True
     """When False, the gate is open whatever `reason` says."""
+    halts: bool = False
+    """Whether running executions are stopped. A gate that is only new or `unjudged` stops none."""
     closed_by: tuple[str, ...] = ()
     """For `upstream_closed`, the ids of the gates above that are closed for a reason of their own."""
 
@@ -61,18 +71,17 @@ class GateStatus:
         return self.reason
 
 
-def with_lease_expired(state: GateState, now: datetime) -> GateState:
-    """Turns a lease that has run out into a failed run."""
-    lease = state.lease
-    if lease is None or now < lease.expires_at:
-        return state
-    failure = RunFailure(lease.id, lease.expires_at, "gave no verdict within its timeout")
-    return replace(state, lease=None, failure=failure, closings=state.closings + 1)
+def read(
+    record: GateRecord, settings: GateSettings, now: datetime, asked_at: datetime | None = None
+) -> GateStatus:
+    """Returns how the record reads at this moment.
 
-
-def read(record: GateRecord, settings: GateSettings, now: datetime) -> GateStatus:
-    """Returns how the record reads at this moment."""
-    state = with_lease_expired(record.state, now)
+    To someone who has waited since `asked_at`, a verdict whose run began after that covers later changes too.
+    Otherwise a table that is always being written would never be open.
+    """
+    state = record.state
+    if asked_at and state.verdict and state.verdict.started_at and asked_at <= state.verdict.started_at:
+        state = replace(state, holds=tuple(hold for hold in state.holds if hold.cause != "change"))
     if successor := record.decisions.successor:
         status = GateStatus(False, "migrated", successor.explanation)
     else:
@@ -87,56 +96,102 @@ def read(record: GateRecord, settings: GateSettings, now: datetime) -> GateStatu
             status = GateStatus(False, "closed_by_hand", f"Closed {by_whom}", status.verdict, override)
         elif override.kind == "open" and not status.open and override.closings == state.closings:
             status = GateStatus(True, "overridden", f"Opened {by_whom}", status.verdict, override)
-    return status if settings.enforce else replace(status, open=True, enforced=False)
+    if not settings.enforce:
+        return replace(status, open=True, enforced=False)
+    is_new = status.reason == "no_verdict" and not state.closings
+    return replace(status, halts=not (status.open or is_new or status.reason == "unjudged"))
 
 
-def stops_executions(record: GateRecord, status: GateStatus) -> bool:
-    """Tells whether halts apply. A gate that has never had a verdict or a failed run stops nothing."""
-    is_new = status.reason == "no_verdict" and record.state.judged is None and not record.state.closings
-    return not status.open and not is_new
+def mismatch(verdict: VerdictSummary, settings: GateSettings) -> str | None:
+    """Says why a verdict is not about the contract that is deployed now. Returns None if it is."""
+    if settings.subject not in (None, verdict.subject):
+        return "The contract has been pointed at other data, on which no run has given a verdict yet."
+    if settings.terms not in (None, verdict.terms):
+        return "The contract has changed since the last verdict."
+    return None
 
 
 def timestamp(moment: datetime) -> str:
     return moment.astimezone(timezone.utc).strftime("%Y-%m-%d %H:%M UTC")
 
 
+def failure_text(hold: Hold) -> str:
+    part = f" on the partitions where {clipped(hold.predicate)}" if hold.predicate else ""
+    return f"Run {hold.origin}{part} {hold.what}."
+
+
 def _on_its_merits(
     state: GateState, waived: frozenset[str], settings: GateSettings, now: datetime
 ) -> GateStatus:
-    # A catalog verdict is stored without waivers, so that the gate closes again when one expires.
+    # Waivers are applied here and not stored, so that the gate closes again when one expires.
     breaches = [
-        breach
-        for breach in state.landed_breaches
-        if breach.predicate is None or not _wholly_waived(_with_waivers(breach, waived))
+        (hold, _with_waivers(hold.verdict, waived))
+        for hold in state.holds
+        if hold.verdict and _concerns(hold, hold.verdict, settings)
     ]
-    if breaches:
-        return GateStatus(False, "breach_landed", _what_landed(breaches), breaches[-1])
+    standing = [
+        (hold, verdict)
+        for hold, verdict in breaches
+        if hold.cause == "landed_breach" or not _wholly_waived(verdict)
+    ]
+    # An early warning covers only some rules, so waiving those does not make it a verdict.
+    shown = [verdict for hold, verdict in breaches if hold.cause != "warning"]
     verdict = _with_waivers(state.verdict, waived) if state.verdict else None
-    # An early warning covers only some rules, so waiving those does not make it a pass.
-    if verdict and state.is_warning and _wholly_waived(verdict) and not verdict.released_by:
-        previous = state.before_warning or state.before_refusal
-        verdict = _with_waivers(previous, waived) if previous else None
-    if failure := state.failure:
-        part = f" on the partitions where {clipped(failure.predicate)}" if failure.predicate else ""
-        return GateStatus(False, "run_failed", f"Run {failure.run_id}{part} {failure.what}.", verdict)
+
+    if predecessors := state.holding("predecessor"):
+        return GateStatus(False, "unmigrated", predecessors[0].what, verdict)
+    in_data = [
+        breach
+        for hold, breach in standing
+        if hold.cause == "landed_breach" or (hold.cause == "breach" and hold.predicate is not None)
+    ]
+    if in_data:
+        return GateStatus(False, "breach_landed", _what_landed(in_data), in_data[-1])
+    if failures := state.holding("failed_run"):
+        return GateStatus(
+            False, "run_failed", failure_text(failures[-1]), standing[-1][1] if standing else verdict
+        )
+    # On trial a breach lands and holds nothing, but the reading says that it would.
+    on_trial = [verdict] if verdict and verdict.breaches and not (settings.enforce or shown) else []
+    if closing := [*on_trial, *(breach for _, breach in standing)]:
+        what = "The batch was refused" if closing[-1].refused else "The data breaches the contract"
+        return GateStatus(False, "breached", " ".join((f"{what}.", *closing[-1].causes)), closing[-1])
+
+    if shown and shown[-1].refused:
+        verdict = shown[-1]
     if verdict is None:
+        if any(end.result == "verdict" and end.run.predicate for end in state.ended):
+            return GateStatus(False, "unjudged", "No run has judged the whole table yet.")
         return GateStatus(False, "no_verdict", "No run has given a verdict yet.")
-    # A catalog verdict of an older dqgate names no table. A job's verdict counts rows.
-    if verdict.table != settings.table and (verdict.table or verdict.rows_total is not None):
-        text = "The contract has been pointed at other data, on which no run has given a verdict yet."
-        return GateStatus(False, "no_verdict", text)
-    # Rows that landed while a contract was on trial are accepted. A table that breached then still does.
-    closes = verdict.closes or (verdict.would_close and (not settings.enforce or verdict.rows_total is None))
-    if closes and not verdict.released_by and not _wholly_waived(verdict):
-        what = "The batch was refused" if verdict.refused else "The data breaches the contract"
-        return GateStatus(False, "breached", " ".join((f"{what}.", *verdict.causes)), verdict)
+    # Whatever breach is left has been waived, which the reading shows.
+    last = shown[-1] if shown else verdict
+    return _gap(state, verdict, settings, now) or GateStatus(True, *_why_open(last), last)
+
+
+def _concerns(hold: Hold, verdict: VerdictSummary, settings: GateSettings) -> bool:
+    """Tells whether a breach bears on the deployed contract."""
+    if hold.cause == "landed_breach":
+        return verdict.closes or settings.enforce
+    is_whole_table = hold.cause == "breach" and hold.predicate is None
+    return not is_whole_table or settings.subject in (None, verdict.subject)
+
+
+def _gap(
+    state: GateState, verdict: VerdictSummary, settings: GateSettings, now: datetime
+) -> GateStatus | None:
+    """Returns a closed reading unless the verdict covers the data that is there now."""
     max_age = settings.verdict_max_age_seconds
     if max_age is not None and now - verdict.at > timedelta(seconds=max_age):
         text = f"The last verdict, of {timestamp(verdict.at)}, is older than verdict_max_age."
         return GateStatus(False, "stale", text, verdict)
-    if state.landed_breaches:  # only waivers can have let these pass
-        verdict = _with_waivers(state.landed_breaches[-1], waived)
-    return GateStatus(True, *_why_open(verdict), verdict)
+    if other_contract := mismatch(verdict, settings):
+        return GateStatus(False, "unjudged", other_contract, verdict)
+    for hold in state.holding("change", "absence"):
+        allowed = settings.max_unjudged_seconds if hold.cause == "change" else 0
+        if not allowed or now - hold.at > timedelta(seconds=allowed):
+            text = f"{hold.what} on {timestamp(hold.at)}, and no verdict covers that yet."
+            return GateStatus(False, "unjudged", text, verdict)
+    return None
 
 
 def _what_landed(breaches: list[VerdictSummary]) -> str:

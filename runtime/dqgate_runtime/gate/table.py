@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from dqgate_runtime import codec
 from dqgate_runtime.errors import InputError
-from dqgate_runtime.gate import landed
+from dqgate_runtime.gate import format_1
 from dqgate_runtime.gate.record import RECORD_FORMAT, Decisions, GateRecord, GateState, HistoryEntry
 from dqgate_runtime.retries import attempts
 
@@ -23,6 +22,7 @@ RECORD_KEY = "gate"
 ANNOUNCED_KEY = "announced"
 _HISTORY_PREFIX = "history#"
 _HISTORY_PAGE = 100
+_LAST_REVISION = 10**12 - 1
 _MAX_BATCH = 100
 
 # IAM tells the writers apart by the attributes that a request names, which is why every write is an
@@ -78,20 +78,16 @@ class GateTable:
             return GateRecord()
         what = f"The record of gate {gate_id}"
         try:
-            codec.require_format(int(item["format"]["N"]), RECORD_FORMAT, what)
-            revision, state = int(item["revision"]["N"]), item["state"]["S"]
-            decisions = item.get("decisions", {"S": "{}"})["S"]
+            stored_format = int(item["format"]["N"])
+            codec.require_format(stored_format, RECORD_FORMAT, what)
+            revision, state = int(item["revision"]["N"]), codec.parse(item["state"]["S"], what)
         except KeyError as error:
             raise InputError(f"{what} cannot be read: its item lacks {error}.") from None
-        record = GateRecord(
-            codec.decode(GateState, codec.parse(state, what), what),
-            codec.decode(Decisions, codec.parse(decisions, what), what),
-            revision,
-        )
-        if record.state.earlier_landed is None:
-            entries = self.history_past_idle_runs(gate_id, revision) if record.state.landed_breach else ()
-            record = replace(record, state=landed.restored(record.state, entries))
-        return record
+        decisions = codec.decode(Decisions, codec.parse(item.get("decisions", {"S": "{}"})["S"], what), what)
+        if stored_format == 1:
+            history = self._stored_history(gate_id, up_to=revision, newest_first=True)
+            return GateRecord(format_1.migrated(state, revision, history, what), decisions, revision)
+        return GateRecord(codec.decode(GateState, state, what), decisions, revision)
 
     def save(self, gate_id: str, old: GateRecord, new: GateRecord, entry: HistoryEntry) -> bool:
         """Writes the record and its history entry together. Returns False if another writer came first."""
@@ -129,9 +125,15 @@ class GateTable:
     # History
 
     def history(
-        self, gate_id: str, *, after: int = 0, up_to: int = 10**12 - 1, newest_first: bool = False
+        self, gate_id: str, *, after: int = 0, up_to: int = _LAST_REVISION, newest_first: bool = False
     ) -> Iterator[HistoryEntry]:
         """Yields the entries between two revisions."""
+        for stored in self._stored_history(gate_id, after=after, up_to=up_to, newest_first=newest_first):
+            yield codec.decode_stored(HistoryEntry, stored, RECORD_FORMAT, f"The history of gate {gate_id}")
+
+    def _stored_history(
+        self, gate_id: str, *, after: int = 0, up_to: int, newest_first: bool
+    ) -> Iterator[Any]:
         pages = self.dynamodb.get_paginator("query").paginate(
             TableName=self.name,
             ConsistentRead=True,
@@ -144,15 +146,13 @@ class GateTable:
             },
             PaginationConfig={"PageSize": _HISTORY_PAGE},
         )
-        what = f"The history of gate {gate_id}"
         for page in pages:
             for item in page["Items"]:
-                yield codec.decode_stored(
-                    HistoryEntry, codec.parse(item["entry"]["S"], what), RECORD_FORMAT, what
-                )
+                yield codec.parse(item["entry"]["S"], f"The history of gate {gate_id}")
 
-    def history_past_idle_runs(self, gate_id: str, up_to: int = 10**12 - 1) -> Iterator[HistoryEntry]:
+    def history_past_idle_runs(self, gate_id: str) -> Iterator[HistoryEntry]:
         """Yields entries newest first, and jumps over any stretch without news that is longer than a page."""
+        up_to = _LAST_REVISION
         while up_to:
             for entry in self.history(gate_id, up_to=up_to, newest_first=True):
                 yield entry

@@ -1,111 +1,149 @@
-"""Every way in which a run changes a gate's state, as pure functions.
+"""Every way in which runs and writers change a gate's state, as pure functions.
 
-Reports arrive late, twice or out of order. Each function returns the state unchanged for a report that
-is out of date, so that nothing is written and nobody is notified again.
+Each returns the state unchanged for a report that is out of date, so that nothing is written and nobody is
+notified again.
 """
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from dqgate_runtime.gate import landed, partitions
-from dqgate_runtime.gate.record import Command, GateState, Run, RunFailure, RunStamp, VerdictSummary
+from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate import holds
+from dqgate_runtime.gate.record import (
+    Command,
+    EndedRun,
+    GateState,
+    Hold,
+    Run,
+    RunFailure,
+    RunResult,
+    VerdictSummary,
+)
+
+_REMEMBERED_RUNS = 30
 
 
 def begin_run(state: GateState, run: Run, *, exclusive: bool) -> GateState:
-    """Takes the lease. Where runs are `exclusive`, a run that still holds it must have died."""
-    endings = (state.ended, state.failure)
-    is_over = any(mark and (mark.run_id == run.id or run.started_at < mark.at) for mark in endings)
-    is_old = state.judged is not None and state.judged.run_id != run.id and run.started_at < state.judged.at
-    if is_over or is_old or (state.lease and run.started_at <= state.lease.started_at):
+    """Notes that a run is going. Where runs are `exclusive`, any other that is noted must have died."""
+    if state.is_running(run.id) or state.end_of(run.id):
         return state
-    if state.lease and exclusive:
-        state = record_failure(state, RunFailure(state.lease.id, run.started_at, "died without a verdict"))
-    return replace(state, lease=run, backlog=None)
+    if exclusive:
+        is_overtaken = any(run.started_at <= other.started_at for other in state.running)
+        if is_overtaken or any(run.started_at < end.at for end in state.ended):
+            return state
+        for other in state.running:
+            state = record_failure(state, RunFailure(other.id, run.started_at, "died without a verdict"))
+    return replace(state, running=(*state.running, run))
+
+
+def with_leases_expired(state: GateState, now: datetime) -> GateState:
+    """Turns each run that has outlived its timeout into a failed run."""
+    for run in state.running:
+        if run.expires_at <= now:
+            state = record_failure(
+                state, RunFailure(run.id, run.expires_at, "gave no verdict within its timeout")
+            )
+    return state
 
 
 def warn_of_breach(state: GateState, started_at: datetime, summary: VerdictSummary) -> GateState:
     """Closes the gate ahead of the run's own verdict. It never opens one."""
-    if state.lease and state.lease.id == summary.run_id:
-        started_at = state.lease.started_at
-    elif _a_run_has_ended_since(state, started_at):
-        return state
-    already_judged = state.judged is not None and state.judged.run_id == summary.run_id
-    if not summary.closes or already_judged or _is_superseded(state, summary.run_id, started_at):
-        return state
+    is_known = any(hold.origin == summary.run_id and hold.verdict for hold in state.holds)
     # Glue's event names no files, so it cannot tell a new refusal from the standing one. The job can,
     # and no row lands in the meantime.
-    if summary.refused and summary.batch_id is None and _standing_refusal(state):
+    may_repeat = summary.refused and summary.batch_id is None and state.refusal is not None
+    if not summary.closes or is_known or may_repeat:
         return state
-    return _with_verdict(state, started_at, summary, final=False)
+    run = _running(state, summary.run_id) or Run(summary.run_id, started_at, started_at)
+    return _with_breach(state, Hold("warning", run.id, run.started_at, summary, predicate=run.predicate))
 
 
 def close_before_load(state: GateState, run: Run, summary: VerdictSummary) -> GateState:
     """Records that breaching rows are about to land. However late, this is never ignored."""
-    is_listed = any(breach.run_id == run.id for breach in state.landed_breaches)
-    # An older command line can release a breach while it is loading. Such a release does not count.
-    if is_listed or (run.id in state.landed_runs and not state.is_loading(summary)):
+    end = state.end_of(run.id)
+    if _has_landed(state, run.id) or (end and (end.released_by or end.result == "verdict")):
         return state
-    state = warn_of_breach(state, run.started_at, summary)
-    return landed.with_new_breaches(state, [summary])
+    return holds.settled(state, Hold("landed_breach", run.id, run.started_at, summary))
 
 
 def record_verdict(
     state: GateState, run: Run, summary: VerdictSummary, *, backlog: bool = False
 ) -> GateState:
     """Records a run's final verdict. Only this opens a gate because the data is good."""
-    if summary.landed:
+    end = state.end_of(run.id)
+    if end and end.result == "verdict":
+        return state
+    summary = replace(summary, started_at=run.started_at, released_by=end.released_by if end else None)
+    if _has_landed(state, run.id):
+        state = replace(state, holds=tuple(_with_rows_counted(hold, summary) for hold in state.holds))
+    elif summary.landed:
         state = close_before_load(state, run, summary)
-    state = partitions.with_verdict(state, run, summary)
-    if not _is_superseded(state, run.id, run.started_at):
-        state = _with_verdict(state, run.started_at, summary, final=True)
-        state = replace(state, backlog=run.id if backlog else None)
-    # A run on some partitions makes up only for a failure on the same ones.
-    recovered = summary.predicate in (None, state.failure and state.failure.predicate)
-    return end_run(state, run, summary.at, recovered=recovered)
+    elif summary.breaches:
+        hold = Hold("breach", run.id, run.started_at, summary, predicate=run.predicate)
+        state = _with_breach(state, replace(hold, cause="refusal") if summary.refused else hold)
+
+    is_newest = state.verdict is None or (state.verdict.started_at or run.started_at) <= run.started_at
+    if is_newest and not summary.refused and run.predicate is None:
+        state = replace(state, verdict=summary, inherited=False)
+    return end_run(state, run, summary.at, "verdict", backlog=backlog)
 
 
-def end_run(state: GateState, run: Run, at: datetime, *, recovered: bool) -> GateState:
-    """Gives up the lease. A run that `recovered` has finished whatever earlier runs left half done."""
-    if state.lease and (state.lease.id == run.id or state.lease.started_at < run.started_at):
-        state = replace(state, lease=None)
-    if state.ended is None or state.ended.at < at:
-        latest_start = max(run.started_at, state.ended_run_started_at or run.started_at)
-        state = replace(state, ended=RunStamp(run.id, at), ended_run_started_at=latest_start)
-    # A run that overlapped the failed one may not have seen the data that it failed on.
-    failure = state.failure
-    if recovered and failure and (failure.at <= run.started_at or failure.run_id == run.id):
-        state = replace(state, failure=None)
+def end_run(
+    state: GateState, run: Run, at: datetime, result: RunResult, *, backlog: bool = False
+) -> GateState:
+    """Notes how a run ended, which clears the holds that it has made up for."""
+    end = state.end_of(run.id)
+    if end and (end.result in ("verdict", result) or result == "nothing_judged"):
+        return replace(state, running=_without(state.running, run.id))
+    ended = [other for other in state.ended if other is not end]
+    ended.append(EndedRun(run, at, result, end.released_by if end else None))
+    state = replace(
+        state,
+        running=_without(state.running, run.id),
+        ended=tuple(sorted(ended, key=lambda other: other.at)[-_REMEMBERED_RUNS:]),
+        backlog=run.id if backlog else state.backlog if result == "nothing_judged" else None,
+    )
+    return holds.settled(state)
+
+
+def record_failure(state: GateState, failure: RunFailure, *, predicate: str | None = None) -> GateState:
+    """Records that a run ended without a verdict. A run that fails after giving one changes nothing."""
+    # Each further use of `enforce` in a job run counts as a run, whose id has `#` and a number added.
+    runs = [run for run in state.running if failure.run_id in (run.id, run.id.partition("#")[0])]
+    is_known = state.end_of(failure.run_id) or any(hold.origin == failure.run_id for hold in _failures(state))
+    if not runs and not is_known:
+        runs = [Run(failure.run_id, failure.at, failure.at, predicate=predicate)]
+    for run in runs:
+        state = end_run(state, run, failure.at, "failure")
+        # It takes a later run to clear this one, and that run would clear those before it too.
+        replaced = [
+            old for old in _failures(state) if old.predicate == run.predicate and old.at <= failure.at
+        ]
+        hold = Hold("failed_run", run.id, failure.at, what=failure.what, predicate=run.predicate)
+        state = holds.settled(holds.without(state, replaced), hold)
     return state
 
 
-def end_idle_run(state: GateState, run: Run, at: datetime) -> GateState:
-    """Ends a run that found no new data.
+def note_change(
+    state: GateState, at: datetime, what: str, partitions: Sequence[Mapping[str, str]]
+) -> GateState:
+    """Records that data has changed in these partitions, where an empty one stands for all the data.
 
-    If a run died after an early warning, its batch has therefore been withdrawn, and so is the warning.
+    A table may change many times a second. Only the first change since a run began is news, as whatever
+    covers that one covers the rest.
     """
-    warning = state.verdict if state.is_warning else None
-    if warning and not warning.released_by and state.lease and state.lease.id == run.id:
-        if state.before_warning:
-            state = replace(state, verdict=state.before_warning, before_warning=None)
-        else:
-            state = replace(state, verdict=state.before_refusal, before_refusal=None)
-    return end_run(state, run, at, recovered=True)
-
-
-def record_failure(state: GateState, failure: RunFailure) -> GateState:
-    """Records that a run ended without a verdict. A run that fails after giving one changes nothing."""
-    holds_lease = state.lease is not None and state.lease.id == failure.run_id
-    if not holds_lease:
-        is_known = any(mark and mark.run_id == failure.run_id for mark in (state.ended, state.failure))
-        is_older = state.failure is not None and failure.at <= state.failure.at
-        if is_known or is_older or _a_run_has_ended_since(state, failure.at):
-            return state
-    if state.failure and state.failure.predicate != failure.predicate:
-        failure = replace(failure, predicate=None)  # it stands for both, so the whole table must be judged
-    lease = None if holds_lease else state.lease
-    return replace(state, lease=lease, failure=failure, closings=state.closings + 1, backlog=None)
+    starts = [run.started_at for run in (*state.running, *(end.run for end in state.ended))]
+    for partition in partitions:
+        is_news = not any(
+            old.partition in ({}, partition) and all(start < old.at for start in starts if start < at)
+            for old in state.holding("change")
+        )
+        if is_news:
+            state = holds.settled(state, Hold("change", "", at, what=what, partition=partition))
+    return state
 
 
 def complete_command(
@@ -123,74 +161,79 @@ def complete_command(
     """
     if state.command_done == command.id:
         return state
+    refusal = state.refusal
     # A command can also be about the held rows of an earlier batch.
-    if (
-        state.verdict
-        and state.verdict.refused
-        and (batch_emptied or command.batch_id in (None, state.verdict.batch_id))
-    ):
+    names_it = (
+        refusal and not (command.files or command.waiting) and command.batch_id in (None, refusal.batch_id)
+    )
+    if refusal and (names_it or batch_emptied) and command.kind in ("release", "discard"):
+        state = holds.without(state, state.holding("refusal", "warning"))
         if command.kind == "release":
-            verdict = state.verdict
-            released = replace(verdict, released_by=command.by, at=at, rows_loaded=verdict.rows_total)
-            state = replace(state, verdict=released, before_refusal=None, before_warning=None)
-        elif command.kind == "discard":
-            state = replace(state, verdict=state.before_refusal, before_refusal=None, before_warning=None)
+            released = replace(refusal, released_by=command.by, at=at, rows_loaded=refusal.rows_total)
+            state = replace(state, verdict=replace(released, started_at=run.started_at))
     # A replay says nothing of a batch that an earlier run died on.
     recovered = command.kind != "replay" or (state.failure is not None and state.failure.at >= command.at)
-    state = replace(state, command_done=command.id, backlog=run.id if backlog else None)
-    return end_run(state, run, at, recovered=recovered)
+    state = replace(state, command_done=command.id)
+    return end_run(state, run, at, "command" if recovered else "nothing_judged", backlog=backlog)
 
 
-def name_judged_table(state: GateState, run_id: str, table: str) -> GateState:
-    """Adds its table to a catalog verdict that an older dqgate stored without one."""
-    if state.verdict and state.verdict.run_id == run_id and state.verdict.table is None:
-        return replace(state, verdict=replace(state.verdict, table=table))
-    return state
+def release(state: GateState, by: str, batch_id: str | None) -> GateState:
+    """Accepts the breach in the data that has this batch id or run id, or with no id, all of them."""
+    breaches = state.landed_breaches
+    run_ids = {
+        breach.run_id
+        for breach in breaches
+        if batch_id is None or batch_id in (breach.batch_id, breach.run_id)
+    }
+    if batch_id and not run_ids:
+        known = ", ".join(breach.batch_id or breach.run_id for breach in breaches) or "none"
+        raise InputError(f"Batch {batch_id} is not a landed breach. The landed breaches are: {known}.")
+    for run_id in filter(state.is_running, run_ids):
+        raise InputError(
+            f"Run {run_id} is still loading the rows that breach the contract, so they cannot be "
+            "released yet. When it has ended, look at the target and release them."
+        )
+    if state.verdict and state.verdict.run_id in run_ids:
+        state = replace(state, verdict=replace(state.verdict, released_by=by))
+    ended = tuple(replace(end, released_by=by) if end.run.id in run_ids else end for end in state.ended)
+    released = (hold for hold in state.holds if hold.origin in run_ids and hold.verdict)
+    return holds.without(replace(state, ended=ended), released)
 
 
-def _a_run_has_ended_since(state: GateState, moment: datetime) -> bool:
-    """Tells whether a run that started at this moment or later has ended in order."""
-    return state.ended is not None and moment <= (state.ended_run_started_at or state.ended.at)
-
-
-def _is_superseded(state: GateState, run_id: str, started_at: datetime) -> bool:
-    if state.judged is None:
-        return False
-    return state.judged_finally if state.judged.run_id == run_id else started_at < state.judged.at
-
-
-def _standing_refusal(state: GateState) -> VerdictSummary | None:
-    """Returns the final verdict whose batch is still waiting for a decision."""
-    if state.is_warning:
-        return state.before_warning
-    return state.verdict if state.verdict and state.verdict.refused else None
-
-
-def _repeats(summary: VerdictSummary, refusal: VerdictSummary | None) -> bool:
-    """Tells whether the summary refuses the very same files, and for no new reason."""
-    if refusal is None or summary.input_id is None or not summary.refused:
-        return False
-    known = {rule.id for rule in refusal.failed_rules}
-    return summary.input_id == refusal.input_id and all(rule.id in known for rule in summary.failed_rules)
-
-
-def _with_verdict(
-    state: GateState, started_at: datetime, summary: VerdictSummary, *, final: bool
-) -> GateState:
-    current, refusal = state.verdict, _standing_refusal(state)
-    if current and current.run_id == summary.run_id:
-        summary = replace(summary, released_by=current.released_by)
-        bad_news = summary.closes and not current.closes
-    else:
-        bad_news = summary.closes and not _repeats(summary, refusal)
-    # Neither a refusal nor an early warning is something for a discard to go back to.
-    before = state.before_refusal if current and (current.refused or state.is_warning) else current
-    return replace(
-        state,
-        verdict=summary,
-        before_refusal=before if summary.refused or not final else None,
-        before_warning=None if final else refusal,
-        judged=RunStamp(summary.run_id, started_at),
-        judged_finally=final,
-        closings=state.closings + bad_news,
+def _with_breach(state: GateState, hold: Hold) -> GateState:
+    """Adds a hold. It ends no opening if its run has warned of it, or has refused the same files for no new reason."""
+    summary, refusal = hold.verdict, state.refusal
+    assert summary
+    was_warned_of = any(old.origin == hold.origin for old in state.holding("warning"))
+    repeats = (
+        refusal is not None
+        and summary.refused
+        and summary.input_id is not None
+        and summary.input_id == refusal.input_id
+        and {rule.id for rule in summary.failed_rules} <= {rule.id for rule in refusal.failed_rules}
     )
+    closed = holds.settled(state, hold)
+    return replace(closed, closings=state.closings) if was_warned_of or repeats else closed
+
+
+def _with_rows_counted(hold: Hold, summary: VerdictSummary) -> Hold:
+    """Adds to a breach how many rows have landed, which `enforce` does not know before the team's write."""
+    if hold.verdict and hold.origin == summary.run_id:
+        return replace(hold, verdict=replace(hold.verdict, rows_loaded=summary.rows_loaded))
+    return hold
+
+
+def _has_landed(state: GateState, run_id: str) -> bool:
+    return any(hold.origin == run_id for hold in state.holding("landed_breach"))
+
+
+def _failures(state: GateState) -> list[Hold]:
+    return state.holding("failed_run")
+
+
+def _running(state: GateState, run_id: str) -> Run | None:
+    return next((run for run in state.running if run.id == run_id), None)
+
+
+def _without(runs: Sequence[Run], run_id: str) -> tuple[Run, ...]:
+    return tuple(run for run in runs if run.id != run_id)

@@ -50,11 +50,19 @@ class RunControl:
         )
 
     def run_to_end(self, tell: Callable[[str], object]) -> RunInfo:
-        """Starts a run, and returns once it has ended and the gate shows its outcome.
+        """Starts a run, and more while it leaves a backlog. Returns once the gate shows the last one's outcome.
 
         A run in progress may have listed the source before the newest files arrived, so it does not count.
         This waits for its end and starts another. `tell` receives a sentence at each step.
         """
+        while True:
+            run = self._run_once(tell)
+            record = self._gate.record()
+            if not record.state.backlog or record.pause(self._gate.clock()):
+                return run
+            tell("More data waits.")
+
+    def _run_once(self, tell: Callable[[str], object]) -> RunInfo:
         while True:
             try:
                 run_id = self.start()
@@ -89,9 +97,8 @@ class RunControl:
     def _wait_until_recorded(self, run: RunInfo) -> None:
         """Waits for the hub to record a run. Until then the gate shows the verdict before it."""
         for _ in range(_POLLS_AFTER_AN_END):
-            state = self._gate.record().state
-            ends = (state.ended, state.failure)
-            if any(end and (end.run_id == run.id or end.at >= run.started_at) for end in ends):
+            ends = self._gate.record().state.ended
+            if any(end.run.id == run.id or end.at >= run.started_at for end in ends):
                 return
             time.sleep(_POLL_SECONDS)
         raise UnfinishedError(

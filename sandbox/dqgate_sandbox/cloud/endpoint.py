@@ -45,6 +45,8 @@ class Endpoint:
         self.denials: list[str] = []
         self.intercept: Callable[[AwsCall], bool] = lambda call: False
         """Sees each call before it is carried out. If it returns True, the call is cut off."""
+        self.after_success: Callable[[AwsCall], None] = lambda call: None
+        """Sees each call that the emulator has carried out."""
         self._apis: dict[str, list[object]] = defaultdict(list, sts=[_Sts(self)])
         self._principals: dict[str, Principal] = {}
         self._access_keys: dict[Principal, str] = {}
@@ -156,6 +158,8 @@ class Endpoint:
             self._bucket_owners[call.params["Bucket"]] = call.env
         elif call.operation == "DeleteBucket" and response.status == 204:
             del self._bucket_owners[call.params["Bucket"]]
+        elif response.status == 200:
+            self.after_success(call)
         return response
 
     def _owner(self, resource: str, caller: Env) -> Env:

@@ -57,7 +57,11 @@ class Stacks:
         for asset in artifact.assets:
             bucket = asset.bucket_in(env)
             self.outside.ensure("AWS::S3::Bucket", env, bucket, for_assets=True)
-            self.clients(env).s3.put_object(Bucket=bucket, Key=asset.key, Body=asset.content())
+            s3 = self.clients(env).s3
+            if not s3.list_objects_v2(Bucket=bucket, Prefix=asset.key)[
+                "KeyCount"
+            ]:  # as CDK uploads each once
+                s3.put_object(Bucket=bucket, Key=asset.key, Body=asset.content())
         with ExitStack() as rollback:
             leftovers = _Deployment(self, artifact, env, parameters, rollback).apply()
             rollback.pop_all()

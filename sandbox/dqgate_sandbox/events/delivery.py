@@ -111,6 +111,7 @@ class Events:
     # What the emulator reports
 
     def rule_matched(self, rule_arn: str, target: Json, event: Json) -> None:
+        event = event | {"time": f"{event['time'][:19]}Z"}  # AWS gives only whole seconds
         self._scheduler.add_event(partial(self._invoke_target, rule_arn, target, event))
 
     def published(self, topic_arn: str, subject: str | None, message: str) -> None:
@@ -131,6 +132,9 @@ class Events:
     # Delivery
 
     def _invoke_target(self, rule_arn: str, target: Json, event: Json) -> None:
+        deployed = {resource.arn for resource in self._stacks.resources()}
+        if Arn.parse(target["Arn"]).service == "lambda" and deployed.isdisjoint((rule_arn, target["Arn"])):
+            return  # a deployment has removed both while the event waited
         if "InputTransformer" in target:
             payload = emulator.transformed(target["InputTransformer"], event)
         elif "InputPath" in target:

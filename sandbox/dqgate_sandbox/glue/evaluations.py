@@ -112,6 +112,8 @@ class Evaluations:
         denials = len(self._endpoint.denials)
         try:
             if run["Status"] == "RUNNING":
+                # Glue needs seconds to start, so it never reads within the second in which it was asked.
+                time.sleep(max(0, int(run["StartedOn"]) + 1 - time.time()))
                 with tempfile.TemporaryDirectory(dir=self._spark.folder) as folder:
                     outcome = {"Status": "SUCCEEDED", "ResultIds": [self._evaluate(env, run, Path(folder))]}
         except SandboxError:

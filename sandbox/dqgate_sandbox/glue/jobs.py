@@ -57,12 +57,15 @@ class JobRuns:
         name = call.params["Name"]
         if (call.env, name) in self._jobs:
             raise AwsError("IdempotentParameterMismatchException", f"The job {name} already exists.")
-        self._jobs[call.env, name], self.runs[call.env, name] = call.params, []
+        self._jobs[call.env, name], self.runs[call.env, name] = (
+            call.params | {"LastModifiedOn": time.time()},
+            [],
+        )
         return {"Name": name}
 
     def update_job(self, call: AwsCall) -> Json:
         name = self._job(call)["Name"]
-        self._jobs[call.env, name] = call.params["JobUpdate"] | {"Name": name}
+        self._jobs[call.env, name] = call.params["JobUpdate"] | {"Name": name, "LastModifiedOn": time.time()}
         return {"JobName": name}
 
     def delete_job(self, call: AwsCall) -> Json:

@@ -72,7 +72,14 @@ class Hub:
         handler.dispatch(self.services, event)
 
     def ask(self, action, name, execution="arn:aws:states:us-east-1:123456789012:execution:m:e", **fields):
-        event = {"action": action, "gate": self.gate(name).id, "execution": execution, **fields}
+        state = {"Name": action, "EnteredTime": self.clock().isoformat()}
+        event = {
+            "action": action,
+            "gate": self.gate(name).id,
+            "execution": execution,
+            "state": state,
+            **fields,
+        }
         return workflow.dispatch(self._workflow_services, event)
 
     def changed(self, name):

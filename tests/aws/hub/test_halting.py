@@ -197,8 +197,8 @@ def test_the_catcher_of_a_run_that_died_is_not_stopped_when_the_gate_then_closes
     assert Executions(gate).progress(execution) == ExecutionProgress(passed=False, inside_run=False)
 
 
-def test_another_hub_with_a_newer_format_disturbs_nothing(hub, states):
-    newer = {"format": 2, "gate_id": "other-00000000"}
+def test_another_hub_with_a_newer_format_fails_no_sweep_and_its_gate_counts_as_closed(hub, states):
+    newer = {"format": 99, "gate_id": "other-00000000"}
     for name, value in (
         (names.gate_parameter("other-00000000"), newer | {"hub_id": "00000000"}),
         (names.halts_path("other-00000000") + "/0", newer | {"state_machine_arn": hub.machine_arn("Plain")}),
@@ -209,4 +209,4 @@ def test_another_hub_with_a_newer_format_disturbs_nothing(hub, states):
     run_to_verdict(hub.gate("orders"), "pass")
     hub.handle(hub.glue.job_event("other-00000000", "jr_1", "FAILED"))
     hub.sweep()
-    assert (states.statuses(), hub.metrics()["Sweeps",]) == (["RUNNING"], 1)
+    assert (states.statuses(), hub.metrics()["Sweeps",]) == (["ABORTED"], 1)

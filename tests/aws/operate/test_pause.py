@@ -28,7 +28,7 @@ def test_nothing_is_paused_without_a_time_consent_or_the_grant(deployed):
 
 
 def test_a_hub_that_would_ignore_the_pause_is_named(deployed, monkeypatch):
-    released = replace(deployed.hub, code_version=1)
+    released = replace(deployed.hub, format=1)
     monkeypatch.setattr(Account, "hub", lambda *_: released)
 
     result = deployed.run("pause orders --for 1h")

@@ -114,7 +114,7 @@ class Pipeline:
     @property
     def gate(self):
         table = GateTable(self.glue.server.dynamodb, self.deployment.gate_table)
-        return Gate(table, self.deployment.gate_id, GateSettings.of(self.plan))
+        return Gate(table, self.deployment.gate_id, GateSettings.of(self.plan, self.deployment.subject))
 
     @property
     def evaluations(self):

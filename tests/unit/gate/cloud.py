@@ -78,7 +78,9 @@ class Cloud:
         self.partitions, self.parameters, self.objects = defaultdict(dict), {}, {}
         self.executions, self.stops, self.redrives = {}, Counter(), Counter()
         self.job_runs, self.evaluations, self.results = defaultdict(list), {}, {}
+        self.tables, self.jobs, self.deleted_tables = {}, {}, set()
         self.published, self.events, self.metrics = [], [], []
+        self.asked_of_evaluator = []
         self._lock = threading.RLock()
 
     def client(self, service, **_):
@@ -101,6 +103,8 @@ class Cloud:
     # DynamoDB
 
     def _item(self, table, key):
+        if table in self.deleted_tables:
+            raise refusal("ResourceNotFoundException")
         return self.partitions[table, key["pk"]["S"]].get(key["sk"]["S"])
 
     def _holds(self, TableName, Key, ConditionExpression=None, **request):
@@ -171,12 +175,24 @@ class Cloud:
             raise refusal("ParameterNotFound")
         return {"Parameter": {"Name": Name, "Value": self.parameters[Name]}}
 
+    def put_parameter(self, Name, Value, Type):
+        if Name in self.parameters:
+            raise refusal("ParameterAlreadyExists")
+        self.parameters[Name] = Value
+
+    def delete_parameter(self, Name):
+        if self.parameters.pop(Name, None) is None:
+            raise refusal("ParameterNotFound")
+
     def get_parameters_by_path(self, Path, Recursive):
         under = (name for name in self.parameters if name.startswith(f"{Path}/"))
         return {"Parameters": [{"Name": name, "Value": self.parameters[name]} for name in under]}
 
     def get_object(self, Bucket, Key):
         return {"Body": io.BytesIO(self.objects[f"s3://{Bucket}/{Key}"].encode())}
+
+    def list_objects_v2(self, Bucket, Prefix, MaxKeys):
+        return {}
 
     def assume_role(self, **_):
         return {"Credentials": dict.fromkeys(("AccessKeyId", "SecretAccessKey", "SessionToken"), "dummy")}
@@ -208,7 +224,8 @@ class Cloud:
         self.executions[executionArn] |= {"status": "RUNNING", "error": None}
         self.redrives[executionArn] += 1
 
-    def start_execution(self, name, **_):
+    def start_execution(self, name, input, **_):
+        self.asked_of_evaluator.append(json.loads(input)["gate"])
         return {"executionArn": f"arn:aws:states:{REGION}:{ACCOUNT}:execution:evaluator:{name}"}
 
     # Glue
@@ -224,12 +241,22 @@ class Cloud:
         )
         return {"JobRunId": run_id}
 
+    def get_table(self, DatabaseName, Name):
+        if Name not in self.tables:
+            raise refusal("EntityNotFoundException")
+        return {"Table": self.tables[Name]}
+
+    def get_job(self, JobName):
+        return {"Job": self.jobs[JobName]}
+
     def get_job_runs(self, JobName, MaxResults):
         return {"JobRuns": self.job_runs[JobName][:MaxResults]}
 
-    def start_data_quality_ruleset_evaluation_run(self, ClientToken, RulesetNames, **_):
+    def start_data_quality_ruleset_evaluation_run(self, ClientToken, RulesetNames, DataSource, **_):
         run = {"RunId": f"dqrun-{ClientToken[:8]}", "Status": "RUNNING", "StartedOn": self.clock()}
-        return self.evaluations.setdefault(run["RunId"], run | {"RulesetNames": RulesetNames})
+        return self.evaluations.setdefault(
+            run["RunId"], run | {"RulesetNames": RulesetNames, "DataSource": DataSource}
+        )
 
     def get_data_quality_ruleset_evaluation_run(self, RunId):
         return self.evaluations[RunId]

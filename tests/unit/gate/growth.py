@@ -12,7 +12,7 @@ def count_calls(contracts, while_idle=None):
         work(world)
         counts[name] = world.cloud.calls.total()
 
-    jobs = [world.deploy("halt_downstream", f"gate-{number}") for number in range(contracts)]
+    jobs = [world.deploy("halt_downstream", f"gate-{number}", target=number) for number in range(contracts)]
     start = world.clock()
     for job in jobs:
         world.clock.now = start  # or the first verdicts would be stale by the time of the last

@@ -6,10 +6,9 @@ import pytest
 
 from dqgate_runtime import codec
 from dqgate_runtime.errors import InputError
-from dqgate_runtime.gate import landed
+from dqgate_runtime.gate import holds
 from dqgate_runtime.gate.gate import LeaseLost
-from dqgate_runtime.gate.migration import migrate
-from dqgate_runtime.gate.record import MAX_LISTED_RULES, MAX_RULE_LENGTH, FailedRule, VerdictSummary
+from dqgate_runtime.gate.record import MAX_LISTED_RULES, MAX_RULE_LENGTH, FailedRule, Hold, VerdictSummary
 from tests.support.gates import begin, summary
 from tests.unit.gate.world import WHO
 
@@ -66,20 +65,6 @@ def test_each_landed_breach_is_announced_listed_and_released_by_itself(world):
     assert orders.reads == ("open", "released")
 
 
-def test_landed_breaches_outlast_writers_that_know_only_the_newest(world):
-    orders = world.deploy("halt_downstream")
-    orders.run("bad")
-    orders.run("bad")
-    released, kept = landed_ids(orders)
-    orders.gate.release_landed_breach(batch_id=released, **WHO)
-    for files in (["bad"], [], ["good"], ["bad"]):
-        orders.start(*files)
-        while orders.stage:
-            orders.advance()
-            orders.as_the_first_release_wrote_it()
-    assert landed_ids(orders) == [kept, "batch-jr_2", "batch-jr_5"]
-
-
 def test_a_year_of_unreleased_breaches_fits_the_record_and_none_is_forgotten(world):
     gate = world.deploy("halt_downstream").gate
     rules = (FailedRule("0" * 8, "r" * MAX_RULE_LENGTH, "error", "Failed"),) * MAX_LISTED_RULES
@@ -88,7 +73,9 @@ def test_a_year_of_unreleased_breaches_fits_the_record_and_none_is_forgotten(wor
         breach = VerdictSummary(
             f"jr_{day:064}", world.clock(), "breached", True, "load", 0, rules, rows_loaded=1
         )
-        state = landed.with_breaches(state, (*state.landed_breaches, breach))
+        state = holds.settled(
+            state, Hold("landed_breach", breach.run_id, world.clock.advance(days=1), breach)
+        )
     assert sum(1 + breach.earlier_batches for breach in state.landed_breaches) == 365
     assert len(codec.dumps(state)) < 150_000
 
@@ -155,80 +142,49 @@ def test_a_pass_does_not_clear_the_failure_of_an_evaluation_that_overlapped_it(w
     assert table.reads == ("open", "passed")
 
 
-@pytest.mark.parametrize("stored_by", ["this release", "the first release", "a job"])
-def test_a_verdict_on_other_data_does_not_count(world, stored_by):
-    before = world.deploy("halt_downstream", table=None if stored_by == "a job" else "customers")
-    before.run("good")
-    if stored_by == "the first release":
-        before.as_the_first_release_wrote_it()
-    world.stream(before)
-    after = world.deploy("halt_downstream", table="customers_v2")
+@pytest.mark.parametrize("before", [{"table": "customers"}, {}])
+@pytest.mark.parametrize("after", [{"table": "customers_v2"}, {"target": "orders_v2"}])
+def test_a_verdict_on_other_data_does_not_count(world, before, after):
+    world.deploy("halt_downstream", **before).run("good")
+    assert world.deploy("halt_downstream", **after).reads == ("closed", "unjudged")
+
+
+def test_a_target_that_is_dropped_closes_the_gate_until_rows_land_again(world):
+    orders = world.deploy("quarantine")
+    orders.run("good")
+    world.clock.advance(minutes=1)
+    world.post(
+        "Glue Data Catalog Database State Change", {"databaseName": "sales", "changedTables": ["orders"]}
+    )
+    world.deliver()
+    assert orders.reads == ("closed", "unjudged")
+    orders.run("good")
+    assert orders.reads == ("open", "passed")
+
+
+@pytest.mark.parametrize("action", ["halt_downstream", "fail_after_loading", "quarantine"])
+def test_bad_rows_that_landed_on_trial_close_the_gate_once_it_is_enforced(world, action):
+    on_trial = world.deploy(action, enforce=False)
+    on_trial.run("bad")
+    assert on_trial.reads == ("open", "breached")
+    on_trial.run("good")
+    assert on_trial.reads == ("open", "passed")
+    assert world.deploy(action).reads == ("closed", "breach_landed")
+
+
+def test_a_failure_behind_a_closing_by_hand_is_in_the_history(world):
+    orders = world.deploy("quarantine")
+    orders.override("close")
+    orders.start("good")
+    orders.kill()
     world.sweep()
-    assert (after.reads, world.headlines[-1]) == (("closed", "no_verdict"), "no verdict, gate CLOSED")
+    assert next(orders.gate.news()).note == "Run jr_0 failed before giving a verdict."
 
 
-def test_a_catalog_verdict_of_the_first_release_stands_on_its_own_table(world):
-    table = world.deploy("halt_downstream", table="customers")
-    table.run("good")
-    table.as_the_first_release_wrote_it()
-    assert table.reads == ("open", "passed")
-    world.sweep()
-    assert (table.reads, table.gate.status().verdict.table) == (("open", "passed"), "sales.customers")
-
-
-def test_a_migration_opens_nothing_half_way_and_repeating_it_undoes_nothing(world):
-    old = world.deploy("halt_downstream")
-    world.halts(old)
-    execution = world.execution()
-    old.run("bad")
-    old.override("close")
-    world.stream(old)
-    world.destroy(old)
-    new = world.deploy("halt_downstream", gate_table="another-hubs")
-    world.halts(new)
-
-    migrate(old.gate, new.gate, closing_only=True, **WHO)
-    assert (new.reads, landed_ids(new)) == (("closed", "closed_by_hand"), landed_ids(old))
-    new.gate.clear_overrides(**WHO)
-    new.gate.release_landed_breach(**WHO)
-    assert new.reads == ("closed", "no_verdict")
-    for _ in range(2):
-        migrate(old.gate, new.gate, **WHO)
-        world.sweep()
-    assert (new.reads, old.reads) == (("open", "released"), ("closed", "migrated"))
-    assert (world.states(execution), world.cloud.redrives[execution]) == (["RUNNING"], 1)
-
-
-@pytest.mark.parametrize(
-    ("last", "reason"), [("good", "warned"), ("bad", "breached"), ("crash", "run_failed")]
-)
-def test_only_bad_news_of_the_old_gate_outweighs_the_successors_own_verdict(world, last, reason):
-    old, new = (world.deploy("halt_downstream", name, table="customers") for name in ("old", "new"))
-    new.run("odd")
-    old.run(last)
-    migrate(old.gate, new.gate, **WHO)
-    assert new.reads[1] == reason
-
-
-@pytest.mark.parametrize("opened", [False, True])
-def test_a_migrated_gate_that_is_deployed_again_does_not_read_as_it_once_did(world, opened):
-    old, new = (world.deploy("halt_downstream", name, table="customers") for name in ("old", "new"))
-    old.run("bad" if opened else "good")
-    if opened:
-        old.override("open", hours=2)
-    migrate(old.gate, new.gate, **WHO)
-    assert (new.reads[0], old.reads) == ("open", ("closed", "migrated"))
-    old.run("good")
-    old.gate.clear_overrides(**WHO)
-    assert old.reads == ("closed", "migrated")
-
-
-def test_a_run_of_the_old_gate_that_never_ended_arrives_as_a_failure(world):
-    old, new = world.deploy("quarantine"), world.deploy("quarantine", "moved")
-    old.run("good")
-    begin(old.gate)
-    migrate(old.gate, new.gate, **WHO)
-    assert new.reads == ("closed", "run_failed")
+def test_a_reason_is_one_line_with_no_escape_code(world):
+    gate = world.deploy("quarantine").gate
+    gate.override("close", by="ana", reason="one\n\nWhat to do next:\u2028two\x1b[2J", expires_at=None)
+    assert gate.status().explanation == "Closed by ana: one  What to do next: two\\x1b[2J"
 
 
 @pytest.mark.parametrize("table", [None, "customers"])
@@ -266,8 +222,6 @@ def test_discarding_files_ends_a_refusal_only_if_they_were_its_whole_batch(world
     orders.run("good")
     orders.run("bad")
     command = orders.gate.give_command("discard", files=["s3://lake/in/bad"], **WHO)
-    # A job of the first release would discard the whole batch for a command that names it, or names none.
-    assert command.batch_id not in (None, orders.refused.summary.batch_id)
     orders.gate.complete_command(begin(orders.gate), command, batch_emptied=batch_emptied)
     assert orders.reads[1] == reason
 

@@ -253,9 +253,9 @@ def test_under_continue_only_the_critical_rule_needs_a_waiver():
 
 
 @pytest.mark.parametrize(
-    ("rows", "once_enforced"), [(None, ("closed", "breached")), (RowCounts(10), ("open", "tolerated"))]
+    ("rows", "once_enforced"), [(None, ("closed", "breached")), (RowCounts(10), ("closed", "breach_landed"))]
 )
-def test_a_breach_on_trial_says_that_it_would_close_and_a_bad_table_does_once_enforced(rows, once_enforced):
+def test_a_breach_on_trial_says_that_it_would_close_and_does_once_enforced(rows, once_enforced):
     gate = judged(
         new_gate(enforce=False), (RULE,), (RULE,), rows, on_failure="halt_downstream", enforce=False
     )

@@ -8,9 +8,10 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 
 from dqgate_lambda import sweep
 from dqgate_lambda.notices.cursor import Cursor
-from dqgate_lambda.runners.base import RunFailed
+from dqgate_lambda.runners.base import RunFailed, StillRunning
 from dqgate_runtime import GateClosed
 from dqgate_runtime.errors import InputError, UnfinishedError
+from tests.support.gates import begin, summary
 from tests.unit.gate import growth
 from tests.unit.gate.cloud import Killed, refusal
 from tests.unit.gate.world import WHO
@@ -141,14 +142,14 @@ def test_a_redrive_that_crosses_a_closing_is_stopped_at_once(world):
     assert (world.states(execution), world.cloud.stops[execution]) == (["ABORTED"], 2)
 
 
-@pytest.mark.parametrize("tries", [[0, 1], [1], None], ids=["reply lost", "request lost", "older definition"])
+@pytest.mark.parametrize("tries", [[0, 1], [1]], ids=["reply lost", "request lost"])
 def test_a_retried_step_does_not_change_which_executions_are_halted(world, tries):
     orders, execution = world.deploy("halt_downstream"), world.execution()
     world.halts(orders, guarded=True)
 
     def retried(action, **fields):
-        for retries in tries or (0, 1):
-            world.step(action, orders, execution, **fields, **(step_state(action, retries) if tries else {}))
+        for retries in tries:
+            world.step(action, orders, execution, **fields, **step_state(action, retries))
 
     retried("enter_run")
     orders.run("good")
@@ -239,6 +240,37 @@ def test_a_feed_that_alternates_is_told_as_bad_until_a_pass_has_lasted(world, ba
     table.run(bad_data)
     world.stream(table)
     assert world.headlines[notices + 1 :] == [world.headlines[1]]
+
+
+@pytest.mark.parametrize(
+    ("gaps_in_hours", "silent_days"),
+    [([], 36), ([1] * 9, 1.1), ([24, 24, 72, 24], 12.1)],
+    ids=["new", "hourly", "weekdays"],
+)
+def test_a_feed_that_is_silent_far_longer_than_its_rhythm_gets_one_notice(world, gaps_in_hours, silent_days):
+    orders = world.deploy("quarantine", max_age=None)
+    for hours in (0, *gaps_in_hours):
+        world.clock.advance(hours=hours)
+        orders.run("good")
+    heard = []
+    for share in (0.8, 0.2, 5):
+        world.clock.advance(days=share * silent_days)
+        orders.run()
+        world.sweep()
+        heard.append(world.headlines[1:])
+    assert heard == [[], *[["no new data for a long time, gate open"]] * 2]
+
+
+def test_run_task_waits_until_a_backlog_has_drained(world):
+    orders = world.deploy("quarantine")
+    run = begin(orders.gate)
+    orders.gate.record_verdict(run, summary("pass", run.id, world.clock()), backlog=True)
+    orders.start("good")
+    orders.run_until("loading")
+    with pytest.raises(StillRunning):
+        world.step("leave_run", orders, run={}, fail_if_closed=True)
+    orders.run_until()
+    assert world.step("leave_run", orders, run={}, fail_if_closed=True)["gate"] == "open"
 
 
 def test_peoples_decisions_are_not_taken_for_a_feed_that_alternates(world):

@@ -1,100 +1,289 @@
-"""Random histories of runs, crashes, lost events, dying Lambdas, people's decisions and deployments.
+"""Random histories of writes, runs, crashes, lost events, dying Lambdas, people's decisions and deployments.
 
-`Truth` follows docs/gate.md and never reads the gate's record. GATE_SEEDS=0,2000 plays more histories.
+The oracle knows only which data is really bad, and what people have accepted. It never reads the gate's record.
+GATE_SEEDS=0,2000 plays more histories.
 """
 
 import os
 import random
+import re
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import pytest
 
+from dqgate_lambda.runners.base import StillRunning
 from dqgate_runtime import GateClosed
 from dqgate_runtime.errors import InputError
-from dqgate_runtime.gate.migration import migrate
-from tests.unit.gate.world import MAX_AGE, WHO, World
+from tests.unit.gate.world import WHO, World
 
-KINDS = ("halt_downstream", "fail_after_loading", "halt_downstream", "quarantine", "catalog")
 LONG_AGO = datetime.fromisoformat("2000-01-01T00:00Z")
-
-
-@dataclass
-class Truth:
-    """What the docs say must keep the gate closed."""
-
-    judged_at: datetime | None = None
-    before_refusal: datetime | None = None
-    breach: set = field(default_factory=set)
-    unreleased: set = field(default_factory=set)
-    failed: bool = False
-    closed_until: datetime = LONG_AGO
-    opened_until: datetime = LONG_AGO
-    waived_until: datetime = LONG_AGO
-    enforced: bool = True
-
-    def ground_to_be_closed(self, now):
-        grounds = {
-            "closed by hand": now < self.closed_until,
-            "unreleased rows are in the target": self.unreleased,
-            "a run failed": self.failed,
-            "no verdict, or an old one": self.judged_at is None or now - self.judged_at > MAX_AGE,
-            "breached": self.breach - ({"error"} if now < self.waived_until else set()),
-        }
-        if self.enforced and now >= self.opened_until:
-            return next((ground for ground, holds in grounds.items() if holds), None)
-        return None
+QUALITIES = ("good", "good", "good", "odd", "bad", "ruined")
 
 
 class Story:
-    def __init__(self, seed):
-        self.world, self.random, self.truth, self.trace = (
-            World(),
-            random.Random(seed),
-            Truth(),
-            [f"seed {seed}"],
-        )
-        self.clock, self.kind, self.guarded = self.world.clock, KINDS[seed % 5], self.random.random() < 0.5
-        self.table = "customers" if self.kind == "catalog" else None
-        self.contract = self.deploy("orders")
-        self.mail, self.behind, self.evaluations, self.unheard_crash = [], [], [], False
-        self.newest_judged = self.last_failure = LONG_AGO
+    """What all kinds of contract share. A subclass adds its own moves, and says which data is bad."""
 
-    def deploy(self, gate_id):
-        action = "halt_downstream" if self.table else self.kind
-        contract = self.world.deploy(action, gate_id, table=self.table, enforce=self.truth.enforced)
+    action = "halt_downstream"
+
+    def __init__(self, seed):
+        self.world, self.random, self.trace = World(), random.Random(seed), [f"{type(self).__name__} {seed}"]
+        self.clock, self.guarded = self.world.clock, self.random.random() < 0.5
+        self.enforce, self.strict = True, False
+        self.opened_until = self.waived_until = LONG_AGO
+        self.behind, self.removed, self.tables = [], [], ["gates"]
+        self.contract = self.deploy("orders", "gates")
+        self.world.sweep()
+
+    def deploy(self, gate_id, gate_table):
+        contract = self.world.deploy(
+            self.action,
+            gate_id,
+            gate_table=gate_table,
+            enforce=self.enforce,
+            strict=self.strict,
+            **self.subject,
+        )
         self.world.halts(contract, guarded=self.guarded)
         return contract
 
-    def check(self, holds, what):
-        assert holds, f"{what}; {self.kind} reads {self.contract.reads} after: {', '.join(self.trace)}"
-
-    def check_not_wrongly_open(self):
-        ground = self.truth.ground_to_be_closed(self.clock())
-        self.check(not (ground and self.contract.gate.status().open), f"wrongly open ({ground})")
+    def is_bad(self, quality):
+        return (
+            quality == "ruined"
+            or (quality == "odd" and self.strict)
+            or (quality == "bad" and not self.is_waived)
+        )
 
     @property
-    def is_running(self):
-        return bool(self.evaluations if self.table else self.contract.stage)
+    def is_waived(self):
+        return self.clock() < self.waived_until
 
-    # The job and the producer
+    def check(self, holds, what):
+        assert holds, f"{what}; the gate reads {self.contract.reads} after: {', '.join(self.trace)}"
+
+    def check_is_good(self, what):
+        excused = not self.enforce or self.clock() < self.opened_until
+        self.check(excused or not self.bad_data(), f"{what} over {self.bad_data()}")
+
+    def has_unseen_writes(self):
+        return False
+
+    # AWS
+
+    def calls_to_live(self):
+        return self.random.randrange(30) if self.random.random() < 0.3 else None
+
+    def event_arrives(self):
+        """Late, in any order, twice or never. S3 promises at least one delivery, and Lambda tries again."""
+        if not (mail := self.world.mail):
+            return None
+        event, fate = self.random.choice(mail), self.random.choice(("once", "once", "twice", "lost"))
+        is_promised = event.get("event", {}).get("source") == "aws.s3"
+        if fate != "twice":
+            mail.remove(event)
+        if fate != "lost" or is_promised:
+            self.world.handle(event, None if is_promised else self.calls_to_live())
+        return f"{event.get('detail-type', event.get('action'))[:12]} {fate}"
+
+    def hub_wakes(self):
+        calls, is_sweep = self.calls_to_live(), self.random.random() < 0.4
+        self.world.sweep(calls) if is_sweep else self.world.stream(self.contract, calls)
+        return f"{'sweep' if is_sweep else 'stream'} {calls}"
+
+    def time_passes(self):
+        self.end_all_runs()
+        self.clock.advance(minutes=(minutes := self.random.choice((6, 20, 70, 400, 1700))))
+        return f"{minutes}m"
+
+    def execution_starts(self):
+        arn = self.world.execution()
+        if not self.guarded:
+            self.world.mail.append(
+                {"action": "execution_started", "gate": self.contract.id, "execution": arn}
+            )
+        with suppress(GateClosed, StillRunning):
+            if self.guarded:
+                self.world.step("require_open", self.contract, arn)
+                if not any(event.get("event", {}).get("source") == "aws.s3" for event in self.world.mail):
+                    self.check_is_good("require_open let a workflow through")
+            self.behind.append(arn)
+        return arn[-4:]
+
+    # People
+
+    def gatekeeper_overrides(self):
+        kind, later = (
+            self.random.choice(("open", "close", "waive", "clear", "clear")),
+            self.clock() + timedelta(hours=3),
+        )
+        if kind == "clear":
+            self.contract.gate.clear_overrides(**WHO)
+            if not self.removed:  # which may hand theirs on
+                self.opened_until = self.waived_until = LONG_AGO
+        else:
+            self.contract.override(kind, self.random.choice((None, 1, 30)) if kind == "close" else 3)
+            self.check(
+                kind == "waive" or self.contract.reads[0] == "open" or kind == "close", "it did not open"
+            )
+            self.opened_until = later if kind == "open" else self.opened_until
+            self.waived_until = later if kind == "waive" else self.waived_until
+        return kind
+
+    def gatekeeper_releases(self):
+        """Accepts a breach that the gate has shown."""
+        if not (listed := self.contract.gate.state().landed_breaches):
+            return None
+        run_id = self.random.choice(listed).run_id
+        with suppress(InputError):  # while its rows are loading
+            self.contract.gate.release_landed_breach(batch_id=run_id, **WHO)
+            self.accept(run_id)
+        return run_id
+
+    def team_deploys(self):
+        change = self.random.choice(("again", "enforce", "tighten", "rename", "move", "revert"))
+        self.end_all_runs()
+        old = self.contract
+        place = old.id, old.registration.gate_table
+        if change == "revert" and self.removed:
+            back = self.removed.pop()
+            place = back.id, back.registration.gate_table
+        elif change in ("rename", "move"):
+            name = f"new-{len(self.trace)}"
+            place = (name, place[1]) if change == "rename" else (old.id, name)
+        self.enforce ^= change == "enforce"
+        self.strict ^= change == "tighten"
+        self.world.destroy(old)
+        self.world.sweep()
+        self.while_not_deployed()
+        self.contract = self.deploy(*place)
+        self.carry_on_from(old)
+        if place != (old.id, old.registration.gate_table):
+            self.removed.append(old)
+        self.world.sweep()
+        return change
+
+    def gatekeeper_migrates(self):
+        if not self.removed:
+            return None
+        self.end_all_runs()
+        old = self.removed.pop(self.random.randrange(len(self.removed)))
+        for _ in range(2):
+            self.world.migrate(old, self.contract)
+        return old.id
+
+    def while_not_deployed(self):
+        pass
+
+    def carry_on_from(self, old):
+        pass
+
+    # A history
+
+    def play(self, length):
+        moves = {self.event_arrives: 5, self.hub_wakes: 3, self.time_passes: 1.5, self.execution_starts: 2}
+        moves |= {self.gatekeeper_overrides: 1, self.gatekeeper_releases: 2, self.team_deploys: 1.5}
+        moves |= {self.gatekeeper_migrates: 1} | self.own_moves()
+        while len(self.trace) < length:
+            self.make(*self.random.choices(list(moves), list(moves.values())))
+        self.make(self.time_passes)
+        while self.make(self.gatekeeper_migrates):
+            pass
+        self.settle()
+        self.follow_the_runbook()
+        self.settle()
+
+    def make(self, move, *arguments):
+        if said := move(*arguments):
+            self.trace.append(f"{move.__name__}({said})")
+        if self.contract.gate.status().open and not self.has_unseen_writes():
+            self.check_is_good("wrongly open")
+        return said
+
+    def settle(self):
+        """Every event that is only sent as a best effort is lost, and one sweep must make up for them all."""
+        world, gate = self.world, self.contract.gate
+        world.mail[:] = [event for event in world.mail if event.get("event", {}).get("source") == "aws.s3"]
+        world.deliver()
+        self.clock.advance(minutes=16)
+        world.sweep()
+        self.trace.append("settle")
+        status = gate.status()
+        if status.open:
+            self.check_is_good("wrongly open after a sweep")
+        # Executions that an earlier gate let through and that was never migrated are not this gate's to know.
+        if status.open or status.halts:
+            wanted = "RUNNING" if status.open else "ABORTED"
+            self.check(set(world.states(*self.behind)) <= {wanted}, "a halt or a resume was lost")
+            told = [notice["MessageAttributes"]["gate"]["StringValue"] for notice in world.notices]
+            self.check(status.open or told[-1] == "closed", "the last notice calls a closed gate open")
+        self.check(
+            set(world.cloud.stops) <= set(self.behind), "an execution that was not past the gate was stopped"
+        )
+        everything_said = "".join(notice["Message"] for notice in world.notices)
+        self.check(all(arn in everything_said for arn in world.cloud.stops), "a stop was not announced")
+
+    def follow_the_runbook(self):
+        self.contract.gate.clear_overrides(**WHO)
+        for _ in range(40):
+            gate, reason = self.contract.reads
+            self.trace.append(f"runbook({reason})")
+            if gate == "open":
+                return
+            self.make(self.gatekeeper_releases if reason == "breach_landed" else self.mend_and_run)
+        self.check(False, "stuck shut")
+
+
+class Batches(Story):
+    """The data is the batches in a target, each of which keeps the terms of its day."""
+
+    def __init__(self, seed):
+        self.action = ("halt_downstream", "fail_after_loading", "quarantine")[seed % 3]
+        self.bad_batches = set()
+        super().__init__(seed)
+
+    def note_judged(self, run_id, files):
+        """Returns the run's id if its bad rows go to the target, should it get as far as loading."""
+        bad = set(filter(self.is_bad, files))
+        lands = not self.enforce or (self.action == "halt_downstream" and "ruined" not in bad)
+        return {run_id} if bad and lands else set()
+
+    def bad_data(self):
+        return self.bad_batches
+
+    def accept(self, run_id):
+        self.bad_batches.discard(run_id)
+
+    def while_not_deployed(self):
+        # A waiver does not follow a gate until it is migrated, so the oracle cannot tell whether one counts.
+        self.clock.advance(hours=3)
+
+
+class OwnJob(Batches):
+    subject = {}  # noqa: RUF012
+
+    def own_moves(self):
+        return {self.job_works: 9, self.job_dies: 3, self.producer_mends: 3, self.gatekeeper_commands: 2}
 
     def job_works(self):
         job = self.contract
         if not job.stage:
-            job.start(*self.random.choice((["good"], ["good"], ["odd"], ["bad"], ["bad"], ["ruined"], [])))
+            job.start(*self.random.sample(QUALITIES, self.random.choice((0, 1, 1, 1))))
         for _ in range(self.random.choice((1, 2, 3, 6, 6))):
-            if job.stage:
-                job.advance()
+            self.advance()
         return f"{job.source} {job.stage}"
+
+    def advance(self):
+        job, files = self.contract, list(self.contract.source)
+        if job.stage:
+            job.advance()
+            if job.stage == "evaluated":
+                self.loading = self.note_judged(job.run_id, job.source)
+            elif job.stage == "committed" and files != job.source:
+                self.bad_batches |= self.loading
 
     def job_dies(self):
         if stage := self.contract.stage:
-            script_notices = self.random.random() < 0.4 and stage != "starting"
-            self.contract.kill(script_notices=script_notices)
-            self.unheard_crash = True
-            self.truth.failed |= script_notices
+            self.contract.kill(script_notices=self.random.random() < 0.4)
         return stage
 
     def producer_mends(self):
@@ -104,236 +293,168 @@ class Story:
             return str(job.source)
         return None
 
-    def follow_job(self):
-        truth, job = self.truth, self.contract
-        for event, batch in job.log:
-            if event == "judged" and batch.summary.closes:
-                is_repeat = batch.summary.refused and job.refused and job.refused.files == batch.files
-                truth.opened_until = truth.opened_until if is_repeat else LONG_AGO
-            elif event == "loaded" and batch.summary.closes:
-                truth.unreleased.add(batch.summary.batch_id)
-            elif event == "verdict":
-                truth.before_refusal = truth.before_refusal if truth.breach else truth.judged_at
-                severities = {rule.severity for rule in batch.summary.failed_rules if not rule.waived}
-                truth.judged_at = batch.summary.at
-                truth.breach = severities - {"warn"} if batch.summary.refused else set()
-            elif event == "release":
-                truth.judged_at, truth.breach = self.clock(), set()
-            elif event == "discard" and truth.breach:
-                truth.judged_at, truth.breach = truth.before_refusal, set()
-            if event in ("verdict", "idle", "discard", "release"):
-                truth.failed = self.unheard_crash = False
-        job.log.clear()
-
-    def glue_evaluates(self):
-        truth, table = self.truth, self.contract
-        if not self.evaluations or (len(self.evaluations) < 3 and self.random.random() < 0.35):
-            self.evaluations.append((table.start(), self.clock()))
-            return "starts"
-        run_id, started_at = self.evaluations.pop(self.random.randrange(len(self.evaluations)))
-        table.end(run_id, data := self.random.choice(("good", "good", "odd", "bad", "ruined", "crash")))
-        if data == "crash":
-            truth.failed, truth.opened_until, self.last_failure = True, LONG_AGO, self.clock()
-        else:
-            truth.failed &= started_at < self.last_failure
-            if started_at > self.newest_judged:
-                self.newest_judged, truth.judged_at = started_at, self.clock()
-                truth.breach = {"bad": {"error"}, "ruined": {"critical"}}.get(data, set())
-                truth.opened_until = LONG_AGO if truth.breach and truth.enforced else truth.opened_until
-        return f"{run_id} {data}"
-
-    # AWS
-
-    def calls_to_live(self):
-        return self.random.randrange(30) if self.random.random() < 0.3 else None
-
-    def event_arrives(self):
-        """Late, in any order, twice or never."""
-        if not self.mail:
+    def gatekeeper_commands(self):
+        job, refusal = self.contract, self.contract.gate.state().refusal
+        if job.stage or job.pending or not (refusal and refusal.batch_id):
             return None
-        event, fate = self.random.choice(self.mail), self.random.choice(("once", "once", "twice", "lost"))
-        if fate != "twice":
-            self.mail.remove(event)
-        if fate != "lost":
-            self.world.handle(event, self.calls_to_live())
-        return f"{event.get('detail-type', 'start')[:8]} {fate}"
+        kind = self.random.choice(("release", "discard"))
+        job.run(command=job.gate.give_command(kind, batch_id=refusal.batch_id, **WHO))
+        return kind
+
+    def end_all_runs(self):
+        self.job_dies()
+
+    def carry_on_from(self, old):
+        new = self.contract
+        new.source, new.target, new.refused, new.pending = old.source, old.target, old.refused, old.pending
+
+    def mend_and_run(self):
+        self.contract.source[:] = ["good"]
+        self.contract.run()
+
+
+class TeamsJob(Batches):
+    subject = {"job": "nightly"}  # noqa: RUF012
+
+    def __init__(self, seed):
+        self.going, self.has_unjudged_rows = [], False
+        super().__init__(seed)
+
+    def own_moves(self):
+        return {self.run_judges: 6, self.run_ends: 6, self.script_loses_enforce: 0.7}
+
+    def bad_data(self):
+        return self.bad_batches or self.has_unjudged_rows
+
+    def has_unseen_writes(self):
+        return self.has_unjudged_rows
+
+    def run_judges(self, quality=None):
+        if len(self.going) > 2:
+            return None
+        quality, run = quality or self.random.choice(QUALITIES), self.contract.start()
+        summary = self.contract.judge(run, quality)
+        if not summary.refused:
+            self.going.append((run, summary, self.note_judged(run.id, [quality])))
+        # Only a verdict is asked of a script that has changed. The rows from before it are the team's to check.
+        self.has_unjudged_rows = False
+        return f"{run.id} {quality}"
+
+    def run_ends(self, fate=None):
+        if not self.going:
+            return None
+        run, summary, bad = self.going.pop(self.random.randrange(len(self.going)))
+        fate = fate or self.random.choice(("ends", "ends", "ends", "dies"))
+        self.bad_batches |= bad  # a run that dies may have written its rows
+        self.contract.finish(run, summary) if fate == "ends" else self.contract.end(run, "TIMEOUT")
+        return f"{run.id} {fate}"
+
+    def script_loses_enforce(self):
+        self.end_all_runs()
+        self.contract.edit_script()
+        self.contract.end(self.contract.start(calls_enforce=False), "SUCCEEDED")
+        self.has_unjudged_rows = True
+        return "and runs"
+
+    def end_all_runs(self):
+        while self.run_ends():
+            pass
+        if self.has_unjudged_rows:
+            self.world.sweep()
+
+    def mend_and_run(self):
+        self.run_judges("good")
+        self.run_ends("ends")
+
+
+class Table(Story):
+    """The data is a table of three partitions, which others write."""
+
+    subject = {"table": "customers"}  # noqa: RUF012
+
+    def __init__(self, seed):
+        self.rows, self.read_by, self.accepted = dict.fromkeys("123", ("good", 0)), {}, set()
+        self.is_iceberg, self.has_committed = seed % 2 == 0, False
+        super().__init__(seed)
+        if self.is_iceberg:
+            self.contract.commit()
+
+    def own_moves(self):
+        return {self.writer_writes: 5, self.run_starts: 4, self.glue_works: 9}
+
+    def bad_data(self):
+        return {
+            day: row for day, row in self.rows.items() if self.is_bad(row[0]) and row not in self.accepted
+        }
+
+    def accept(self, run_id):
+        self.accepted |= set(self.read_by[run_id])
+
+    def has_unseen_writes(self):
+        return self.has_committed or any(event.get("action") == "data_changed" for event in self.world.mail)
 
     def hub_wakes(self):
-        calls, is_sweep = self.calls_to_live(), self.random.random() < 0.4
-        self.world.sweep(calls) if is_sweep else self.world.stream(self.contract, calls)
-        return f"{'sweep' if is_sweep else 'stream'} {calls}"
+        if self.has_committed:  # Glue's event of it may have been lost
+            self.world.sweep()
+            self.has_committed = False
+        return super().hub_wakes()
 
-    def time_passes(self):
-        while self.is_running:
-            self.glue_evaluates() if self.table else self.job_dies()
-        self.clock.advance(minutes=(minutes := self.random.choice((6, 20, 70, 400, 1700))))
-        return f"{minutes}m"
+    def writer_writes(self, day=None, quality=None):
+        day, quality = day or self.random.choice("123"), quality or self.random.choice(QUALITIES)
+        self.rows[day] = quality, len(self.trace), day
+        self.has_committed = self.is_iceberg
+        self.contract.commit() if self.is_iceberg else self.contract.write(f"day={day}/part.json")
+        return f"{day} {quality}"
 
-    def execution_starts(self):
-        arn = self.world.execution()
-        if not self.guarded:
-            self.mail.append({"action": "execution_started", "gate": self.contract.id, "execution": arn})
-        with suppress(GateClosed):
-            if self.guarded:
-                self.world.step("require_open", self.contract, arn)
-            self.behind.append(arn)
-        return arn[-4:]
+    def while_not_deployed(self):
+        if self.random.random() < 0.5:
+            self.trace.append(f"unwatched({self.writer_writes()})")
 
-    # People
+    def run_starts(self):
+        predicate = self.random.choice((None, None, "day = '1'", "day = '2'", "day IN ('2', '3')"))
+        return len(self.going) < 3 and f"{self.contract.start(predicate=predicate)} {predicate}"
 
-    def gatekeeper_overrides(self):
-        truth, kind, hours = self.truth, self.random.choice(("open", "open", "close", "waive", "clear")), 3
-        if kind == "clear":
-            self.contract.gate.clear_overrides(**WHO)
-            truth.closed_until = truth.opened_until = truth.waived_until = LONG_AGO
-        elif kind == "close":
-            hours = self.random.choice((None, 1, 30))
-            self.contract.override(kind, hours)
-            until = self.clock() + timedelta(hours=hours or 10**6)
-            truth.closed_until, truth.opened_until = max(until, truth.closed_until), LONG_AGO
-        else:
-            self.contract.override(kind, hours)
-            setattr(
-                truth,
-                "opened_until" if kind == "open" else "waived_until",
-                self.clock() + timedelta(hours=hours),
-            )
-            self.check(kind == "waive" or self.contract.gate.status().open, "an opening did not open")
-        return kind
+    @property
+    def going(self):
+        return [run for run in self.world.cloud.evaluations.values() if run["Status"] == "RUNNING"]
 
-    def gatekeeper_releases(self):
-        """Accepts one batch, or all. What is not in the target yet cannot be accepted."""
-        listed = [breach.batch_id for breach in self.contract.gate.record().state.landed_breaches]
-        self.check(self.truth.unreleased <= set(listed), "a landed breach is not listed")
-        batch_id = self.random.choice((None, *listed))
-        with suppress(InputError):
-            self.contract.gate.release_landed_breach(batch_id=batch_id, **WHO)
-            self.truth.unreleased -= {batch_id} if batch_id else set(listed)
-        return listed and str(batch_id or "all")
-
-    def gatekeeper_commands(self, kind=None):
-        job, verdict = self.contract, self.contract.gate.record().state.verdict
-        if job.stage or job.pending or not (verdict and verdict.refused and verdict.batch_id):
+    def glue_works(self, may_crash=True):
+        """A run first reads its partitions, and later ends. The hub's own runs are among them."""
+        while self.world.cloud.asked_of_evaluator:
+            if self.world.cloud.asked_of_evaluator.pop() == self.contract.id:
+                self.contract.start()
+        if not self.going:
             return None
-        kind = kind or self.random.choice(("release", "discard"))
-        job.run(command=job.gate.give_command(kind, batch_id=verdict.batch_id, **WHO))
-        return kind
-
-    def older_code_writes(self):
-        """An older job or hub has made the last write."""
-        entry = next(self.contract.gate.table.history(self.contract.id, newest_first=True), None)
-        if entry and not entry.by and not self.table:
-            # The first release kept no refusal behind an early warning. Its rows are not in the target.
-            if self.contract.gate.record().state.before_warning:
-                return None
-            self.contract.as_the_first_release_wrote_it()
-            return entry.change
-        return None
-
-    def team_deploys(self):
-        old, truth = self.contract, self.truth
-        if self.is_running or (not self.table and old.pending):
-            return None
-        change = self.random.choice(("again", "rename", *(("enforce", "repoint") if self.table else ())))
-        if change == "rename":
-            self.world.sweep()  # what Glue knows of the old job's runs goes with it
-        self.world.destroy(old)
-        self.world.sweep()
-        if change == "enforce":
-            truth.enforced = not truth.enforced
-        elif change == "repoint":
-            self.table, truth.judged_at, truth.breach = f"table{len(self.trace)}", None, set()
-        new = self.contract = self.deploy(f"moved-{len(self.trace)}" if change == "rename" else old.id)
-        if not self.table:
-            new.source, new.target, new.refused = old.source, old.target, old.refused
-        for closing_only in (True, False, False) if change == "rename" else ():
-            migrate(old.gate, new.gate, closing_only=closing_only, **WHO)
-            self.check_not_wrongly_open()
-        return change
-
-    # A history
-
-    def play(self, length):
-        moves = {self.event_arrives: 4, self.hub_wakes: 3, self.time_passes: 1.5, self.execution_starts: 1.5}
-        moves |= {self.gatekeeper_overrides: 1.5, self.team_deploys: 0.8}
-        if self.table:
-            moves |= {self.glue_evaluates: 9}
-        else:
-            moves |= {self.job_works: 9, self.job_dies: 3, self.producer_mends: 3, self.older_code_writes: 2}
-            moves |= {self.gatekeeper_releases: 3, self.gatekeeper_commands: 2}
-        while len(self.trace) < length:
-            self.make(*self.random.choices(list(moves), list(moves.values())))
-        self.make(self.time_passes)
-        self.settle()
-        self.follow_the_runbook()
-        self.settle()
-
-    def make(self, move, *arguments):
-        if said := move(*arguments):
-            self.trace.append(f"{move.__name__}({said})")
-        self.mail += self.contract.mail
-        self.contract.mail.clear()
-        if not self.table:
-            self.follow_job()
-        self.check_not_wrongly_open()
-        return said
-
-    def settle(self):
-        """Every event still on its way is lost, and one sweep must make up for them all."""
-        world, gate = self.world, self.contract.gate
-        self.clock.advance(minutes=16)
-        world.sweep()
-        self.trace.append("settle")
-        self.truth.failed |= self.unheard_crash and self.contract.id in str(world.cloud.job_runs.keys())
-        self.check_not_wrongly_open()
-        is_open, state = gate.status().open, gate.record().state
-        if is_open or state.judged or state.closings or self.clock() < self.truth.closed_until:
-            wanted = "RUNNING" if is_open else "ABORTED"
-            self.check(set(world.states(*self.behind)) <= {wanted}, "a halt or a resume was lost")
-            told = [notice["MessageAttributes"]["gate"]["StringValue"] for notice in world.notices]
-            self.check(is_open or told[-1] == "closed", "the last notice calls a closed gate open")
-        self.check(
-            set(world.cloud.stops) <= set(self.behind), "an execution that was not past the gate was stopped"
+        run = self.random.choice(self.going)
+        run_id, options = run["RunId"], run["DataSource"]["GlueTable"].get("AdditionalOptions", {})
+        if run_id not in self.read_by:
+            self.clock.advance(seconds=2)
+            days = re.findall(r"\d", options.get("pushDownPredicate", "123"))
+            self.read_by[run_id] = [self.rows[day] for day in days]
+            return f"{run_id} reads"
+        found = (
+            ["crash"]
+            if may_crash and self.random.random() < 0.1
+            else [row[0] for row in self.read_by[run_id]]
         )
-        everything_said = "".join(notice["Message"] for notice in world.notices)
-        self.check(all(arn in everything_said for arn in world.cloud.stops), "a stop was not announced")
-        changes = {
-            entry.revision
-            for entry in gate.table.history(gate.id)
-            if entry.condition != entry.previous_condition
-        }
-        sent = [
-            event["revision"]
-            for _, event in world.cloud.events
-            if event["gate_id"] == gate.id and "recovered" in event
-        ]
-        self.check(sent == sorted(sent) and changes <= set(sent), "events were lost or out of order")
+        self.contract.end(run_id, *found, polled=not may_crash or self.random.random() < 0.8)
+        return f"{run_id} {found}"
 
-    def follow_the_runbook(self):
-        """A new file comes only where the runbook says that one is needed."""
-        contract, truth = self.contract, self.truth
-        contract.gate.clear_overrides(**WHO)
-        truth.closed_until = truth.opened_until = truth.waived_until = LONG_AGO
-        for _ in range(8):
-            gate, reason = contract.reads
-            self.trace.append(f"runbook({reason})")
-            if gate == "open":
-                return
-            if self.table:
-                contract.run("good")
-                truth.judged_at, truth.breach, truth.failed = self.clock(), set(), False
-            elif reason == "breach_landed":
-                contract.gate.release_landed_breach(**WHO)
-                truth.unreleased.clear()
-            elif reason != "breached" or not self.make(self.gatekeeper_commands, "discard"):
-                if reason in ("stale", "no_verdict") or (contract.source and not contract.pending):
-                    contract.source[:] = ["good"]
-                self.make(contract.run)
-        self.check(False, "stuck shut")
+    def end_all_runs(self):
+        while self.glue_works(may_crash=False):
+            pass
+
+    def mend_and_run(self):
+        for day in "123":
+            self.writer_writes(day, "good")
+        self.world.deliver()
+        self.contract.start()
+        self.end_all_runs()
 
 
 @pytest.mark.usefixtures("world")
-def test_a_random_history_never_opens_the_gate_wrongly_and_loses_no_halt_resume_or_notice():
-    first, last = map(int, os.environ.get("GATE_SEEDS", "0,40").split(","))
+@pytest.mark.parametrize("kind", [OwnJob, TeamsJob, Table])
+def test_a_random_history_never_opens_the_gate_over_bad_data_and_loses_no_halt_resume_or_notice(kind):
+    first, last = map(int, os.environ.get("GATE_SEEDS", "0,20").split(","))
     for seed in range(first, last):
-        Story(seed).play(50)
+        kind(seed).play(60)

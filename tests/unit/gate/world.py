@@ -2,16 +2,16 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
-from pathlib import Path
 
 from dqgate_lambda import handler, workflow
 from dqgate_lambda.runners.base import RunFailed
 from dqgate_lambda.services import Services
 from dqgate_runtime import codec, names
+from dqgate_runtime.gate import migration
 from dqgate_runtime.gate.record import GateSettings, Run, RunFailure, VerdictSummary
-from dqgate_runtime.gate.registry import GateRegistration, HaltRegistration
+from dqgate_runtime.gate.registry import GateRegistration, HaltRegistration, HubRegistration, TeamJobSettings
 from dqgate_runtime.plan import Owners, Plan, PlanRule
 from dqgate_runtime.verdict import RowCounts, RuleOutcome, decide, quarantining_rules
 from tests.support.environment import ACCOUNT, REGION
@@ -27,8 +27,6 @@ RULES = {
 }
 """By the name of the file that breaks it. A file of any other name is good."""
 
-_FIRST_RELEASE = json.loads((Path(__file__).parent / "stored" / "format-1.json").read_text(encoding="utf-8"))
-
 
 def machine_arn(machine):
     return f"arn:aws:states:{REGION}:{ACCOUNT}:stateMachine:{machine}"
@@ -39,37 +37,81 @@ class World:
         self.clock = Clock()
         self.cloud = Cloud(self.clock)
         self.deaths = 0
+        self.mail = []
+        """AWS's events, until someone delivers them."""
+        hub = HubRegistration("hub", "Shop", "gates", "quality", "results", "notices", "handler", "queue")
+        self.cloud.parameters[names.hub_parameter("hub")] = codec.dumps(hub)
 
-    def deploy(self, action, gate_id="orders", *, table=None, enforce=True, gate_table="gates"):
-        """Deploys an ETL contract, or with `table`, a catalog contract."""
-        owners, plan_uri = Owners(gatekeeper="platform"), f"s3://assets/{action}-{table}-{enforce}.json"
-        seconds = int(MAX_AGE.total_seconds())
+    def deploy(
+        self,
+        action,
+        gate_id="orders",
+        *,
+        table=None,
+        job=None,
+        enforce=True,
+        gate_table="gates",
+        strict=False,
+        **more,
+    ):
+        """Deploys an ETL contract, or one on a catalog `table`, or on a team's `job`.
+
+        Under a `strict` contract, odd data is bad. `more` has a catalog contract's `predicate` and settings.
+        """
+        owners, plan_uri = (
+            Owners(gatekeeper="platform"),
+            f"s3://assets/{action}-{table}-{enforce}-{strict}.json",
+        )
+        rules = RULES | ({"odd": replace(RULES["odd"], severity="error")} if strict else {})
         plan = Plan(
             "orders",
             owners,
             action,
-            tuple(RULES.values()),
+            tuple(rules.values()),
             "",
-            verdict_max_age_seconds=seconds,
+            verdict_max_age_seconds=more.pop("max_age", int(MAX_AGE.total_seconds())),
             enforce=enforce,
             lands_rows=not table,
         )
         self.cloud.objects[plan_uri] = plan.to_json()
         ruleset = f"{gate_id}_sales_{table}" if table else gate_id
-        source = {"GlueTable": {"DatabaseName": "sales", "TableName": table}}
+        options = (
+            {"AdditionalOptions": {"pushDownPredicate": more.pop("predicate")}} if "predicate" in more else {}
+        )
+        source = {"GlueTable": {"DatabaseName": "sales", "TableName": table, **options}}
         request = {"DataSource": source, "Role": "role", "RulesetNames": [ruleset], "Timeout": 40}
+        subject = f"job {job}" if job else f"sales.{table or more.pop('target', 'orders')}"
+        settings = replace(GateSettings.of(plan, subject), terms=table and f"{action} {strict}", **more)
         registration = GateRegistration(
-            gate_id, "orders", "catalog" if table else "etl", "Shop", "hub", gate_table, owners, action,
-            GateSettings.of(plan), plan_uri, ruleset, "rule", starter_role_arn="starter",
-            request=request if table else {},
+            gate_id, "orders", "catalog" if table else "job" if job else "etl", "Shop", "hub", gate_table, owners,
+            action, settings, plan_uri, ruleset, "rule", starter_role_arn="starter",
+            request=request if table else {}, team_job=job and TeamJobSettings(job, 60),
         )  # fmt: skip
         for name in names.gate_parameters(gate_id, "orders"):
             self.cloud.parameters[name] = codec.dumps(registration)
-        return (CatalogTable if table else Job)(self, registration, plan)
+        self._post_registration(gate_id, "Create")
+        return (CatalogTable if table else TeamJob if job else Job)(self, registration, plan)
 
     def destroy(self, contract):
-        for name in [name for name in self.cloud.parameters if contract.id in name.split("/")[3:]]:
-            del self.cloud.parameters[name]
+        for name in list(self.cloud.parameters):
+            if contract.id in name.split("/")[3:] and not name.startswith(names.SUBJECTS_PATH):
+                del self.cloud.parameters[name]
+        self._post_registration(contract.id, "Delete")
+
+    def migrate(self, old, new):
+        migration.begin(old.gate, new.gate)
+        migration.finish(old.gate, new.gate, **WHO)
+
+    def deliver(self):
+        while self.mail:
+            self.handle(self.mail.pop(0))
+
+    def post(self, kind, detail, **fields):
+        time = self.clock().replace(microsecond=0).isoformat()
+        self.mail.append({"detail-type": kind, "time": time, "detail": detail, **fields})
+
+    def _post_registration(self, gate_id, operation):
+        self.post("Parameter Store Change", {"name": names.gate_parameter(gate_id), "operation": operation})
 
     def halts(self, contract, machine="reports", *, guarded=False, resume=True):
         halt = HaltRegistration(contract.id, machine_arn(machine), "halter", guarded, resume)
@@ -94,7 +136,8 @@ class World:
         self.handle({"Records": [{"dynamodb": {"Keys": {"pk": {"S": contract.id}}}}]}, calls_to_live)
 
     def step(self, action, contract, execution="execution", **fields):
-        event = {"action": action, "gate": contract.id, "execution": execution, **fields}
+        state = {"Name": action, "EnteredTime": self.clock().isoformat()}
+        event = {"action": action, "gate": contract.id, "execution": execution, "state": state, **fields}
         return workflow.dispatch(self.services(), event)
 
     def execution(self, machine="reports"):
@@ -123,8 +166,6 @@ class _DeployedContract:
         self.world, self.cloud, self.clock = world, world.cloud, world.clock
         self.registration, self.plan, self.id = registration, plan, registration.gate_id
         self.gate = registration.gate(self.cloud.client("dynamodb"), self.clock)
-        self.mail = []
-        """Glue's events, until someone delivers them."""
 
     @property
     def reads(self):
@@ -136,22 +177,7 @@ class _DeployedContract:
         self.gate.override(kind, expires_at=until, rule=RULES["bad"] if kind == "waive" else None, **WHO)
 
     def deliver(self):
-        while self.mail:
-            self.world.handle(self.mail.pop(0))
-
-    def as_the_first_release_wrote_it(self):
-        """Rewrites the last write with only the keys that the first release knew."""
-        items = self.cloud.partitions[self.registration.gate_table, self.id]
-        known = (
-            ("gate", "state", _FIRST_RELEASE["Record"]["state"]),
-            (max(items), "entry", _FIRST_RELEASE["Entry"]),
-        )
-        for key, attribute, example in known:
-            stored = json.loads(items[key][attribute]["S"])
-            for summary in stored.values():
-                for newer in ("input_id", "table", "earlier_batches") if isinstance(summary, dict) else ():
-                    summary.pop(newer, None)
-            items[key] = items[key] | {attribute: {"S": json.dumps({name: stored[name] for name in example})}}
+        self.world.deliver()
 
     def _evaluate(self, files, run_id, started_at):
         """Stores Glue's result and posts its event. Returns the outcomes."""
@@ -173,26 +199,125 @@ class _DeployedContract:
         ]
 
     def _post(self, kind, detail):
-        self.mail.append({"detail-type": kind, "time": self.clock().isoformat(), "detail": detail})
+        self.world.post(kind, detail)
+
+    def _judge(self, files, run_id):
+        waived, outcomes = (
+            self.gate.record().waived(self.clock()),
+            self._evaluate(files, run_id, self.clock()),
+        )
+        counts = RowCounts(10 * len(files), len(quarantining_rules(self.plan, outcomes, waived=waived)))
+        return decide(self.plan, outcomes, counts, waived=waived)
 
 
 class CatalogTable(_DeployedContract):
-    def start(self, **fields):
-        entered = self.clock.advance(seconds=30).isoformat()
-        return self.world.step("start_evaluation", self, entered=entered, **fields)["run_id"]
+    """A table that is partitioned by `day`. Once `commit` is called, it is an Iceberg table."""
 
-    def end(self, run_id, data):
-        """Ends the run in Glue, and polls it. `data` is a key of RULES, `good` or `crash`."""
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.name = self.registration.request["DataSource"]["GlueTable"]["TableName"]
+        plain = {
+            "StorageDescriptor": {"Location": f"s3://lake/{self.name}"},
+            "PartitionKeys": [{"Name": "day"}],
+        }
+        self.table = self.cloud.tables.setdefault(self.name, plain)
+
+    def start(self, **fields):
+        self.clock.advance(seconds=30)
+        return self.world.step("start_evaluation", self, **fields)["run_id"]
+
+    def end(self, run_id, *data, polled=True):
+        """Ends the run in Glue, and polls it. Each of `data` is a key of RULES, `good` or `crash`."""
         run = self.cloud.evaluations[run_id]
         run |= {"Status": "FAILED", "CompletedOn": self.clock.advance(seconds=30)}
-        if data != "crash":
-            self._evaluate([data], run_id, run["StartedOn"])
+        if "crash" not in data:
+            self._evaluate(data, run_id, run["StartedOn"])
             run |= {"Status": "SUCCEEDED", "ResultIds": [run_id]}
         with suppress(RunFailed):
-            self.world.step("finish_evaluation", self, run_id=run_id)
+            return polled and self.world.step("finish_evaluation", self, run_id=run_id)
+
+    def run(self, data, predicate=None):
+        return self.end(self.start(predicate=predicate), data)
+
+    def write(self, key):
+        """Puts an object into the table's folder."""
+        self.clock.advance(seconds=2)
+        detail = {"bucket": {"name": "lake"}, "object": {"key": f"{self.name}/{key}"}}
+        self.notify("Object Created", detail, "aws.s3")
+
+    def commit(self, operation="append"):
+        self.clock.advance(seconds=2)
+        location = self.table.get("Parameters", {}).get("metadata_location")
+        snapshots = json.loads(self.cloud.objects[location])["snapshots"] if location else []
+        number = len(snapshots) + 1
+        snapshots.append(
+            {"snapshot-id": number, "parent-snapshot-id": number - 1, "summary": {"operation": operation}}
+        )
+        location = f"s3://lake/{self.name}/metadata/{number}.metadata.json"
+        self.cloud.objects[location] = json.dumps({"current-snapshot-id": number, "snapshots": snapshots})
+        self.table["Parameters"] = {"metadata_location": location}
+        self.notify("Glue Data Catalog Table State Change", {"changedPartitions": []}, "aws.glue")
+
+    def notify(self, kind, detail, source):
+        """Posts an event through the rule of each contract that is deployed on the table."""
+        for name, value in self.cloud.parameters.items():
+            stored = json.loads(value)
+            if name.startswith(names.GATES_PATH) and stored["terms"]["subject"] == f"sales.{self.name}":
+                self.world.post(kind, detail, source=source)
+                self.world.mail[-1] = {
+                    "action": "data_changed",
+                    "gate": stored["gate_id"],
+                    "event": self.world.mail[-1],
+                }
+
+
+class TeamJob(_DeployedContract):
+    """Reports to the gate as `enforce` does, and to the hub as Glue does. Its runs can overlap."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.name = self.registration.team_job.name
+        self.runs = self.cloud.job_runs[self.name]
+        if self.name not in self.cloud.jobs:
+            self.edit_script()
+
+    def edit_script(self):
+        command = {"ScriptLocation": "s3://scripts/job.py"}
+        self.cloud.jobs[self.name] = {"LastModifiedOn": self.clock.advance(seconds=10), "Command": command}
+
+    def start(self, *, calls_enforce=True):
+        run = Run.starting(f"jr_{len(self.runs)}", self.clock.advance(seconds=10), LEASE)
+        self.runs.insert(0, {"Id": run.id, "JobRunState": "RUNNING", "StartedOn": run.started_at})
+        if calls_enforce:
+            self.gate.begin_run(run, exclusive=False)
+        return run
+
+    def judge(self, run, data):
+        """Does all that comes before the team's write. Returns the verdict."""
+        verdict = self._judge([data], run.id)
+        summary = VerdictSummary.of(
+            verdict, run_id=run.id, at=self.clock.advance(seconds=10), batch_id=run.id
+        )
+        if summary.refused:
+            self.gate.warn_of_breach(run.started_at, summary)
+            self.gate.record_verdict(replace(run, started_at=self.clock()), summary)
+            self.end(run, "FAILED")
+        elif summary.landed:
+            self.gate.close_before_load(run, summary)
+        return summary
+
+    def finish(self, run, summary):
+        self.gate.record_verdict(run, replace(summary, at=self.clock.advance(seconds=10)))
+        self.end(run, "SUCCEEDED")
+
+    def end(self, run, state):
+        (listed,) = (listed for listed in self.runs if listed["Id"] == run.id)
+        listed |= {"JobRunState": state, "CompletedOn": self.clock.advance(seconds=10)}
+        self.world.mail.append({"action": "poll", "gate": self.id})
 
     def run(self, data):
-        self.end(self.start(), data)
+        if not (summary := self.judge(run := self.start(), data)).refused:
+            self.finish(run, summary)
 
 
 @dataclass
@@ -217,6 +342,10 @@ class Job(_DeployedContract):
             self.clock.advance(seconds=30)
             self.cloud.start_job_run(names.job_name(self.id))
         self._glue_run, self._steps, self.stage = runs[0], self._script(runs[0]["Id"], command), "starting"
+
+    @property
+    def run_id(self):
+        return self._glue_run["Id"]
 
     def advance(self):
         self.clock.advance(seconds=20)
@@ -265,10 +394,8 @@ class Job(_DeployedContract):
             gate.end_idle_run(run)
             self.log.append(("idle", None))
             return "SUCCEEDED"
-        waived, outcomes = gate.record().waived(self.clock()), self._evaluate(files, run_id, self.clock())
+        verdict = self._judge(files, run_id)
         yield "evaluated"
-        counts = RowCounts(10 * len(files), len(quarantining_rules(self.plan, outcomes, waived=waived)))
-        verdict = decide(self.plan, outcomes, counts, waived=waived)
         summary = VerdictSummary.of(
             verdict, run_id=run_id, at=self.clock(), batch_id=f"batch-{run_id}", input_id=" ".join(files)
         )

@@ -1,0 +1,153 @@
+"""Sees when a catalog table changes, by what is cheap: its definition, its Iceberg snapshot, and events."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+from urllib.parse import unquote_plus
+
+from botocore.exceptions import ClientError
+
+from dqgate_lambda.services import HubContract
+from dqgate_runtime.aws import Clients, S3Uri
+from dqgate_runtime.gate import predicates, transitions
+from dqgate_runtime.gate.record import GateRecord, TableVersion
+
+_CHANGED = "The table changed"
+# These folders are hidden from Hive, but a commit in them changes which rows the table has.
+_TABLE_LOGS = ("_delta_log", ".hoodie")
+
+
+class TableWatch:
+    """Tells a catalog contract's gate of each change to its table."""
+
+    def __init__(self, contract: HubContract, clients: Clients) -> None:
+        self._gate, self._clients = contract.gate, clients
+        (self._source,) = contract.registration.request["DataSource"].values()
+
+    def definition(self) -> Mapping[str, Any]:
+        """Returns the table as the catalog describes it, or nothing if it is not there."""
+        glue, source = self._clients.glue, self._source
+        catalog: Any = {"CatalogId": source["CatalogId"]} if "CatalogId" in source else {}
+        try:
+            return glue.get_table(DatabaseName=source["DatabaseName"], Name=source["TableName"], **catalog)[
+                "Table"
+            ]
+        except glue.exceptions.EntityNotFoundException:
+            return {}
+
+    def look(self, *, before_a_run: bool = False) -> TableVersion:
+        """Compares the table with how it was last seen, and returns how it is known to be."""
+        state, now = self._gate.state(), self._gate.clock().replace(microsecond=0)
+        seen = state.table
+        is_known_to_have_changed = state.holding("change") and (
+            transitions.note_change(state, now, _CHANGED, [{}]) == state
+        )
+        if seen and is_known_to_have_changed and not before_a_run:
+            return seen
+        version, has_changed = self._compared_with(seen)
+
+        def note(record: GateRecord) -> GateRecord:
+            state = replace(record.state, table=version)
+            return replace(record, state=transitions.note_change(state, now, _CHANGED, [{}] * has_changed))
+
+        if version != seen:
+            self._gate.change("data_changed", note)
+        return version
+
+    def on_event(self, event: Mapping[str, Any]) -> None:
+        """Takes an event of S3 about an object, or of Glue about the table or its partitions."""
+        detail, is_about_an_object = event["detail"], event["source"] == "aws.s3"
+        table = (is_about_an_object and self._gate.state().table) or self.look()
+        if table.metadata:  # Iceberg's files count only once they are committed, which the look has seen
+            return
+        if is_about_an_object:
+            partitions = _partition_of_object(table, detail["bucket"]["name"], detail["object"]["key"])
+        else:
+            partitions = [_partition_named(table, text) for text in detail.get("changedPartitions") or [""]]
+        if own := self._source.get("AdditionalOptions", {}).get("pushDownPredicate"):
+            partitions = [one for one in partitions if predicates.selects(own, one) is not False]
+        if partitions:
+            self._gate.note_change(datetime.fromisoformat(event["time"]), _CHANGED, partitions)
+
+    def _compared_with(self, seen: TableVersion | None) -> tuple[TableVersion, bool]:
+        """Returns the table's version, and whether it may have other rows than when it was seen."""
+        version = _version_of(self.definition())
+        is_same_table = seen is not None and seen.definition == version.definition
+        if seen and is_same_table and seen.metadata == version.metadata:
+            return seen, False
+        metadata = self._iceberg_metadata(version.metadata) if version.metadata else None
+        if metadata is None:
+            return version, seen is not None
+        version = replace(version, snapshot=metadata.get("current-snapshot-id"))
+        return version, seen is not None and not (is_same_table and _has_same_rows(metadata, seen.snapshot))
+
+    def _iceberg_metadata(self, uri: str) -> Mapping[str, Any] | None:
+        """Returns None where the hub may not read the file. Then every commit counts as a change."""
+        bucket, key = S3Uri.parse(uri)
+        if bucket.endswith("--table-s3"):  # S3 Tables has an API of its own
+            return None
+        try:
+            content = self._clients.s3.get_object(Bucket=bucket, Key=key)["Body"].read()
+        except ClientError:
+            return None
+        metadata: Mapping[str, Any] = json.loads(gzip.decompress(content) if ".gz" in key else content)
+        return metadata
+
+
+def _version_of(table: Mapping[str, Any]) -> TableVersion:
+    storage, keys = table.get("StorageDescriptor", {}), table.get("PartitionKeys", ())
+    metadata = table.get("Parameters", {}).get("metadata_location")
+    columns = [(column["Name"], column.get("Type")) for column in (*storage.get("Columns", ()), *keys)]
+    reading = None if metadata else storage.get("SerdeInfo")
+    facts = json.dumps(
+        [table.get("CreateTime"), storage.get("Location"), columns, reading], default=str, sort_keys=True
+    )
+    return TableVersion(
+        definition=hashlib.sha256(facts.encode()).hexdigest()[:16],
+        location=storage.get("Location") or "",
+        partition_keys=tuple(key["Name"].lower() for key in keys),
+        metadata=metadata,
+    )
+
+
+def _has_same_rows(metadata: Mapping[str, Any], seen_snapshot: int | None) -> bool:
+    """Tells whether nothing but compaction, which Iceberg calls `replace`, has followed a snapshot."""
+    snapshots = {snapshot["snapshot-id"]: snapshot for snapshot in metadata.get("snapshots", ())}
+    current = metadata.get("current-snapshot-id")
+    while current != seen_snapshot:
+        snapshot = snapshots.pop(current, {})
+        if snapshot.get("summary", {}).get("operation") != "replace":
+            return False
+        current = snapshot.get("parent-snapshot-id")
+    return True
+
+
+def _partition_of_object(table: TableVersion, bucket: str, key: str) -> list[dict[str, str]]:
+    """Returns the partition that an object is in: none if it is not data, and an empty one if that is not known."""
+    if not table.location.startswith("s3"):
+        return []
+    own_bucket, folder = S3Uri.parse(table.location.rstrip("/") + "/")
+    # It is not documented whether EventBridge encodes a key, so both readings are tried.
+    path = next((one[len(folder) :] for one in (unquote_plus(key), key) if one.startswith(folder)), None)
+    if bucket != own_bucket or path is None or key.endswith(("/", "_$folder$", "_%24folder%24")):
+        return []
+    *folders, _ = parts = path.split("/")
+    if any(part.startswith(("_", ".")) and "=" not in part and part not in _TABLE_LOGS for part in parts):
+        return []
+    values = {name.lower(): value for name, _, value in (folder.partition("=") for folder in folders)}
+    partition = {name: values.get(name, "") for name in table.partition_keys}
+    is_plain = "+" not in key and all(value and "%" not in value for value in partition.values())
+    return [partition if is_plain else {}]
+
+
+def _partition_named(table: TableVersion, text: str) -> dict[str, str]:
+    """Reads a partition as Glue's event writes it, such as `[2026, 03]`. Returns an empty one in doubt."""
+    values = text.removeprefix("[").removesuffix("]").split(", ")
+    is_whole = bool(text) and len(values) == len(table.partition_keys)
+    return dict(zip(table.partition_keys, values, strict=True)) if is_whole else {}

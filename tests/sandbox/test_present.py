@@ -1,0 +1,134 @@
+"""A gate states a fact about the present: through deployed rules, roles and workflows, on real tables."""
+
+from aws_cdk import Duration, Stack
+from aws_cdk import aws_glue as glue
+from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_stepfunctions as sfn
+
+from dqgate_cdk import CatalogContract, ContractHub, EtlContract, Gate, Source, Target
+from tests.support.apps import contract, new_app
+
+WARM, FROZEN = '{"degrees": 21.5}\n', '{"degrees": -300}\n'
+
+
+def machine(stack, id, step):
+    return sfn.StateMachine(stack, id, definition_body=sfn.DefinitionBody.from_chainable(step))
+
+
+def weather(id="Readings", lowest=-90, own_hub=False, **props):
+    stack = Stack(new_app(), "Weather")
+    table = glue.S3Table(
+        stack,
+        "Table",
+        table_name="readings",
+        database=glue.Database(stack, "Database", database_name="weather"),
+        data_format=glue.DataFormat.JSON,
+        columns=[glue.Column(name="degrees", type=glue.Schema.DOUBLE)],
+        partition_keys=[glue.Column(name="station", type=glue.Schema.STRING)],
+    )
+    promises = contract(
+        name="readings", on_failure="halt_downstream", rules=[], columns={"degrees": {"min": lowest}}
+    )
+    hub = ContractHub(stack, "OwnHub") if own_hub else None
+    readings = CatalogContract(stack, id, contract=promises, table=table, hub=hub, **props)
+    machine(stack, "Forecast", readings.require_open(stack, "Ask"))
+    machine(stack, "Load", readings.run_task(stack, "Judge", predicate=sfn.JsonPath.string_at("$.where")))
+    readings.halts(
+        machine(stack, "Archive", sfn.Wait(stack, "Work", time=sfn.WaitTime.duration(Duration.days(9))))
+    )
+    return stack.node.root
+
+
+def finished(aws, path, input=None):
+    execution = aws.start(path, input)
+    aws.settle()
+    return execution
+
+
+def test_a_table_is_judged_again_when_it_or_its_contract_changes(sandbox):
+    aws = sandbox(weather())
+    readings = aws.contract("readings")
+    readings.put("station=oslo/1.json", WARM)
+    assert readings.run().succeeded
+    archive = finished(aws, "Weather/Archive")
+    assert readings.status().reason == "passed"
+
+    readings.put("station=oslo/1.json", WARM * 2)
+    aws.settle()
+    assert (readings.status().reason, archive.status, len(aws.notices)) == ("unjudged", "RUNNING", 1)
+    assert finished(aws, "Weather/Forecast").status == "SUCCEEDED"
+
+    aws.deploy(weather(lowest=30))
+    assert readings.status().reason == "unjudged"
+    aws.advance(minutes=61)
+    aws.settle()
+    assert (readings.status().reason, archive.status, aws.denials) == ("breached", "ABORTED", [])
+
+
+def test_a_run_on_a_partition_passes_neither_no_rows_nor_nan_nor_the_changes_beside_it(sandbox):
+    aws = sandbox(weather())
+    readings = aws.contract("readings")
+    readings.put("station=oslo/1.json", WARM)
+    assert "RowCount >= 1" in finished(aws, "Weather/Load", {"where": "station = 'Oslo'"}).cause
+    assert readings.run().succeeded
+
+    readings.put("station=lima/1.json", WARM)
+    aws.settle()
+    assert finished(aws, "Weather/Load", {"where": "station = 'lima'"}).output["gate"] == "open"
+
+    readings.put("station=lima/2.json", WARM)
+    readings.put("station=oslo/2.json", '{"degrees": NaN}\n')
+    aws.settle()
+    load = finished(aws, "Weather/Load", {"where": "station = 'lima'"})
+    assert (load.error, "isnan" in load.cause) == ("GateClosed", True)
+
+
+def test_a_breach_outlives_a_rename_and_a_new_hub_until_it_is_migrated(sandbox):
+    aws = sandbox(weather())
+    old = aws.contract("readings")
+    old.put("station=oslo/1.json", FROZEN)
+    old.run()
+    aws.deploy(weather("Renamed", own_hub=True))
+    new = aws.contract("readings")
+    new.put("station=oslo/1.json", WARM)
+    new.run()
+    assert (new.status().reason, finished(aws, "Weather/Archive").status) == ("unmigrated", "ABORTED")
+    migrated = aws.cli(f"migrate {old.gate_id} readings")
+    assert (migrated.code, new.status().reason, aws.denials) == (0, "passed", []), migrated.out
+
+
+def test_a_consumer_of_another_app_waits_for_the_verdict_on_an_iceberg_commit_that_no_event_has_told(sandbox):
+    stack, consumer = Stack(new_app(), "Weather"), Stack(new_app(), "Airline")
+    lake = s3.Bucket(stack, "Lake")
+    rules = ['ColumnValues "degrees" > -90']
+    EtlContract(
+        stack,
+        "Feed",
+        contract=contract(name="feed", rules=["RowCount > 0"]),
+        source=Source.s3(lake, "in/", format="json"),
+        target=Target.iceberg(database="weather", table="readings", bucket=lake),
+    )
+    CatalogContract(
+        stack,
+        "Readings",
+        contract=contract(name="readings", on_failure="halt_downstream", rules=rules),
+        table=Source.table(database="weather", table="readings", bucket=lake),
+        gate_name="readings",
+    )
+    machine(
+        consumer, "Routes", Gate.from_gate_name(consumer, "Gate", "readings").require_open(consumer, "Ask")
+    )
+    aws = sandbox(stack.node.root, consumer.node.root)
+    feed, readings = aws.contract("feed"), aws.contract("readings")
+    feed.put("1.json", WARM)
+    assert (feed.run().error, readings.run().error) == (None, None)
+    assert "no new data" in " ".join(aws.cli("run feed").out.split())
+    aws.settle()
+    assert readings.status().reason == "passed"
+
+    feed.put("2.json", FROZEN)
+    feed.run()
+    assert finished(aws, "Airline/Routes").error == "GateClosed"
+    aws.session.client("glue").delete_table(DatabaseName="weather", Name="readings")
+    aws.settle()
+    assert (feed.status().reason, aws.denials) == ("unjudged", [])

@@ -1,0 +1,149 @@
+"""A rename, a move or a new deployment cannot launder a breach."""
+
+import pytest
+
+from dqgate_runtime import names
+from dqgate_runtime.gate import migration
+from tests.support.gates import begin
+from tests.unit.gate.world import WHO
+
+SUBJECTS = {"etl": {}, "catalog": {"table": "customers"}, "team": {"job": "nightly"}}
+PLACES = {"renamed": {"gate_id": "new"}, "on another hub": {"gate_table": "others"}}
+
+
+def deployed(world, kind, **place):
+    return world.deploy("halt_downstream", **SUBJECTS[kind], **place)
+
+
+def replaced(world, old, kind, hub_hears, **place):
+    new = deployed(world, kind, **place)
+    world.halts(new)
+    if new.id != old.id:
+        hub_hears()  # CloudFormation makes the new gate before it removes the old one
+        world.destroy(old)
+    hub_hears()
+    return new
+
+
+@pytest.mark.parametrize("kind", SUBJECTS)
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("hears_by", ["deliver", "sweep"])
+def test_the_new_gate_stays_closed_and_halts_until_it_is_migrated(world, kind, place, hears_by):
+    hub_hears = getattr(world, hears_by)
+    old = deployed(world, kind)
+    old.run("bad")
+    hub_hears()
+    new, execution = replaced(world, old, kind, hub_hears, **PLACES[place]), world.execution()
+    new.run("good")
+    world.sweep()
+    assert (new.reads, world.states(execution)) == (("closed", "unmigrated"), ["ABORTED"])
+    assert f"dqgate migrate orders {new.id}" in new.gate.status().explanation
+
+    world.migrate(old, new)
+    new.gate.release_landed_breach(**WHO)
+    world.migrate(old, new)
+    world.sweep()
+    assert (new.reads[0], old.reads[1], world.states(execution)) == ("open", "migrated", ["RUNNING"])
+
+
+@pytest.mark.parametrize("kind", ["catalog", "team"])
+def test_a_gate_that_was_open_leaves_nothing_behind_and_its_pass_does_not_come_back(world, kind):
+    old = deployed(world, kind)
+    old.run("good")
+    new = replaced(world, old, kind, world.deliver, gate_id="new")
+    assert (new.reads[1], new.gate.status().halts) == ("no_verdict", False)
+    assert sum(name.startswith(names.SUBJECTS_PATH) for name in world.cloud.parameters) == 1
+    new.run("bad")
+    assert deployed(world, kind).reads == ("closed", "unjudged")
+    assert replaced(world, new, kind, world.deliver).reads == ("closed", "unmigrated")
+
+
+def test_two_contracts_on_one_table_do_not_wait_for_each_other(world):
+    strict, lax = (deployed(world, "catalog", gate_id=name) for name in ("strict", "lax"))
+    strict.run("bad")
+    lax.run("good")
+    world.sweep()
+    assert lax.reads == ("open", "passed")
+
+
+def test_a_gate_that_was_removed_before_the_hub_saw_it_is_still_found(world):
+    old = deployed(world, "team")
+    old.run("bad")
+    world.destroy(old)
+    new = deployed(world, "team", gate_id="new")
+    world.deliver()
+    assert new.reads[1] == "unmigrated"
+
+
+def test_a_predecessor_whose_table_is_gone_may_have_had_any_breach(world):
+    deployed(world, "team", gate_table="destroyed").run("good")
+    world.sweep()
+    world.cloud.deleted_tables.add("destroyed")
+    new = deployed(world, "team")
+    new.run("good")
+    world.sweep()
+    assert new.reads[1] == "unmigrated"
+    migration.give_up_on("destroyed/orders", new.gate, **WHO)
+    world.sweep()
+    assert new.reads[1] == "passed"
+
+
+def test_a_gate_of_format_1_is_found_by_the_list_that_it_kept(world):
+    old = deployed(world, "team")
+    old.override("close")
+    world.destroy(old)
+    world.cloud.partitions["gates", "#judges#nightly"]["orders"] = {"sk": {"S": "orders"}}
+    new = deployed(world, "team", gate_id="new")
+    world.sweep()
+    assert new.reads[1] == "unmigrated"
+
+
+@pytest.mark.parametrize(("job", "reason"), [("nightly", "passed"), ("another", "no_verdict")])
+def test_a_pass_is_carried_only_for_the_same_subject(world, job, reason):
+    old, new = deployed(world, "team"), world.deploy("halt_downstream", "new", job=job)
+    old.run("good")
+    world.migrate(old, new)
+    assert new.reads[1] == reason
+
+
+def test_a_migration_opens_nothing_half_way(world):
+    old, new = deployed(world, "etl"), deployed(world, "etl", gate_id="new")
+    old.run("good")
+    new.run("good")
+    old.override("close")
+    migration.begin(old.gate, new.gate)
+    assert new.reads == ("closed", "unmigrated")
+    migration.finish(old.gate, new.gate, **WHO)
+    assert new.reads == ("closed", "closed_by_hand")
+
+
+@pytest.mark.parametrize(
+    ("last", "reason"), [("good", "warned"), ("bad", "breached"), ("crash", "run_failed")]
+)
+def test_only_bad_news_of_the_old_gate_outweighs_the_successors_own_verdict(world, last, reason):
+    old, new = (deployed(world, "catalog", gate_id=name) for name in ("old", "new"))
+    new.run("odd")
+    old.run(last)
+    world.migrate(old, new)
+    assert new.reads[1] == reason
+
+
+@pytest.mark.parametrize("opened", [False, True])
+def test_a_migrated_gate_that_is_deployed_again_does_not_read_as_it_once_did(world, opened):
+    old, new = (deployed(world, "team", gate_id=name) for name in ("old", "new"))
+    old.run("bad" if opened else "good")
+    if opened:
+        old.override("open", hours=2)
+    world.migrate(old, new)
+    assert (new.reads[0], old.reads) == ("open", ("closed", "migrated"))
+    old.run("good")
+    old.gate.clear_overrides(**WHO)
+    assert old.reads == ("closed", "migrated")
+
+
+def test_a_run_of_the_old_gate_that_never_ended_arrives_as_a_failure(world):
+    old, new = deployed(world, "etl"), deployed(world, "etl", gate_id="moved")
+    old.run("good")
+    begin(old.gate)
+    world.migrate(old, new)
+    assert new.reads == ("closed", "run_failed")

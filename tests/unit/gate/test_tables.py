@@ -1,0 +1,269 @@
+"""A catalog contract's gate is open only while a verdict covers the table as it is now."""
+
+import pytest
+
+from dqgate_lambda.runners.base import RunFailed, StillRunning
+from dqgate_runtime import GateClosed
+from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate import predicates
+from tests.unit.gate.world import WHO
+
+WHOLE, ONE, TWO = None, "day = '1'", "day = '2'"
+TODAY = "day = current_date()"
+
+
+def passed(world, **settings):
+    table = world.deploy("halt_downstream", table="customers", **settings)
+    table.run("good")
+    world.sweep()
+    return table
+
+
+def written(table, *keys):
+    for key in keys:
+        table.write(key)
+    table.deliver()
+
+
+def runs_going(world):
+    return [run["RunId"] for run in world.cloud.evaluations.values() if run["Status"] == "RUNNING"]
+
+
+@pytest.mark.parametrize(
+    ("runs", "is_open"),
+    [
+        ([(ONE, "good")], True),
+        ([(ONE, "bad"), (TWO, "good")], False),
+        ([(ONE, "bad"), (TWO, "good"), (ONE, "good")], True),
+        ([(ONE, "bad"), (TWO, "bad"), (TWO, "good")], False),
+        ([(ONE, "bad"), (TWO, "bad"), (WHOLE, "good")], True),
+        ([(WHOLE, "bad"), (ONE, "good")], False),
+        ([(WHOLE, "bad"), (ONE, "bad"), (ONE, "good")], False),
+        ([(WHOLE, "bad"), (ONE, "good"), (WHOLE, "good")], True),
+        ([(ONE, "crash"), (TWO, "good")], False),
+        ([(ONE, "crash"), (TWO, "crash"), (TWO, "good")], False),
+        ([(ONE, "crash"), (TWO, "crash"), (TWO, "good"), (ONE, "good")], True),
+        ([(WHOLE, "crash"), (ONE, "good")], False),
+        ([(TODAY, "bad"), (TODAY, "good")], False),
+        ([(TODAY, "bad"), (WHOLE, "good")], True),
+    ],
+)
+def test_a_breach_or_a_failure_stands_until_its_own_rows_pass(world, runs, is_open):
+    table = passed(world)
+    for predicate, data in runs:
+        table.run(data, predicate)
+        table.deliver()
+    assert table.gate.status().open == is_open
+
+
+@pytest.mark.parametrize("predicate", [ONE, WHOLE])
+def test_a_breach_that_ends_after_a_later_runs_pass_still_counts(world, predicate):
+    table = passed(world)
+    slow = table.start(predicate=predicate)
+    table.run("good", TWO)
+    table.end(slow, "bad")
+    assert table.reads[0] == "closed"
+
+
+def test_the_gate_names_the_partitions_and_opens_on_a_waiver_or_a_release(world):
+    table = passed(world)
+    table.run("bad", ONE)
+    assert table.gate.status().explanation.startswith("The partitions where day = '1' breach the contract")
+    table.override("waive", hours=1)
+    assert table.reads == ("open", "waived")
+    world.clock.advance(hours=1)
+    assert table.reads == ("closed", "breach_landed")
+    table.gate.release_landed_breach(**WHO)
+    assert table.reads[0] == "open"
+
+
+def test_a_breach_of_a_window_that_moves_with_the_clock_waits_for_a_release(world):
+    table = passed(world, predicate=TODAY)
+    table.run("bad")
+    table.run("good")
+    assert table.reads == ("closed", "breached")
+    table.gate.release_landed_breach(**WHO)
+    assert table.reads == ("open", "passed")
+
+
+def test_a_change_closes_the_gate_quietly_and_the_hub_judges_it_at_most_once_an_hour(world):
+    table, execution = passed(world), world.execution()
+    world.halts(table)
+    written(table, "day=1/a.json")
+    world.sweep()
+    assert (table.reads, world.cloud.asked_of_evaluator) == (("closed", "unjudged"), [])
+    world.clock.advance(hours=1)
+    world.sweep()
+    assert world.cloud.asked_of_evaluator == [table.id]
+    table.run("good")
+    world.sweep()
+    assert (table.reads[1], world.states(execution), world.headlines) == (
+        "passed",
+        ["RUNNING"],
+        ["passed, gate open"],
+    )
+
+
+def test_a_table_that_stays_unjudged_is_reported_once(world):
+    table = passed(world, max_age=None)
+    written(table, "day=1/a.json")
+    for _ in range(10):
+        world.sweep()
+        world.clock.advance(hours=6)
+    assert world.headlines[1:] == ["not judged, gate CLOSED"]
+
+
+def test_the_hub_does_not_repeat_a_run_that_failed_on_the_table_as_it_is(world):
+    table = passed(world)
+    written(table, "day=1/a.json")
+    table.run("crash")
+    world.clock.advance(hours=2)
+    world.sweep()
+    assert world.cloud.asked_of_evaluator == []
+    written(table, "day=1/a.json")
+    world.sweep()
+    assert world.cloud.asked_of_evaluator == [table.id]
+
+
+def test_many_writes_make_one_entry_and_one_during_a_run_outlasts_its_pass(world):
+    table = passed(world)
+    before = table.gate.record().revision
+    written(table, *(f"day=1/{number}.json" for number in range(50)))
+    assert table.gate.record().revision == before + 1
+    run_id = table.start()
+    written(table, "day=1/late.json")
+    table.end(run_id, "good")
+    assert table.reads == ("closed", "unjudged")
+
+
+def test_changes_in_very_many_partitions_stay_small_and_take_a_run_on_the_whole_table(world):
+    table = passed(world)
+    written(table, *(f"day={day}/a.json" for day in range(120)))
+    table.run("good", "day BETWEEN 0 AND 999")
+    assert (table.reads[1], len(table.gate.state().holds) < 5) == ("unjudged", True)
+
+
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        (["day=1/a.json", "_SUCCESS", "_temporary/0/day=2/a.json", "day=2_$folder$"], "passed"),
+        (["day%3D1/a.json"], "passed"),
+        (["day=1/a.json", "day=2/a.json"], "unjudged"),
+        (["1/a.json"], "unjudged"),
+        (["_delta_log/7.json"], "unjudged"),
+    ],
+)
+def test_a_run_on_a_partition_covers_only_the_changes_in_it(world, keys, reason):
+    table = passed(world)
+    written(table, *keys)
+    table.run("good", ONE)
+    assert table.reads[1] == reason
+
+
+def test_a_run_on_a_partition_neither_stands_for_a_new_table_nor_freshens_an_old_verdict(world):
+    table = world.deploy("halt_downstream", table="customers")
+    table.run("good", ONE)
+    world.sweep()
+    assert (table.reads[1], world.cloud.asked_of_evaluator) == ("unjudged", [table.id])
+    table.run("good")
+    world.clock.advance(hours=27)
+    table.run("good", ONE)
+    assert table.reads[1] == "stale"
+
+
+def test_a_write_outside_the_contracts_own_predicate_is_no_change(world):
+    table = passed(world, predicate=ONE)
+    written(table, "day=2/a.json")
+    assert table.reads[1] == "passed"
+
+
+@pytest.mark.parametrize(("operation", "reason"), [("replace", "passed"), ("overwrite", "unjudged")])
+def test_the_sweep_sees_an_iceberg_commit_with_no_event_and_compaction_is_none(world, operation, reason):
+    table = world.deploy("halt_downstream", table="customers")
+    table.commit()
+    table.run("good")
+    table.write("data/staged.parquet")
+    table.deliver()
+    table.commit(operation)
+    table.commit("replace")
+    world.sweep()
+    assert table.reads[1] == reason
+
+
+def test_max_unjudged_counts_from_the_oldest_change_and_does_not_excuse_a_new_contract(world):
+    table = passed(world, max_unjudged_seconds=600)
+    for expected in ("passed", "passed", "unjudged"):
+        written(table, "day=1/a.json")
+        assert table.reads[1] == expected
+        world.clock.advance(minutes=6)
+    table.run("good")
+    assert (
+        world.deploy("halt_downstream", table="customers", strict=True, max_unjudged_seconds=600).reads[1]
+        == "unjudged"
+    )
+
+
+@pytest.mark.parametrize("data", ["good", "bad"])
+def test_consumers_wait_for_one_run_whose_pass_lets_them_through_although_writes_go_on(world, data):
+    table = passed(world)
+    written(table, "day=1/a.json")
+    asking = {"state": {"Name": "Ask", "EnteredTime": world.clock().isoformat()}}
+    for execution in ("first", "second"):
+        with pytest.raises(StillRunning):
+            world.step("require_open", table, execution, **asking)
+    (run_id,) = runs_going(world)
+    written(table, "day=1/b.json")
+    table.end(run_id, data, polled=False)
+    if data == "good":
+        assert world.step("require_open", table, "first", **asking)["reason"] == "passed"
+        assert table.reads[1] == "unjudged"
+    else:
+        with pytest.raises(GateClosed, match="breaches"):
+            world.step("require_open", table, "first", **asking)
+
+
+def test_a_consumer_does_not_wait_for_a_run_that_a_pause_forbids(world):
+    table = passed(world)
+    written(table, "day=1/a.json")
+    table.gate.pause(world.clock().replace(year=2030), **WHO)
+    with pytest.raises(GateClosed, match="changed"):
+        world.step("require_open", table)
+    assert runs_going(world) == []
+
+
+def test_a_run_that_the_hub_did_not_start_opens_nothing(world):
+    table = passed(world)
+    table.run("bad")
+    world.cloud.evaluations["by-hand"] = {"RunId": "by-hand", "StartedOn": world.clock()}
+    with pytest.raises(InputError, match="not an evaluation that the hub started"):
+        table.end("by-hand", "good")
+    assert table.reads[1] == "breached"
+
+
+@pytest.mark.parametrize(
+    "predicate",
+    ["day = '1') OR (day = '2'", "day = '1' --", "day = '1' /*", "day = 'a", r"r'\') OR (1=1 OR '"],
+)
+def test_a_predicate_cannot_escape_the_tables_own(world, predicate):
+    table = passed(world, predicate=ONE)
+    with pytest.raises(RunFailed, match="one condition"):
+        table.start(predicate=predicate)
+    assert (runs_going(world), table.reads[1]) == ([], "passed")
+
+
+@pytest.mark.parametrize(
+    ("predicate", "expected"),
+    [
+        ("`Day` = '2026-03-01' AND (hour IN (7, 8) OR hour > 20)", None),
+        ("`Day` = '2026-03-01' AND hour = '07'", True),
+        ("day BETWEEN '2026-03-02' AND '2026-04-01'", False),
+        ("NOT day <> '2026-03-01'", True),
+        ("day = '2026-3-1'", None),
+        ("day LIKE '2026%'", None),
+        ("day = current_date()", None),
+        ("region = 'eu'", None),
+        ("day = ", None),
+    ],
+)
+def test_a_predicate_selects_a_partition_only_where_every_reading_agrees(predicate, expected):
+    assert predicates.selects(predicate, {"day": "2026-03-01", "hour": "07"}) is expected
