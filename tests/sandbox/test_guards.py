@@ -11,6 +11,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from botocore.exceptions import ClientError
 
 from dqgate_cdk import CatalogContract, ContractHub, EtlContract, Gate, JobContract, Source, Target
+from dqgate_runtime.gate.table import GateTable
 from tests.support.apps import contract, new_app
 
 ROW, HALF = '{"id": 1}\n', "RowCount > avg(last(5)) * 0.5"
@@ -203,7 +204,11 @@ def test_a_teams_job_is_held_to_its_baseline_and_its_hub_passes_the_doctor(sandb
     def verdict_on(rows):
         orders.run(rows=str(rows))
         aws.settle()
-        return orders.status().verdict.status
+        dynamodb = aws.session.client("dynamodb")
+        history = GateTable(dynamodb, aws.name_of("Shop/DqgateHub/Gates")).history(
+            orders.gate_id, newest_first=True
+        )
+        return next(entry.recorded.status for entry in history if entry.recorded)
 
     assert verdict_on(100) == "passed"
     aws.advance(minutes=30)

@@ -51,3 +51,8 @@ def test_no_role_has_an_aws_managed_policy(assembly):
     roles = assembly.resources("AWS::IAM::Role")
     attached = {arn for role in roles for arn in role.properties.get("ManagedPolicyArns", ())}
     assert attached == {assembly.one("AWS::IAM::ManagedPolicy", "DqgateHub").arn}
+
+
+def test_nothing_warns_so_cdk_synth_passes_with_strict(stacks, assembly):
+    nodes = (child.node for child in stacks["DqgateLake"].node.root.node.find_all())
+    assert [entry.data for node in nodes for entry in node.metadata if entry.type == "aws:cdk:warning"] == []
