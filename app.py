@@ -1,4 +1,4 @@
-"""The reference app: `cdk deploy --all` deploys a lake, four contracts and a workflow that they guard."""
+"""The reference app: `cdk deploy --all` deploys a lake, its contracts and a workflow that they guard."""
 
 from aws_cdk import App
 

@@ -1,4 +1,4 @@
-"""Writes dqgate/project/props.json from the constructs: `python -m tools.deploy_keys`.
+"""Writes dqgate/project/props.json from the constructs, and the JSON Schemas: `python -m tools.deploy_keys`.
 
 The keys of `deploy:` and `hub:` are the constructs' props. The commands run without CDK, so they read the
 props' names, types and descriptions from that file. A prop whose type has no plain form is an error here.
@@ -24,8 +24,9 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sns as sns
 
 import dqgate_cdk as cdk
+from dqgate.project.schema import contract_schema, project_schema
 
-FILE = Path(__file__).parents[1] / "dqgate" / "project" / "props.json"
+_PACKAGE = Path(__file__).parents[1] / "dqgate"
 
 # Each signature, with the parameters that a project supplies or spells in another way.
 _CONTRACT = ("contract", "hub")
@@ -97,5 +98,13 @@ def _plain_form(prop: str, hint: Any) -> Any:
     raise TypeError(f"{prop} has no plain form. Give {hint} one here, in dqgate.project and in ContractSet.")
 
 
+# In this order, since the schemas are made from the first.
+FILES: dict[Path, Callable[[], Any]] = {
+    _PACKAGE / "project" / "props.json": props,
+    _PACKAGE / "contract" / "contract.schema.json": contract_schema,
+    _PACKAGE / "project" / "dqgate.schema.json": project_schema,
+}
+
 if __name__ == "__main__":
-    FILE.write_text(json.dumps(props(), indent=2) + "\n", encoding="utf-8")
+    for path, content in FILES.items():
+        path.write_text(json.dumps(content(), indent=2) + "\n", encoding="utf-8")

@@ -16,6 +16,7 @@ from dqgate_cdk.gates.imported import Gate
 from dqgate_cdk.gates.interface import IGate
 from dqgate_cdk.hub.hub import ContractHub
 from dqgate_cdk.hub.interface import IContractHub
+from dqgate_cdk.project.contract_set import ContractSet
 from dqgate_runtime.data.csv_options import CsvOptions
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "CatalogResults",
     "ContractBase",
     "ContractHub",
+    "ContractSet",
     "CsvOptions",
     "EtlContract",
     "Gate",

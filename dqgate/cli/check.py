@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dqgate.cli.aws import F, aws_options, aws_session
-from dqgate.cli.odcs_options import odcs_options
+from dqgate.cli.odcs_options import env_option, odcs_options
 from dqgate.cli.progress_bar import progress_bar
 
 if TYPE_CHECKING:
@@ -127,6 +127,7 @@ def for_target(request: Request, member: Member) -> Request:
 )
 @data_options
 @aws_options
+@env_option
 @odcs_options
 @click.option(
     "--format",
@@ -138,6 +139,7 @@ def for_target(request: Request, member: Member) -> Request:
 def command(
     file: Path,
     form: str,
+    env: str | None,
     odcs: dict[str, Any],
     profile: str | None,
     region: str | None,
@@ -150,10 +152,10 @@ def command(
     an Iceberg table in the Data Catalog. The verdict is the one that the deployed contract would reach.
     Exits with 1 on a breach.
     """
-    from dqgate.contract.loading import load
     from dqgate.local.run import Request, run
+    from dqgate.project import open_member
 
-    contract = load(file, odcs_options=odcs)
+    member = open_member(file, env, odcs)
     # boto3 is slow to import. Without these options it is loaded only if S3 is read.
     signed_in = aws_session(profile, region) if profile or region else nullcontext()
     with signed_in as session, progress_bar() as progress:
@@ -163,7 +165,7 @@ def command(
             chart_columns=form == "html",
             progress=progress,
         )
-        result, history = run(contract, request)
+        result, history = run(member.contract, for_target(request, member))
     click.echo(_render(form, result, history), nl=False)
     if not result:
         raise click.exceptions.Exit(1)

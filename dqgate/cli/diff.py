@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import click
 
-from dqgate.cli.odcs_options import odcs_options
+from dqgate.cli.odcs_options import env_option, odcs_options
 from dqgate.review.report import FORMATS
-from dqgate.review.sides import compare_files, compare_with_revision
+from dqgate.review.sides import Options, compare_files, compare_with_revision
 
 
 @click.command("diff", short_help="Say what a change to a contract loosens or tightens.")
@@ -26,27 +26,31 @@ from dqgate.review.sides import compare_files, compare_with_revision
     show_default=True,
     help="With `changed`, a change of unknown direction needs a new major version too.",
 )
+@env_option
 @odcs_options
 def command(
     arguments: tuple[str, ...],
     against: str | None,
     output: str,
     fail_on: Literal["loosened", "changed"],
+    env: str | None,
     odcs: dict[str, Any],
 ) -> None:
     """Say what was loosened or tightened between two contracts, and who must agree.
 
     OLD and NEW are contracts, ODCS files or .dqdl files. Either may be REVISION:PATH, and OLD may be just a
-    git revision. Exits with 1 if a contract was loosened and its major version did not rise.
+    git revision. A project's contracts are compared in every environment, unless --env names one.
+    Exits with 1 if a contract was loosened and its major version did not rise.
     """
+    options = Options(odcs, env)
     if against:
-        reviews = compare_with_revision(against, [Path(argument) for argument in arguments or ["."]], odcs)
+        reviews = compare_with_revision(against, [Path(argument) for argument in arguments or ["."]], options)
     elif len(arguments) != 2:
         raise click.UsageError("Give OLD and NEW, or --against REVISION.")
     elif _is_revision(arguments[0]):
-        reviews = compare_with_revision(arguments[0], [Path(arguments[1])], odcs)
+        reviews = compare_with_revision(arguments[0], [Path(arguments[1])], options)
     else:
-        reviews = compare_files(arguments[0], arguments[1], odcs)
+        reviews = compare_files(arguments[0], arguments[1], options)
     reviews = [replace(review, fail_on=fail_on) for review in reviews]
     click.echo(FORMATS[output](reviews))
     if not all(review.accepted for review in reviews):

@@ -14,6 +14,8 @@ from dqgate.cli.progress_bar import progress_bar
 from dqgate.contract.keys import ACTIONS
 from dqgate.draft import from_catalog
 from dqgate.draft.document import ContractDraft, render
+from dqgate.draft.project import example, project_files
+from dqgate.project import find_project
 from dqgate_runtime.aws import Clients
 
 
@@ -34,20 +36,30 @@ from dqgate_runtime.aws import Clients
 @click.option(
     "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output."
 )
+@click.option(
+    "--project",
+    is_flag=True,
+    help="Add the contract to the nearest project, or start one here with dqgate.yaml.",
+)
 @click.option("--force", is_flag=True, help="Replace the output if it exists.")
 @csv_option
 @aws_options
 def command(
     data: str | None, table: str | None, role: str | None, run_id: str | None, name: str | None,
-    gatekeeper: str | None, on_failure: str | None, output: Path | None, force: bool, csv: dict[str, str],
-    profile: str | None, region: str | None,
+    gatekeeper: str | None, on_failure: str | None, output: Path | None, project: bool, force: bool,
+    csv: dict[str, str], profile: str | None, region: str | None,
 ) -> None:  # fmt: skip
     """Draft a commented contract from DATA (a file, folder, glob or s3:// address), or from --table.
 
     The rules leave headroom for the next batch. What happens on a breach is left for you to choose.
     """
-    if (data is None) == (table is None):
-        raise click.UsageError("Give either DATA or --table.")
+    if (data is None) == (table is None) and not (project and data is None):
+        raise click.UsageError("Give either DATA or --table, or --project.")
+    if project and output:
+        raise click.UsageError("--project chooses the file itself. Leave out --output.")
+    existing = find_project() if project else None
+    if existing and not (data or table):
+        raise click.UsageError(f"{existing.path} exists. To add a contract to it, give DATA or --table.")
     if (role or run_id) and (table is None or (role and run_id)):
         raise click.UsageError("--role and --run-id go with --table, and exclude each other.")
     if output and output.exists() and not force:  # said now, and not after a billed run
@@ -59,19 +71,25 @@ def command(
 
             with progress_bar() as progress:
                 draft = draft_from_data(data, csv, session, progress)
+        elif table:
+            draft = _from_table(Clients(session), table, role, run_id)
         else:
-            draft = _from_table(Clients(session), table or "", role, run_id)
+            draft, on_failure = example(), on_failure or "fail_without_loading"
     draft.name = name or draft.name
     for warning in draft.warnings:
         click.echo(f"dqgate: {warning}", err=True)
     text = render(draft, gatekeeper=gatekeeper, on_failure=on_failure)
-    if output is None:
+    if project:
+        files = project_files(existing, draft.name, text, table)
+    elif output:
+        files = {output: text}
+    else:
         click.echo(text.encode(), nl=False)
         return
-    write_new_files({output: text}, force=force)
-    click.echo(
-        f"Wrote {output}. Next, {'' if on_failure else 'fill in `on_failure`, then '}run: dqgate lint {output}"
-    )
+    write_new_files(files, force=force)
+    written = " and ".join(str(path) for path in files if path.suffix != ".json")
+    fill_in = "" if on_failure else "fill in `on_failure`, then "
+    click.echo(f"Wrote {written}. Next, {fill_in}run: dqgate lint {output or ''}".rstrip())
 
 
 def _from_table(clients: Clients, table: str, role: str | None, run_id: str | None) -> ContractDraft:

@@ -9,16 +9,16 @@ from typing import Any
 
 import click
 
-from dqgate.cli.odcs_options import odcs_options
+from dqgate.cli.odcs_options import env_option, odcs_options
 from dqgate.errors import Finding
-from dqgate.lint.report import FileReport, lint_file
+from dqgate.lint.report import FileReport, Linter, files_in
+from dqgate.project.finding import project_file
+from dqgate.project.project import FILE_NAME
 from dqgate.terminal import counted, printable
 
 
 @click.command()
-@click.argument(
-    "files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False)
-)
+@click.argument("paths", metavar="[FILE|FOLDER]...", nargs=-1, type=click.Path(exists=True))
 @click.option("--fix", is_flag=True, help="Make the safe repairs in place, also in included .dqdl files.")
 @click.option("--strict", is_flag=True, help="Fail on text that Glue would refuse as it is written.")
 @click.option(
@@ -36,30 +36,34 @@ from dqgate.terminal import counted, printable
     type=click.Choice(["column", "row"]),
     help="How composite rules will be evaluated, for a .dqdl file, which cannot say so itself.",
 )
+@env_option
 @odcs_options
 def command(
-    files: Sequence[str],
+    paths: Sequence[str],
     fix: bool,
     strict: bool,
     output: str,
     allowed: Sequence[str],
     composite: str | None,
+    env: str | None,
     odcs: dict[str, Any],
 ) -> None:
     """Check contracts and .dqdl files for mistakes and known traps.
 
-    Exits with 1 if there is an error. Warnings alone exit with 0.
+    With no argument, it checks the project of the nearest dqgate.yaml. A project's contracts are checked in
+    every environment, unless --env names one. Exits with 1 if there is an error. Warnings alone exit with 0.
     """
+    if not paths and not project_file():
+        raise click.UsageError(f"Give a file or a folder. There is no {FILE_NAME} here or above.")
+    files = files_in(paths or [str(project_file())], odcs)
     if fix:
         from dqgate.lint.fix import fix_file
 
         for file in files:
             for changed in fix_file(file, allow_rule_types=allowed):
                 click.echo(f"Fixed {changed}", err=output == "json")
-    reports = [
-        lint_file(file, allow_rule_types=allowed, composite=composite, odcs_options=odcs, strict=strict)
-        for file in files
-    ]
+    linter = Linter(allow_rule_types=allowed, composite=composite, odcs_options=odcs, strict=strict, env=env)
+    reports = [linter.lint(file) for file in files]
     # A .dqdl file may be named, and also be included by a contract.
     findings = list(dict.fromkeys(finding for report in reports for finding in report.findings))
     if output == "json":

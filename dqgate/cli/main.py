@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import importlib
+import importlib.util
 import os
 import signal
 import sys
@@ -25,6 +26,7 @@ COMMANDS = {
     "import": "import_:command",
     "export": "export:command",
     "site": "site:command",
+    "synth": "synth:command",
     "sandbox": "dqgate_sandbox.commands:command",
     "status": "status:command",
     "rows": "rows:command",
@@ -43,13 +45,20 @@ COMMANDS = {
 }
 
 
+def _is_whole() -> bool:
+    """Tells dqgate from dqgate-cli, which has neither the constructs nor the sandbox."""
+    return importlib.util.find_spec("dqgate_sandbox") is not None
+
+
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [name for name in COMMANDS if name != "sandbox" or _is_whole()]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name == "sandbox" and not _is_whole():
+            raise InputError("dqgate-cli has no sandbox. Install dqgate[sandbox] in its place.")
         module, attribute = COMMANDS[cmd_name].split(":")
         package = "" if "." in module else "dqgate.cli."
         command: click.Command = getattr(importlib.import_module(package + module), attribute)
@@ -77,7 +86,7 @@ class LazyGroup(click.Group):
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="dqgate")
+@click.version_option(package_name="dqgate" if _is_whole() else "dqgate-cli")
 def cli() -> None:
     """Lint, run, review and operate data contracts for AWS Glue Data Quality.
 

@@ -1,16 +1,28 @@
-"""Lints one file of any kind, whether or not it can be read."""
+"""Lints files and folders of any kind, whether or not they can be read, in each environment of their project."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from dqgate import dqdl
+from dqgate.contract.files import read_file
 from dqgate.contract.loading import is_bare_rules, load, refuse_data_file
+from dqgate.contract.variables import VARIABLE
 from dqgate.errors import ContractError, Finding
 from dqgate.lint.codes import NOT_AS_WRITTEN
 from dqgate.lint.contracts import all_findings, lint_contract
+from dqgate.project import Environment, Member, Project, graph
+from dqgate.project.finding import environments, find_project, looks_like_contract, project_file
+from dqgate.project.project import FILE_NAME, read_member, yaml_files
+from dqgate_runtime.errors import InputError, did_you_mean
 
 
 @dataclass(frozen=True)
@@ -23,33 +35,169 @@ class FileReport:
     findings: tuple[Finding, ...]
 
 
-def lint_file(
-    file: str,
-    *,
-    allow_rule_types: Sequence[str],
-    composite: str | None,
-    odcs_options: Mapping[str, Any],
-    strict: bool,
-) -> FileReport:
-    """Raises InputError only when the file cannot be opened, or the options do not suit it."""
-    refuse_data_file(file)
-    rules: Sequence[dqdl.AnyRule] | None = None
+def files_in(paths: Sequence[str], odcs_options: Mapping[str, Any]) -> list[str]:
+    """Replaces each folder, and each dqgate.yaml, with the files that it stands for."""
+    found: list[str] = []
+    for path in paths:
+        if Path(path).is_dir():
+            inside = list(_files_under(Path(path), odcs_options))
+            if not inside:
+                raise InputError(f"{path} holds no contract and no .dqdl file.")
+            found += map(str, inside)
+        else:
+            found += [path, *map(str, _contracts_of(Path(path)) if Path(path).name == FILE_NAME else ())]
+    return list({os.path.abspath(file): file for file in found}.values())  # noqa: PTH100
+
+
+def _files_under(folder: Path, odcs_options: Mapping[str, Any]) -> Iterator[Path]:
+    around = project_file(folder)
+    held = {file.resolve() for file in _contracts_of(around)} if around else set()
+    for file in yaml_files(folder):
+        if file.name == FILE_NAME:
+            yield from (file, *_contracts_of(file))
+        elif (
+            is_bare_rules(file)
+            or file.resolve() in held
+            or looks_like_contract(file, read_file, odcs_options)
+        ):
+            yield file
+
+
+def _contracts_of(file: Path) -> list[Path]:
     try:
-        # A contract's rules have lost dqgate's own labels, and bare DQDL is to be shown as it was written.
+        return Project.from_file(file).files()
+    except InputError:  # Linting the file says why.
+        return []
+
+
+class Linter:
+    """Raises InputError only when a file cannot be opened, or the options do not suit it."""
+
+    def __init__(
+        self,
+        *,
+        allow_rule_types: Sequence[str],
+        composite: str | None,
+        odcs_options: Mapping[str, Any],
+        strict: bool,
+        env: str | None,
+    ) -> None:
+        self._options: dict[str, Any] = {
+            "allow_rule_types": allow_rule_types,
+            "composite": composite,
+            "odcs_options": odcs_options,
+        }
+        self._strict = strict
+        self._env = env
+        self._project_at = cache(lambda file: find_project(*filter(None, [file]), env=env))
+        self._members: dict[tuple[Path, str], Member] = {}
+        self._linked: dict[Path, dict[str, list[Finding]]] = {}
+
+    def lint(self, file: str) -> FileReport:
+        refuse_data_file(file)
         if is_bare_rules(file):
-            rules = dqdl.parse_file(file, allow_rule_types=allow_rule_types).rules
-        contract = load(
-            file, composite=composite, allow_rule_types=allow_rule_types, odcs_options=odcs_options
-        )
-    except ContractError as error:
-        findings = error.findings
-    else:
-        # Bare DQDL may go to Glue as it is, through Terraform or a team's own job.
-        findings = tuple(all_findings(contract) if strict or is_bare_rules(file) else lint_contract(contract))
-        if strict:
-            findings = tuple(
-                replace(finding, level="error") if finding.code in NOT_AS_WRITTEN else finding
-                for finding in findings
+            return self._report(file, None, None)
+        try:
+            project = self._project_at(Path(file) if Path(file).name == FILE_NAME else project_file(file))
+        except ContractError as error:
+            return FileReport(file, False, (), error.findings)
+        if project is None:
+            return self._report(file, None, None)
+        if Path(file).name == FILE_NAME:
+            return FileReport(file, True, (), _labelled(self._between_contracts(project)))
+        reports = {each.name: self._report(file, project, each) for each in environments(project, self._env)}
+        findings = _labelled({name: report.findings for name, report in reports.items()})
+        if project.holds(Path(file)):
+            findings += _labelled(self._between_contracts(project))
+        parsed = all(report.parsed for report in reports.values())
+        return replace(next(iter(reports.values())), parsed=parsed, findings=findings)
+
+    def _report(self, file: str, project: Project | None, environment: Environment | None) -> FileReport:
+        rules: Sequence[dqdl.AnyRule] | None = None
+        try:
+            # A contract's rules have lost dqgate's own labels, and bare DQDL is to be shown as it was written.
+            if is_bare_rules(file):
+                rules = dqdl.parse_file(file, allow_rule_types=self._options["allow_rule_types"]).rules
+                member = Member(load(file, **self._options))
+            elif project and environment:
+                member = self._member(Path(file), project, environment)
+            else:
+                member = read_member(Path(file), None, **self._options)
+        except ContractError as error:
+            findings = list(error.findings)
+        else:
+            contract = member.contract
+            # Bare DQDL may go to Glue as it is, through Terraform or a team's own job.
+            findings = (
+                all_findings(contract) if self._strict or is_bare_rules(file) else lint_contract(contract)
             )
-        rules = [rule.tree for rule in contract.rules] if rules is None else rules
-    return FileReport(file, rules is not None, tuple(map(dqdl.canonical, rules or ())), findings)
+            if self._strict:
+                findings = [
+                    replace(finding, level="error") if finding.code in NOT_AS_WRITTEN else finding
+                    for finding in findings
+                ]
+            if project and environment and project.holds(Path(file)):
+                findings += (
+                    each for each in _in_project(member, environment) if each.code not in contract.lint_ignore
+                )
+            rules = [rule.tree for rule in contract.rules] if rules is None else rules
+        return FileReport(file, rules is not None, tuple(map(dqdl.canonical, rules or ())), tuple(findings))
+
+    def _member(self, file: Path, project: Project, environment: Environment) -> Member:
+        key = file, environment.name
+        if key not in self._members:
+            self._members[key] = project.member(file, environment, **self._options)
+        return self._members[key]
+
+    def _between_contracts(self, project: Project) -> dict[str, list[Finding]]:
+        """Returns what is wrong with a project as a whole, by environment."""
+        if project.path not in self._linked:
+            each = environments(project, self._env)
+            self._linked[project.path] = {one.name: self._link(project, one) for one in each}
+        return self._linked[project.path]
+
+    def _link(self, project: Project, environment: Environment) -> list[Finding]:
+        files, members = project.files(), []
+        for file in files:
+            with suppress(InputError):  # Linting that file says why.
+                members.append(self._member(file, project, environment))
+        try:
+            graph.linked(members)
+        except ContractError as error:
+            # A name that seems unknown may be that of a contract which could not be read.
+            return [
+                each
+                for each in error.findings
+                if len(members) == len(files) or each.code != "unknown-contract"
+            ]
+        return []
+
+
+def _in_project(member: Member, environment: Environment) -> Iterator[Finding]:
+    contract = member.contract
+    if member.construct is None:
+        message = "This contract has no `deploy`, so the project does not enforce it. Say where its data is."
+        yield Finding("not-deployed", "warning", message, contract.location_of())
+    for rule in contract.rules:
+        for found in VARIABLE.finditer(dqdl.emit(rule.tree)):
+            hint = did_you_mean(found[1], environment.variables)
+            if hint or re.fullmatch("[A-Z][A-Z0-9_]+", found[1]):
+                message = (
+                    f"No environment sets `{found[1]}`, so `{found[0]}` is taken as text.{hint} "
+                    "If it is a variable, set it in dqgate.yaml."
+                )
+                yield Finding("literal-variable", "warning", message, rule.location)
+
+
+def _labelled(by_environment: Mapping[str, Sequence[Finding]]) -> tuple[Finding, ...]:
+    """Lists each finding once, and names its environments unless it is in them all."""
+    seen_in: dict[Finding, list[str]] = defaultdict(list)
+    for name, findings in by_environment.items():
+        for finding in dict.fromkeys(findings):
+            seen_in[finding].append(f"`{name}`")
+    return tuple(
+        finding
+        if len(names) == len(by_environment)
+        else replace(finding, message=f"In {' and '.join(names)}: {finding.message}")
+        for finding, names in seen_in.items()
+    )

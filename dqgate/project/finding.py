@@ -3,28 +3,44 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from dqgate.contract.loading import is_bare_rules, load
+from dqgate.contract.rule_list import ReadFile
 from dqgate.project.project import FILE_NAME, Environment, Member, Project, read_member
 from dqgate_runtime.errors import InputError
 
+_HAS_ACTION = re.compile(
+    r"""^["']?on_failure["']?\s*:|property["']?\s*:\W*(dqgate\W?)?on_?failure""", re.I | re.M
+)
+_IS_ODCS = re.compile(r"""^["']?kind["']?\s*:\W*DataContract""", re.M)
+_HAS_OWNERS = re.compile(r"""^["']?owners["']?\s*:""", re.M)
 
-def project_file(*near: str | PathLike[str]) -> Path | None:
+
+def project_file(*near: str | PathLike[str], exists: Callable[[Path], bool] = Path.is_file) -> Path | None:
     """Returns the nearest `dqgate.yaml` at or above these paths, or else at or above the working folder."""
     for start in (*near, "."):
         whole = Path(os.path.abspath(start))  # noqa: PTH100 (a link's own place counts, not its target's)
         for folder in (whole, *whole.parents):
-            if (folder / FILE_NAME).is_file():
-                return (
-                    folder / FILE_NAME
-                    if Path(start).is_absolute()
-                    else Path(os.path.relpath(folder), FILE_NAME)
-                )
+            file = Path(folder if Path(start).is_absolute() else os.path.relpath(folder), FILE_NAME)
+            if exists(file):
+                return file
     return None
+
+
+def looks_like_contract(file: Path, read: ReadFile, odcs_options: Mapping[str, Any]) -> bool:
+    """Tells a contract from the other YAML in a folder, and from an ODCS file that is not dqgate's to enforce."""
+    try:
+        text = read(file)
+    except InputError:
+        return False
+    if _IS_ODCS.search(text):
+        return bool(_HAS_ACTION.search(text) or "on_failure" in odcs_options)
+    return bool(_HAS_ACTION.search(text) and _HAS_OWNERS.search(text))
 
 
 def find_project(*near: str | PathLike[str], env: str | None = None) -> Project | None:
@@ -37,6 +53,14 @@ def find_project(*near: str | PathLike[str], env: str | None = None) -> Project 
     project = Project.from_file(file)
     if env:
         project.environment(env)
+    return project
+
+
+def required_project() -> Project:
+    """Reads the `dqgate.yaml` at or above the working folder."""
+    project = find_project()
+    if project is None:
+        raise InputError(f"There is no {FILE_NAME} here or above. `dqgate init --project` starts one.")
     return project
 
 

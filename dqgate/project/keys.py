@@ -30,6 +30,7 @@ from dqgate.contract.kinds import (
     read_keys,
     read_text,
     schema_of,
+    spell_choices,
     wrong,
 )
 from dqgate.errors import ContractError, Location
@@ -38,6 +39,8 @@ from dqgate_runtime import names
 Construct = Literal["EtlContract", "CatalogContract", "JobContract"]
 
 _BUCKET = r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]"
+# What a variable holds when a CDK app passes the name of a bucket that it makes.
+_TOKEN = r"\$\{Token\[[^\]]+\]\}"
 _ARN = r"arn:aws[a-z-]*:{}:[a-z0-9-]*:[0-9]{{12}}:{}\S+"
 _EXPRESSION = r"(cron|rate)\(.+\)"
 
@@ -157,10 +160,14 @@ def _read_schedule(key: str, node: Node) -> Spec | timedelta:
 
 
 _FOLDER = _then(
-    matching(rf"s3://{_BUCKET}(/.*)?", "an S3 folder, such as `s3://my-bucket/orders/`"),
+    matching(rf"s3://({_BUCKET}|{_TOKEN})(/.*)?", "an S3 folder, such as `s3://my-bucket/orders/`"),
     lambda uri: uri.rstrip("/") + "/",
 )
 _TABLE = matching(r"[^\s./:]+\.[^\s./:]+", "a table as `DATABASE.TABLE`")
+ACCOUNT = Kind(
+    matching("[0-9]{12}", "an account id of 12 digits").read,
+    {"type": ["string", "integer"], "pattern": "^[0-9]{12}$"},
+)
 _PATH = Kind(_read_path, TEXT.schema)
 _CONTRACT = Kind(lambda key, node: ContractName(NAME.read(key, node), node.location), NAME.schema)
 GATE_ID = matching(r"(?=.{1,%d}$)[a-z0-9]+(-[a-z0-9]+)*" % names.MAX_GATE_ID, names.GATE_ID_RULE)  # noqa: UP031
@@ -186,7 +193,8 @@ def _dataset(signature: str, *, is_table: bool) -> Kind:
     )
 
 
-def _source() -> Kind:
+@cache
+def source() -> Kind:
     above = {"contract": Key(_CONTRACT, "The contract whose target or table this is.", "Name it.")}
     return _forms(
         "an `s3://` folder, or a mapping with `location`, with `table` and `location`, or with `contract`",
@@ -243,11 +251,14 @@ _KINDS: dict[str, Callable[[], Kind]] = {
     "key": lambda: _spec("key", matching(_ARN.format("kms", "key/"), "a KMS key's ARN")),
     "topic": lambda: _spec("topic", matching(_ARN.format("sns", ""), "an SNS topic's ARN")),
     "bucket": lambda: _spec("bucket", matching(_BUCKET, "a bucket's name")),
-    "source": _source,
+    "source": lambda: Kind(source().read, {"$ref": "#/definitions/source"}),
     "target": _target,
     "transform": _transform,
     "gate": _gate,
 }
+
+
+BUCKET_KEYS = mapping_of(_KINDS["key"]())
 
 
 def _kind_of(form: Any) -> Kind:
@@ -265,7 +276,12 @@ def _exact_choice(choices: list[str]) -> Kind:
     """A choice among props' values, which have capitals (`G.1X`) or look like numbers (`5.1`)."""
     by_lower_case = {name.lower(): name for name in choices}
     numbers = [float(name) for name in choices if re.fullmatch(r"[0-9]+\.[0-9]+", name)]
-    return Kind(_then(choice(*by_lower_case), by_lower_case.__getitem__).read, {"enum": [*choices, *numbers]})
+
+    def read(key: str, node: Node) -> str:
+        text = node.value.strip() if isinstance(node.value, str) else ""
+        return by_lower_case.get(text.lower()) or wrong(key, node, spell_choices(choices))
+
+    return Kind(read, {"enum": [*choices, *numbers]})
 
 
 @cache
@@ -285,7 +301,11 @@ def props(signature: str) -> dict[str, Key]:
 @cache
 def deploy_keys(construct: Construct) -> dict[str, Key]:
     """Returns the keys of a `deploy:` that makes this construct."""
-    keys = {"depends_on": Key(list_of(_gate()), "The contracts above this one.")} | props(construct)
+    keys = {
+        "depends_on": Key(list_of(_gate()), "The contracts above this one."),
+        "shared": Key(BOOLEAN, "Whether other apps of the same account may use this gate by its name."),
+        "share_with": Key(list_of(ACCOUNT), "Other accounts that may use this gate."),
+    } | props(construct)
     if construct == "JobContract":
         return {"job": Key(NAME, "The name of your own Glue job.", "Name it.")} | keys
     if construct == "CatalogContract":

@@ -49,16 +49,16 @@ def _shared_keys() -> dict[str, Key]:
     return {
         "variables": Key(Kind(_read_variables, variables), "The value of each ${NAME}."),
         "hub": Key(unread(schema_of(keys.hub_keys())), "The hub's settings."),
+        "bucket_keys": Key(keys.BUCKET_KEYS, "The KMS key of each bucket that has a key of your own."),
         "deploy": Key(unread(schema_of(keys.default_keys())), "Defaults for every contract's `deploy`."),
     }
 
 
 def _environment_keys() -> dict[str, Key]:
-    account = keys.matching("[0-9]{12}", "an account id of 12 digits")
     region = keys.matching("[a-z]{2,4}(-[a-z]+)+-[0-9]", "a region such as `eu-west-1`")
     return {
         "account": Key(
-            Kind(account.read, {**account.schema, "type": ["string", "integer"]}),
+            keys.ACCOUNT,
             "The AWS account. Default: the one that you deploy to.",
         ),
         "region": Key(region, "The AWS region. Default: the one that you deploy to."),
@@ -93,6 +93,7 @@ class Environment:
     """`notify`, and the props of the hub."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """The props that a contract has unless its `deploy:` says otherwise."""
+    bucket_keys: Mapping[str, keys.Spec] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -107,9 +108,11 @@ class Member:
     props: Mapping[str, Any] = field(default_factory=dict)
     """The keys of `deploy:` over their defaults, with the values that `dqgate.project.keys` gives them."""
     gate_id: str | None = None
-    """None outside a project, and without `deploy:`."""
+    """None unless a project deploys it."""
     folder: str = ""
     """The sub-folder that makes its stack. Empty for a file directly in the project's folder of contracts."""
+    stack: str | None = None
+    hub_stack: str | None = None
     upstream: tuple[str, ...] = ()
     """The names of the contracts directly above it. `members` fills this in."""
 
@@ -136,14 +139,19 @@ class Project:
     read: ReadFile = field(default=read_file, repr=False)
 
     @classmethod
-    def from_file(cls, path: str | PathLike[str], read: ReadFile = read_file) -> Project:
-        """Reads a `dqgate.yaml`. `read` gives the text of each file, such as from a git revision."""
+    def from_file(
+        cls, path: str | PathLike[str], read: ReadFile = read_file, variables: Variables | None = None
+    ) -> Project:
+        """Reads a `dqgate.yaml`.
+
+        `read` gives the text of each file, such as from a git revision. `variables` override every environment's.
+        """
         path, problems = Path(path), Problems()
         document = read_document(path, read)
         values = read_keys(path.name, document, project_keys(), problems)
         problems.raise_any()
         folder = Path(os.path.normpath(path.parent / values.get("contracts", "contracts").replace("\\", "/")))
-        return cls(path, values["name"], folder, _read_environments(values), read)
+        return cls(path, values["name"], folder, _read_environments(values, variables or {}), read)
 
     def environment(self, name: str | None = None) -> Environment:
         """Returns the environment of this name. The only one of a project needs no name."""
@@ -156,6 +164,15 @@ class Project:
             hint = did_you_mean(name, self.environments) or f" Choose {known}."
             raise InputError(f"{self.path} has no environment `{name}`.{hint}")
         return self.environments[name]
+
+    def hub_stack_name(self, environment: Environment) -> str:
+        return f"{self.name}-{environment.name}-hub"
+
+    def stack_name(self, environment: Environment, folder: str) -> str:
+        """Names the stack of a sub-folder. One whose name a stack's cannot hold as it is gets a hash."""
+        if folder not in ("hub", "contracts") and re.fullmatch("[a-z0-9][a-z0-9-]{0,39}|", folder):
+            return f"{self.name}-{environment.name}-{folder or 'contracts'}"
+        return f"{self.name}-{environment.name}-{names.slug(folder)}-{_hash(folder)}"
 
     def holds(self, file: Path) -> bool:
         """Tells whether a file is one of the project's contracts: YAML in its folder, unless hidden by `.` or `_`."""
@@ -179,9 +196,11 @@ class Project:
         """Reads one contract, with no look at the others. `options` are those of `loading.load`."""
         member = read_member(file, environment, read=self.read, **options)
         if not self.holds(file):
-            return member
+            return replace(member, gate_id=None)
         parts = Path(os.path.relpath(file, self.folder)).parts
-        return replace(member, folder=parts[0] if len(parts) > 1 else "")
+        folder = parts[0] if len(parts) > 1 else ""
+        stack, hub_stack = self.stack_name(environment, folder), self.hub_stack_name(environment)
+        return replace(member, folder=folder, stack=stack, hub_stack=hub_stack)
 
 
 def yaml_files(folder: Path) -> Iterable[Path]:
@@ -210,6 +229,10 @@ def read_member(
         return member
     construct = keys.construct_of(deploy)
     taken = keys.deploy_keys(construct)
+    unknown = Problems()
+    filled = fill_variables(deploy, variables, unknown, ("deploy",))
+    if unknown.findings and environment is None:
+        return replace(member, props=_without_places(filled))
     defaults = {
         name: value for name, value in (environment.defaults if environment else {}).items() if name in taken
     }
@@ -223,15 +246,29 @@ def read_member(
     return replace(member, construct=construct, props=props, gate_id=gate or None)
 
 
+def _without_places(deploy: Node) -> dict[str, Dataset]:
+    """Reads just how rows are loaded, so that a producer can check a file without the project's variables."""
+    target = deploy.entries["target"].entries if "target" in deploy.entries else {}
+    taken = keys.props("Target.iceberg")
+    options: dict[str, Any] = {
+        name: taken[name].kind.read(name, target[name]) for name in ("mode", "sequence_by") if name in target
+    }
+    return {"target": Dataset(options=options, is_target=True)} if options else {}
+
+
 def gate_id(environment: str, contract_name: str) -> str:
     """Returns `prod-orders`. A name that is too long, or not in Latin letters, is cut and gets a hash."""
     whole = re.sub(r"[^a-z0-9]+", "-", f"{environment}-{contract_name}".lower()).strip("-")
     if len(whole) <= names.MAX_GATE_ID and contract_name.isascii() and whole != environment:
         return whole
-    return f"{whole[: names.MAX_GATE_ID - 7].rstrip('-')}-{hashlib.sha256(contract_name.encode()).hexdigest()[:6]}"
+    return f"{whole[: names.MAX_GATE_ID - 7].rstrip('-')}-{_hash(contract_name)}"
 
 
-def _read_environments(project: Mapping[str, Any]) -> dict[str, Environment]:
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:6]
+
+
+def _read_environments(project: Mapping[str, Any], overrides: Variables) -> dict[str, Environment]:
     listed, problems = project["environments"], Problems()
     if not isinstance(listed.value, dict) or not listed.value:
         wrong(
@@ -247,14 +284,20 @@ def _read_environments(project: Mapping[str, Any]) -> dict[str, Environment]:
     unset = dict.fromkeys(name for values in settings.values() for name in values.get("variables", {}))
     environments = {}
     for name, own in settings.items():
-        variables = unset | project.get("variables", {}) | own.get("variables", {})
+        variables = unset | project.get("variables", {}) | own.get("variables", {}) | dict(overrides)
         merged: dict[str, dict[str, Any]] = {"hub": {}, "deploy": {}}
         for key, taken in (("hub", keys.hub_keys()), ("deploy", keys.default_keys())):
             for node in filter(None, (project.get(key), own.get(key))):
                 with problems:
                     merged[key] = _over(merged[key], _read_props(key, node, taken, variables))
         environments[name] = Environment(
-            name, own.get("account"), own.get("region"), variables, merged["hub"], merged["deploy"]
+            name,
+            own.get("account"),
+            own.get("region"),
+            variables,
+            hub=merged["hub"],
+            defaults=merged["deploy"],
+            bucket_keys=project.get("bucket_keys", {}) | own.get("bucket_keys", {}),
         )
     problems.raise_any()
     return environments

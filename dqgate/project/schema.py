@@ -7,7 +7,7 @@ from typing import Any
 
 from dqgate.contract.keys import CONTRACT_KEYS
 from dqgate.contract.kinds import Key, schema_of, unread
-from dqgate.project.keys import CONSTRUCTS, deploy_keys
+from dqgate.project.keys import CONSTRUCTS, deploy_keys, source
 from dqgate.project.project import project_keys
 
 _VARIABLE = {"$ref": "#/definitions/variable"}
@@ -29,7 +29,10 @@ def _schema(title: str, keys: Mapping[str, Key]) -> dict[str, Any]:
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": title,
         **_with_variables(schema_of(keys)),
-        "definitions": {"variable": {"type": "string", "pattern": r"\$\{[A-Za-z_]"}},
+        "definitions": {
+            "variable": {"type": "string", "pattern": r"\$\{[A-Za-z_]"},
+            "source": _with_variables(source().schema),
+        },
     }
 
 

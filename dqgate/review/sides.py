@@ -1,9 +1,11 @@
-"""Finds the old and the new contracts to compare, in files, folders and git revisions."""
+"""Finds the old and the new contracts to compare, in files, folders and git revisions, for each environment."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,92 +13,157 @@ from dqgate.contract import Contract
 from dqgate.contract.files import is_odcs, read_document, read_file
 from dqgate.contract.loading import is_bare_rules, load
 from dqgate.contract.odcs_reader.translation import tables_to_read
-from dqgate.contract.rule_list import ReadFile
+from dqgate.project import Member, Project
+from dqgate.project.finding import find_project, looks_like_contract, project_file
+from dqgate.project.project import FILE_NAME, read_member, yaml_files
 from dqgate.review.changes import Change, Review
-from dqgate.review.compare import compare, review_of
+from dqgate.review.compare import review_of
+from dqgate.review.deployment import ByEnvironment, compare_environments
 from dqgate.review.revisions import Revision
 from dqgate_runtime.errors import InputError
 
-# A folder holds other YAML too, and ODCS files that are not dqgate's to enforce.
-_HAS_ACTION = re.compile(
-    r"""^["']?on_failure["']?\s*:|property["']?\s*:\W*(dqgate\W?)?on_?failure""", re.I | re.M
-)
-_IS_ODCS = re.compile(r"""^["']?kind["']?\s*:\W*DataContract""", re.M)
-_HAS_OWNERS = re.compile(r"""^["']?owners["']?\s*:""", re.M)
+
+@dataclass(frozen=True)
+class Options:
+    odcs: Mapping[str, Any]
+    env: str | None = None
+    """None to compare every environment."""
 
 
-def compare_files(old: str, new: str, odcs_options: Mapping[str, Any]) -> list[Review]:
-    """Compares two files. Either may be `REVISION:PATH`."""
-    return _paired(_named(old, odcs_options), _named(new, odcs_options), one_file=True)
+class _Side:
+    """The files as they are now, or as they were at a revision."""
 
+    def __init__(self, options: Options, revision: Revision | None = None) -> None:
+        self._options = options
+        self._revision = revision
+        self.read = revision.read if revision else read_file
+        self.has: Callable[[Path], bool] = revision.has if revision else Path.is_file
+        self._has_project = cache(self.has)
+        self._project_at = cache(lambda file: Project.from_file(file, self.read))
 
-def compare_with_revision(name: str, paths: Sequence[Path], odcs_options: Mapping[str, Any]) -> list[Review]:
-    revision = Revision(name, paths[0])
-    old: list[Contract] = []
-    new: list[Contract] = []
-    unreadable = []
-    for path in dict.fromkeys(file for given in paths for file in _files(given, revision, odcs_options)):
-        now = _contracts(path, read_file, odcs_options) if path.is_file() else []
+    def project(self, file: Path) -> Project | None:
+        found = project_file(file.parent, exists=self._is_project)
+        return self._project_at(found) if found else None
+
+    def project_files(self, file: Path) -> list[Path]:
+        """Returns the contracts of the project that this dqgate.yaml describes."""
+        project = self._project_at(file)
+        inside = self._revision.files_under(project.folder) if self._revision else yaml_files(project.folder)
+        return [path for path in inside if project.holds(path) and self.has(path)]
+
+    def is_contract(self, file: Path) -> bool:
+        with suppress(InputError):  # A dqgate.yaml with errors is reported with its contracts.
+            if (project := self.project(file)) and project.holds(file):
+                return True
+        return looks_like_contract(file, self.read, self._options.odcs)
+
+    def contracts(self, file: Path) -> list[ByEnvironment]:
+        """Returns a file's contract, each table of an ODCS file, or each contract of a dqgate.yaml."""
+        if is_bare_rules(file):
+            return [{None: Member(load(file, read=self.read))}]
+        if file.name == FILE_NAME:
+            return [contract for path in self.project_files(file) for contract in self.contracts(path)]
+        odcs = self._options.odcs
+        if not is_odcs(document := read_document(file, self.read)):
+            return [self._members(file, {"variables": odcs.get("variables", {})})]
+        return [
+            self._members(file, {"table": table, **odcs})
+            for table in tables_to_read(document, odcs.get("table"))
+        ]
+
+    def _members(self, file: Path, odcs: Mapping[str, Any]) -> ByEnvironment:
+        project = self.project(file)
+        if project is None:
+            return {None: read_member(file, None, odcs_options=odcs, read=self.read)}
+        return {
+            name: project.member(file, environment, odcs_options=odcs)
+            for name, environment in project.environments.items()
+            if self._options.env in (None, name)
+        }
+
+    def _is_project(self, file: Path) -> bool:
         try:
-            old += _contracts(path, revision.read, odcs_options) if revision.has(path) else []
-            new += now
+            return self._has_project(file)
+        except InputError:  # It is above the git repository, and so has only one version.
+            return False
+
+
+def compare_files(old: str, new: str, options: Options) -> list[Review]:
+    """Compares two files. Either may be `REVISION:PATH`."""
+    (old_side, old_file), (new_side, new_file) = _named(old, options), _named(new, options)
+    if options.env:
+        find_project(new_file, env=options.env)
+    one_file = new_file.name != FILE_NAME
+    return _paired(old_side.contracts(old_file), new_side.contracts(new_file), one_file=one_file)
+
+
+def compare_with_revision(name: str, paths: Sequence[Path], options: Options) -> list[Review]:
+    revision = Revision(name, paths[0])
+    then, now = _Side(options, revision), _Side(options)
+    files = list(dict.fromkeys(file for given in paths for file in _files(given, revision, then, now)))
+    if options.env:
+        find_project(*files[:1], *paths, env=options.env)
+    old: list[ByEnvironment] = []
+    new: list[ByEnvironment] = []
+    unreadable = []
+    for path in files:
+        current = now.contracts(path) if now.has(path) else []
+        try:
+            old += then.contracts(path) if then.has(path) else []
+            new += current
         except InputError as error:
             # Refusing would block the very change that mends it.
             reason = name, str(error).splitlines()[0]
             change = Change("changed", "The version at {} has errors, so nothing was compared: {}", reason)
-            unreadable += [review_of(None, contract, [change]) for contract in now]
+            unreadable += [review_of(None, _any(contract), [change]) for contract in current if contract]
     return _paired(old, new, one_file=False) + unreadable
 
 
-def _files(path: Path, revision: Revision, odcs_options: Mapping[str, Any]) -> list[Path]:
-    if path.is_file() or revision.has(path):
-        return [path]
-    inside = revision.files_under(path)
-    if not inside and not path.is_dir():
-        raise InputError(f"{path} exists neither now nor at {revision.name}.")
+def _files(path: Path, revision: Revision, then: _Side, now: _Side) -> list[Path]:
+    if now.has(path) or then.has(path):
+        found = [path]
+    else:
+        inside = revision.files_under(path)
+        if not inside and not path.is_dir():
+            raise InputError(f"{path} exists neither now nor at {revision.name}.")
+        found = [
+            file
+            for file in inside
+            if file.suffix.lower() in (".yaml", ".yml")
+            and (file.name == FILE_NAME or now.is_contract(file) or then.is_contract(file))
+        ]
+    for project in [file for file in found if file.name == FILE_NAME]:
+        found.remove(project)
+        found += now.project_files(project) if now.has(project) else ()
+        with suppress(InputError):
+            found += then.project_files(project)
+    return found
 
-    def is_contract(file: Path, read: ReadFile) -> bool:
-        try:
-            text = read(file)
-        except InputError:
-            return False
-        if _IS_ODCS.search(text):
-            return bool(_HAS_ACTION.search(text) or "on_failure" in odcs_options)
-        return bool(_HAS_ACTION.search(text) and _HAS_OWNERS.search(text))
 
-    candidates = (file for file in inside if file.suffix.lower() in (".yaml", ".yml"))
-    return [file for file in candidates if is_contract(file, read_file) or is_contract(file, revision.read)]
-
-
-def _named(argument: str, odcs_options: Mapping[str, Any]) -> list[Contract]:
+def _named(argument: str, options: Options) -> tuple[_Side, Path]:
     revision, colon, name = argument.partition(":")
     if not (revision and colon) or Path(argument).exists() or Path(argument).drive:
-        return _contracts(Path(argument), read_file, odcs_options)
-    return _contracts(Path(name), Revision(revision, Path(name)).read, odcs_options)
+        return _Side(options), Path(argument)
+    return _Side(options, Revision(revision, Path(name))), Path(name)
 
 
-def _contracts(path: Path, read: ReadFile, odcs_options: Mapping[str, Any]) -> list[Contract]:
-    """Returns one contract, or one for each table of an ODCS file."""
-    if is_bare_rules(path) or not is_odcs(document := read_document(path, read)):
-        return [load(path, read=read)]
-    tables = tables_to_read(document, odcs_options.get("table"))
-    return [load(path, read=read, odcs_options={"table": table, **odcs_options}) for table in tables]
+def _any(contract: ByEnvironment) -> Contract:
+    return next(iter(contract.values())).contract
 
 
-def _paired(old: Iterable[Contract], new: Iterable[Contract], *, one_file: bool) -> list[Review]:
+def _paired(old: Iterable[ByEnvironment], new: Iterable[ByEnvironment], *, one_file: bool) -> list[Review]:
     """Pairs by file and name, then by name (the file moved), then by file (the contract was renamed)."""
-    waiting = list(old)
-    matched: dict[Contract, Contract | None] = dict.fromkeys(new)
+    waiting = {_any(contract): contract for contract in old if contract}
+    current = {_any(contract): contract for contract in new if contract}
+    matched: dict[Contract, ByEnvironment] = {}
     keys: list[Callable[[Contract], object]] = [
         lambda contract: (contract.path, contract.name),
         lambda contract: contract.name,
         lambda contract: one_file or contract.path,
     ]
     for key in keys:
-        for contract in [unmatched for unmatched, was in matched.items() if was is None]:
-            matched[contract] = was = next(
-                (candidate for candidate in waiting if key(candidate) == key(contract)), None
-            )
-            if was:
-                waiting.remove(was)
-    return [compare(was, now) for now, was in matched.items()] + [compare(was, None) for was in waiting]
+        for contract in [unmatched for unmatched in current if unmatched not in matched]:
+            if was := next((candidate for candidate in waiting if key(candidate) == key(contract)), None):
+                matched[contract] = waiting.pop(was)
+    pairs = [(matched.get(contract, {}), now) for contract, now in current.items()]
+    return [compare_environments(was, now) for was, now in (*pairs, *((was, {}) for was in waiting.values()))]

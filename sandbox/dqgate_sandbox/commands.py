@@ -15,7 +15,12 @@ import click
 
 from dqgate_runtime.errors import InputError
 
-_APP_HELP = "A Python file, a command or a cdk.out folder. Default: the app of cdk.json, or app.py."
+_APP_HELP = (
+    "A Python file, a command or a cdk.out folder. Default: the app of cdk.json, or app.py, or the project."
+)
+_env_option = click.option(
+    "--env", metavar="NAME", help="Deploy this environment of the nearest dqgate.yaml."
+)
 
 
 @click.group("sandbox")
@@ -28,7 +33,8 @@ def command() -> None:
 @command.command()
 @click.argument("app", required=False)
 @click.option("--app", "named_app", metavar="APP", help=_APP_HELP)
-def up(app: str | None, named_app: str | None) -> None:
+@_env_option
+def up(app: str | None, named_app: str | None, env: str | None) -> None:
     """Deploy an app into a sandbox that stays up.
 
     APP is as for --app. If this folder's sandbox is up already, the app is deployed as an update.
@@ -37,7 +43,7 @@ def up(app: str | None, named_app: str | None) -> None:
 
     running = BackgroundSandbox.running_here()
     sandbox = running or BackgroundSandbox(Path.cwd())
-    with _assembly(app or named_app) as assembly:
+    with _assembly(app or named_app, env) as assembly:
         if not running:
             sandbox.start(assembly)
         try:
@@ -69,6 +75,19 @@ def env(role: str | None, account: str | None) -> None:
 
 
 @command.command()
+@click.argument("contract")
+@click.argument(
+    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+def put(contract: str, files: tuple[Path, ...]) -> None:
+    """Upload files to a contract's source."""
+    from dqgate_sandbox.background import BackgroundSandbox
+
+    for file in files:
+        _say(BackgroundSandbox.required().ask("put_aloud", contract, file.name, file.read_bytes()))
+
+
+@command.command()
 def settle() -> None:
     """Run one sweep, wait for all pending work, and print the new notices."""
     from dqgate_sandbox.background import BackgroundSandbox
@@ -88,8 +107,9 @@ def down() -> None:
 
 @command.command(context_settings={"allow_interspersed_args": False})
 @click.option("--app", metavar="APP", help=_APP_HELP)
+@_env_option
 @click.argument("program", nargs=-1, required=True)
-def run(app: str | None, program: tuple[str, ...]) -> None:
+def run(app: str | None, env: str | None, program: tuple[str, ...]) -> None:
     """Run a program against a new sandbox, which ends with it.
 
     Exits with the program's code.
@@ -97,7 +117,7 @@ def run(app: str | None, program: tuple[str, ...]) -> None:
     from dqgate_sandbox.cloud.sessions import without_aws_settings
     from dqgate_sandbox.live import LiveSandbox
 
-    with _assembly(app) as assembly, LiveSandbox(assembly) as sandbox:
+    with _assembly(app, env) as assembly, LiveSandbox(assembly) as sandbox:
         _say(sandbox.deploy_aloud(assembly))
         sandbox.start_spark()
         code = subprocess.run(
@@ -107,14 +127,14 @@ def run(app: str | None, program: tuple[str, ...]) -> None:
 
 
 @contextmanager
-def _assembly(app: str | None) -> Iterator[Path]:
+def _assembly(app: str | None, env: str | None) -> Iterator[Path]:
     from dqgate_sandbox.cloudformation.assembly import read_assembly
     from dqgate_sandbox.errors import SandboxError
     from dqgate_sandbox.synthesis import synthesized
 
     click.echo("Synthesizing the app.")
     with tempfile.TemporaryDirectory(prefix="dqgate-") as folder:
-        assembly = synthesized(app, Path(folder))
+        assembly = synthesized(app, Path(folder), env)
         try:
             read_assembly(assembly)
         except SandboxError as error:

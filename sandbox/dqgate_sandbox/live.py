@@ -64,5 +64,9 @@ class LiveSandbox(Sandbox):
         yield from (f"Failed: {failure.message}" for failure in failures)
         yield f"Settled, with {counted(len(notices), 'new notice')}."
 
+    def put_aloud(self, contract: str, key: str, content: bytes) -> str:
+        self.contract(contract).put(key, content)
+        return f"Uploaded {key} to the source of {contract}."
+
     def variables(self, account: str | None, role: str | None) -> dict[str, str]:
         return self.environment(account, role=role)

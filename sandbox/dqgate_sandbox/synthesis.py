@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from dqgate.project import find_project
 from dqgate_runtime.errors import InputError
 from dqgate_sandbox import tools
 from dqgate_sandbox.arns import DEFAULT_ENV, Json
@@ -18,21 +19,16 @@ from dqgate_sandbox.cloud.sessions import aws_variables, without_aws_settings
 _NO_ENDPOINT = "http://127.0.0.1:0"
 
 
-def synthesized(app: str | None, output: Path) -> Path:
+def synthesized(app: str | None, output: Path, env: str | None = None) -> Path:
     """Returns an app's cloud assembly, which it writes to `output` unless `app` is one already.
 
-    `app` may also be a Python file or a command. By default it is the `app` of cdk.json, or else app.py.
+    `app` may also be a Python file or a command. By default it is the `app` of cdk.json, or else app.py, or else
+    the nearest project. `env` asks for that project, in one of its environments.
     """
+    if app and env:
+        raise InputError("--env deploys the project of dqgate.yaml. Give either it or an app.")
     settings = _read(Path("cdk.json"))
-    app = (
-        app
-        or settings.get("app")
-        or next((name for name in ("app.py", "cdk.out") if Path(name).exists()), None)
-    )
-    if app is None:
-        raise InputError(
-            "This folder has no cdk.json and no app.py. Name a Python file, a command or a cdk.out."
-        )
+    app = app or _default_app(settings, output, env)
     if os.path.isdir(app):  # noqa: PTH112, as Path raises on a command that is too long for a file name
         return Path(app).resolve()
     tools.use_node()
@@ -53,6 +49,19 @@ def synthesized(app: str | None, output: Path) -> Path:
     if not (output / "manifest.json").exists():
         raise InputError(f"`{command}` synthesized nothing. The app must end with app.synth().")
     return output
+
+
+def _default_app(settings: Json, output: Path, env: str | None) -> str:
+    if not env and (settings.get("app") or Path("app.py").exists()):
+        return str(settings.get("app") or "app.py")
+    if project := find_project(env=env):
+        return shlex.join(["dqgate", "synth", "--env", project.environment(env).name, "--out", str(output)])
+    if Path("cdk.out").exists():
+        return "cdk.out"
+    raise InputError(
+        "This folder has no cdk.json and no app.py, and is in no project. Name a Python file, a command or a "
+        "cdk.out, or start a project with `dqgate init --project`."
+    )
 
 
 def _read(path: Path) -> Json:

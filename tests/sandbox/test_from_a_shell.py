@@ -68,7 +68,7 @@ def test_the_tutorial_works_from_an_install_outside_the_checkout(tmp_path):
     programs, project = install(wheel, tmp_path / "env"), tmp_path / "project"
     project.mkdir()
     page = (ROOT / "docs" / "tutorial.md").read_text().partition("## 1.")[2]
-    blocks = re.findall(r"(?:`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```$", page, re.DOTALL | re.MULTILINE)
+    blocks = re.findall(r"(?:`([\w./]+)`:\n\n)?^```(\w+)\n(.*?)^```$", page, re.DOTALL | re.MULTILINE)
     settings = ""
     try:
         for file_name, language, body in blocks:

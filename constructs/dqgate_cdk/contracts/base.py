@@ -148,7 +148,10 @@ class ContractBase(IGate):
                 f"{self.node.path}: another account finds a gate by its name. To keep the deployed gate, pass "
                 f'gate_name="{self.gate_id}".'
             )
-        if account != Stack.of(self).account and not self.node.try_find_child(f"SharedWith{account}"):
+        if account == Stack.of(self).account:
+            if not self.node.try_find_child("GateFunction"):
+                self._identity.pin_logical_ids(own_account_function(self, self._binding, self.gate_id))
+        elif not self.node.try_find_child(f"SharedWith{account}"):
             self._identity.pin_logical_ids(Share(self, self._binding, self.gate_id, account))
 
     def metric(self, metric_name: str, **props: Any) -> cloudwatch.Metric:
@@ -383,7 +386,7 @@ class ContractBase(IGate):
         parameter.node.add_dependency(*self._before_registration, *self._lake_grants, *needed)
         for later in (*copies, *self._triggers):
             later.node.add_dependency(parameter)
-        if self._identity.is_named:
+        if self._identity.has_function:
             own_account_function(self, self._binding, self.gate_id)
         CfnOutput(
             self, "GateId", value=self.gate_id, description=f"The gate id of contract {names.slug(plan.name)}"

@@ -13,6 +13,9 @@ from dqgate_cdk.core.props import require_name
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
 
+SHARED_GATES = "dqgate:shared-gates"
+"""A context key that lists the named gates which other apps use. Without it, all may be."""
+
 _ENDS_IN_HASH = re.compile(r".+-[0-9a-f]{8}")
 # For each stage: the path of the contract that has taken a gate name in an account and region.
 _TAKEN: WeakKeyDictionary[IConstruct, dict[tuple[str, str, str], str]] = WeakKeyDictionary()
@@ -29,6 +32,9 @@ class GateIdentity:
         if self.is_named:
             require_name(contract.node.path, "gate_name", self.gate_id)
             self._take_name()
+        shared = contract.node.try_get_context(SHARED_GATES)
+        self.has_function = self.is_named and (shared is None or self.gate_id in shared)
+        """Whether the other apps of its account can ask it, through a function of its own."""
 
     @property
     def event_rule_name(self) -> str:

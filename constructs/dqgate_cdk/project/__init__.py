@@ -1,0 +1,1 @@
+"""A project as stacks, and as what `dqgate synth` writes."""

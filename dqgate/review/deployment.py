@@ -1,0 +1,140 @@
+"""Compares a contract as each environment deploys it: with its variables, and with its `deploy:`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from dqgate.contract.kinds import spell_seconds
+from dqgate.project import Member
+from dqgate.project.keys import ContractName, Dataset, Spec
+from dqgate.review.changes import KINDS, Change, ChangeKind, Review
+from dqgate.review.compare import compare
+
+ByEnvironment = Mapping[str | None, Member]
+"""One contract in each environment. Outside a project, the only key is None."""
+
+#: Each key's default, and its value as a number that grows as the gate gets easier to pass.
+_SLACK: dict[str, tuple[Any, Callable[[Any], float]]] = {
+    "enforce": (True, lambda enforced: not enforced),
+    "follow_upstream": (True, lambda follows: not follows),
+    "max_unjudged": (None, lambda time: time.total_seconds() if time else 0),
+}
+#: The keys that say which data is judged. The others, such as the number of workers, change no promise.
+_DATA_KEYS = (
+    *("source", "target", "table", "job", "references", "file_locations"),
+    *("transform", "preprocessing_query", "evaluation_context", "run_arguments"),
+)
+
+
+def compare_environments(old: ByEnvironment, new: ByEnvironment) -> Review:
+    """Returns one review, in which a change that only some environments have names them."""
+    reviews = {}
+    environments: list[str | None] = [name for name in {**new, **old} if name is not None]
+    for name in environments or [None]:
+        was, now = (side.get(name, side.get(None)) for side in (old, new))
+        # Where a contract was not deployed, or has no environment left to be compared with, nothing is lost.
+        if now or not new or (was and was.gate_id):
+            reviews[name] = _compare(was, now)
+    # The versions of an environment that is refused decide.
+    leading = min(reviews.values(), key=lambda review: (review.accepted, not review.needs_major))
+    changes = _labelled({name: review.changes for name, review in reviews.items()})
+    return replace(
+        leading,
+        changes=tuple(sorted(changes, key=lambda change: KINDS.index(change.kind))),
+        warnings=tuple(_labelled({name: review.warnings for name, review in reviews.items()})),
+    )
+
+
+def _compare(old: Member | None, new: Member | None) -> Review:
+    review = compare(old.contract if old else None, new.contract if new else None)
+    if not (old and new):
+        return review
+    # In a project the gate's id is known, so `_deploy_warnings` says exactly what a new name does.
+    renamed = new.contract.location_of("name") if old.gate_id and new.gate_id else None
+    warnings = [warning for warning in review.warnings if warning.location != renamed]
+    return replace(
+        review,
+        changes=(*review.changes, *_deploy_changes(old, new)),
+        warnings=(*warnings, *_deploy_warnings(old, new)),
+    )
+
+
+def _deploy_changes(old: Member, new: Member) -> Iterator[Change]:
+    place = new.contract.location_of("deploy")
+
+    def went(kind: ChangeKind, key: str, was: object, now: object) -> Change:
+        return Change(kind, "{} went from {} to {}.", (f"deploy.{key}", _spell(was), _spell(now)), place)
+
+    if old.gate_id and not new.gate_id:
+        yield Change("loosened", "The project no longer deploys the contract.", (), place)
+    if not (old.construct and new.construct):
+        return
+    for key, (default, slack) in _SLACK.items():
+        was, now = old.props.get(key, default), new.props.get(key, default)
+        if slack(was) != slack(now):
+            yield went("loosened" if slack(now) > slack(was) else "tightened", key, was, now)
+    before, after = ({_spell(gate) for gate in member.props.get("depends_on", ())} for member in (old, new))
+    for gate in sorted(before - after):
+        yield Change("loosened", "The gate no longer depends on {}.", (gate,), place)
+    for gate in sorted(after - before):
+        yield Change("tightened", "The gate now depends on {}.", (gate,), place)
+    for key in _DATA_KEYS:
+        if _spell(was := old.props.get(key)) != _spell(now := new.props.get(key)):
+            yield went("changed", key, was, now)
+
+
+def _deploy_warnings(old: Member, new: Member) -> Iterator[Change]:
+    if not (old.gate_id and new.gate_id and old.stack and new.stack):
+        return
+    place = new.contract.location_of("deploy")
+    if old.hub_stack != new.hub_stack:
+        template = (
+            "The project is renamed, so {} replaces the hub {}, and every gate starts afresh. Keep the name. Or "
+            "delete the old stacks, deploy, and run `dqgate migrate GATE GATE` for each gate."
+        )
+        yield Change("changed", template, (str(new.hub_stack), str(old.hub_stack)), place)
+    elif old.gate_id != new.gate_id:
+        template = "The gate {} becomes {}, and starts afresh. To keep it, set {} under `deploy`."
+        yield Change("changed", template, (old.gate_id, new.gate_id, f"gate_name: {old.gate_id}"), place)
+    elif old.stack != new.stack:
+        template = (
+            "The contract moves from the stack {} to {}, and keeps its gate. Two stacks cannot own one job, so "
+            "deploy the old stack first, or delete it if no contract is left in it. The gate is closed in between."
+        )
+        yield Change("changed", template, (old.stack, new.stack), place)
+
+
+def _labelled(by_environment: Mapping[str | None, Sequence[Change]]) -> Iterator[Change]:
+    seen_in: dict[Change, list[str]] = defaultdict(list)
+    for name, changes in by_environment.items():
+        for change in dict.fromkeys(changes):
+            seen_in[change].append(str(name))
+    for change, names in seen_in.items():
+        if len(names) == len(by_environment):
+            yield change
+        else:
+            label = " and ".join("{}" for _ in names)
+            yield replace(change, template=f"In {label}: {change.template}", quotes=(*names, *change.quotes))
+
+
+def _spell(value: object) -> str:
+    match value:
+        case Dataset():
+            return " ".join(
+                filter(None, (value.table, value.location, _spell(value.options) if value.options else None))
+            )
+        case ContractName():
+            return value.name
+        case Spec():
+            return _spell(value.value)
+        case Mapping():
+            return "{" + ", ".join(f"{key}: {_spell(item)}" for key, item in sorted(value.items())) + "}"
+        case tuple():
+            return "[" + ", ".join(map(_spell, value)) + "]"
+        case timedelta():
+            return spell_seconds(int(value.total_seconds()))
+    return "unset" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,151 @@
+"""`lint`, `diff`, `check` and `init` on a project."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.projects import ORDERS, PROJECT, dqgate, in_place, loaded, write_project
+
+
+def edit(file, old, new):
+    assert old in file.read_text()
+    file.write_text(file.read_text().replace(old, new))
+
+
+@pytest.fixture
+def project(here):
+    file = write_project(
+        here, {"sales/orders": ORDERS, "daily": in_place("daily", "a.b", "depends_on: [orders]")}
+    )
+    author = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for command in (("init", "--quiet"), ("add", "."), (*author, "commit", "--quiet", "--message", "Start")):
+        subprocess.run(["git", *command], check=True)
+    return file
+
+
+@pytest.mark.parametrize(
+    "paths", [(), (".",), ("contracts",), ("dqgate.yaml",), ("contracts/sales/orders.yaml",)]
+)
+def test_lint_judges_every_environment_unless_one_is_named(project, paths):
+    (project.parent / "compose.yaml").write_text("services: {}")
+    assert dqgate("lint", *paths).exit_code == 0
+    edit(project, "MAX_BAD: 0.02", "MAX_BAD: 2")
+    result = dqgate("lint", *paths)
+    assert (result.exit_code, result.output.splitlines()[0][:62]) == (
+        1,
+        "contracts/sales/orders.yaml:5:18: error: In `prod`: `max_quara",
+    )
+    assert dqgate("lint", *paths, "--env", "dev").exit_code == 0
+    assert "Did you mean `prod`" in dqgate("lint", *paths, "--env", "prd").output
+
+
+def test_lint_of_one_file_sees_the_others_and_says_each_thing_once(project, here):
+    shutil.copy(here / "contracts/daily.yaml", here / "contracts/copy.yaml")
+    for paths in (["contracts/copy.yaml"], ["."]):
+        assert dqgate("lint", *paths).output.count("[duplicate-contract]") == 1
+    edit(project, "name: lake", "nam: lake")
+    result = dqgate("lint")
+    assert (result.exit_code, result.output.count("Did you mean `name`")) == (1, 1)
+
+
+def test_lint_warns_of_what_would_silently_do_nothing(project, here):
+    typo = """rules: ['ColumnValues "tag" != "${LAKES}"', 'ColumnValues "tag" != "${user}"']\n"""
+    (here / "contracts/x.yaml").write_text(loaded("x", extra=typo).partition("deploy:")[0])
+    result = dqgate("lint", "--format", "json")
+    codes = [finding["code"] for report in json.loads(result.output) for finding in report["findings"]]
+    assert (result.exit_code, codes[-2:]) == (0, ["not-deployed", "literal-variable"])
+
+
+def test_fix_leaves_variables_alone(project, here):
+    file = here / "contracts/x.yaml"
+    file.write_text(text := loaded("x", extra="rules:\n  - RowCount > ${ROWS:-5}\n"))
+    assert dqgate("lint", "--fix").exit_code == 0
+    assert file.read_text() == text
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("--against", "HEAD"),
+        ("HEAD", "dqgate.yaml"),
+        ("HEAD", "contracts"),
+        ("HEAD:dqgate.yaml", "dqgate.yaml"),
+    ],
+)
+def test_a_threshold_that_is_loosened_only_in_the_project_fails_review(project, arguments):
+    assert dqgate("diff", *arguments).output == "No change in meaning.\n"
+    edit(project, "MAX_BAD: 0.02", "MAX_BAD: 0.5")
+    result = dqgate("diff", *arguments)
+    assert result.exit_code == 1
+    assert "- In `prod`: `max_quarantined` went from `0.02` to `0.5`." in result.output
+    assert dqgate("diff", *arguments, "--env", "dev").exit_code == 0
+    assert dqgate("diff", *arguments, "--env", "nowhere").exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "kind", "words"),
+    [
+        ("dqgate.yaml", "{glue_version: 5.1}", "{enforce: false}", "loosened", "In `prod`: `deploy.enforce`"),
+        ("dqgate.yaml", "  prod:", "  live:", "loosened", "In `prod`: The contract was removed"),
+        (
+            "dqgate.yaml",
+            "name: lake",
+            "name: lake\ncontracts: contracts/sales",
+            "loosened",
+            "no longer deploys",
+        ),
+        ("contracts/daily.yaml", "  depends_on: [orders]\n", "", "loosened", "no longer depends on `orders`"),
+        ("contracts/daily.yaml", "a.b", "a.c", "changed", "`deploy.table` went from `a.b"),
+        ("dqgate.yaml", "{enforce: false}", "{}", "tightened", "In `dev`: `deploy.enforce`"),
+    ],
+)
+def test_review_sees_how_a_contract_is_deployed(project, here, file, old, new, kind, words):
+    edit(here / file, old, new)
+    result = dqgate("diff", "--against", "HEAD", "--format", "json")
+    changes = json.loads(result.output)["changes"]
+    assert [change for change in changes if change["kind"] == kind and words in change["message"]], changes
+    assert result.exit_code == (kind == "loosened")
+
+
+def test_review_says_what_a_move_or_a_new_name_takes(project, here):
+    edit(project, "glue_version: 5.1", "number_of_workers: 9")
+    (here / "contracts/sales/orders.yaml").rename(here / "contracts/orders.yaml")
+    edit(here / "contracts/daily.yaml", "name: daily", "name: nightly")
+    result = dqgate("diff", "--against", "HEAD", "--env", "prod", "--format", "json")
+    renamed, moved = (warning["message"] for warning in json.loads(result.output)["warnings"])
+    assert "set `gate_name: prod-daily`" in renamed
+    assert "from the stack `lake-prod-sales` to `lake-prod-contracts`, and keeps its gate" in moved
+    assert result.exit_code == 0
+
+
+def test_check_takes_the_variables_and_the_merge_from_the_project(
+    project, here, tmp_path_factory, monkeypatch
+):
+    (here / "data").mkdir()
+    for day in (1, 2):
+        (here / f"data/{day}.csv").write_text("id\n1\n2\n")
+    orders = here / "contracts/sales/orders.yaml"
+    assert "Choose one with --env" in dqgate("check", orders, "data").output
+    assert dqgate("check", orders, "data", "--env", "prod").exit_code == 1
+    edit(orders, "{table:", "{mode: merge, table:")
+    assert dqgate("check", orders, "data", "--env", "prod").exit_code == 0
+
+    # A producer has the contract but not the project, and needs no variable that only `deploy` uses.
+    monkeypatch.chdir(tmp_path_factory.mktemp("producer"))
+    copy = shutil.copy(orders, "orders.yaml")
+    assert dqgate("check", copy, here / "data", "--var", "MAX_BAD=0").exit_code == 0
+
+
+def test_init_starts_a_project_that_lints_and_then_adds_to_it(here):
+    (here / "web visits.csv").write_text("id,page\n1,a\n2,b\n")
+    assert dqgate("init", "--project").exit_code == 0
+    assert dqgate("init", "web visits.csv", "--project", "--on-failure", "quarantine").exit_code == 0
+    assert dqgate("lint").output == "No problems in 3 files.\n"
+    assert dqgate("check", "contracts/web-visits.yaml", "web visits.csv").exit_code == 0
+
+    (here / "dqgate.yaml").write_text(PROJECT)
+    assert dqgate("init", "--project").exit_code == 2
+    assert dqgate("init", "web visits.csv", "--project").exit_code == 2
+    assert (here / "dqgate.yaml").read_text() == PROJECT
