@@ -52,7 +52,7 @@ def command(
             gate = registration.gate_id
             name = (
                 sharing.function_name(gate, caller)
-                if registration.is_named
+                if registration.is_named and registration.has_function
                 else account.registry.hub(registration.hub_id).workflow_handler_name
             )
         if not name:

@@ -371,6 +371,7 @@ class ContractBase(IGate):
             event_rule_name=str(self.event_rule.name),
             alarm_names=(self.rules_failed_alarm.alarm_name,),
             is_named=self._identity.is_named,
+            has_function=self._identity.has_function,
             paths=self._files.placeholders,
             **details,
         )
