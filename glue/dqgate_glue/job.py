@@ -74,6 +74,7 @@ class EtlRun:
             deployment.source,
             self.plan.primary_key,
             deployment.row_retention_days,
+            self.plan,
         )
         self._target = open_target(deployment.target, self._target_context)
         has_own_task = bool(arguments.command_id or arguments.predicate or arguments.backfill)

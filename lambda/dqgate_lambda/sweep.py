@@ -9,6 +9,7 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from botocore.exceptions import BotoCoreError
@@ -19,7 +20,7 @@ from dqgate_lambda.notices import announcing
 from dqgate_lambda.reconcile import reconcile
 from dqgate_lambda.runners import hub_runner, starting
 from dqgate_lambda.services import HubContract, Services, errors_of, raise_any
-from dqgate_runtime import metrics
+from dqgate_runtime import metrics, readings
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.executions import Executions
 from dqgate_runtime.gate.record import GateRecord, GateState
@@ -92,7 +93,8 @@ def sweep(services: Services) -> None:
         if gate.has_work or (gate.contract in on_turn and Executions(gate.contract.gate).stops()):
             reconcile(gate.contract, blocked_machines)
 
-    gates = _read(contracts, skip)
+    read_at, gates = services.clock(), _read(contracts, skip)
+    unpublished = errors_of([partial(_publish_readings, services, gates, read_at)])
     unfinished += errors_of(
         partial(catch_up, gate)
         for gate in gates
@@ -107,8 +109,8 @@ def sweep(services: Services) -> None:
             starts.append(partial(starting.request_run, contract))
     glue_errors += _ask_glue(services, starts)
 
-    metric_errors = errors_of([partial(_publish_metrics, services, gates, finished=not unfinished)])
-    raise_any([*unfinished, *unreadable.values(), *glue_errors, *metric_errors])
+    unpublished += errors_of([partial(_publish_metrics, services, gates, finished=not unfinished)])
+    raise_any([*unfinished, *unreadable.values(), *glue_errors, *unpublished])
 
 
 def _whose_turn(contracts: list[HubContract]) -> set[HubContract]:
@@ -156,6 +158,12 @@ def _ask_glue(services: Services, steps: Iterable[Callable[[], object]]) -> list
             return errors + out_of_time
         errors += errors_of([step])
     return errors
+
+
+def _publish_readings(services: Services, gates: list[_Snapshot], read_at: datetime) -> None:
+    rows = readings.as_lines(((gate.contract.registration, gate.status) for gate in gates), read_at)
+    bucket = services.registry.hub(services.hub_id).bucket
+    services.impatient.s3.put_object(Bucket=bucket, Key=readings.key(services.hub_id), Body=rows.encode())
 
 
 def _publish_metrics(services: Services, gates: list[_Snapshot], *, finished: bool) -> None:

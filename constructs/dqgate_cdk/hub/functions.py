@@ -21,7 +21,7 @@ from dqgate_cdk.hub import grants
 from dqgate_cdk.hub.interface import GateFunctionHome, IContractHub
 from dqgate_cdk.hub.rules import HandlerRules
 from dqgate_cdk.iam.permissions import ROLE_PATH, GranteePermissions, Permissions, PolicyPermissions
-from dqgate_runtime import names
+from dqgate_runtime import names, readings
 from dqgate_runtime.gate.executions import places_partition
 from dqgate_runtime.gate.sharing import halts_partition
 from dqgate_runtime.gate.table import HUB_ATTRIBUTES, RECORD_KEY
@@ -243,6 +243,8 @@ class HubFunctions:
             wildcard="The contracts' jobs are made in other stacks, and share this prefix.",
         )
         may.allow(["events:PutEvents"], [may.arns.of("events", "event-bus/default")])
+        may.allow(["s3:PutObject"], [hub.results_bucket.arn_for_objects(readings.key(hub.hub_id))])
+        may.allow_key(hub.results_bucket.encryption_key, write=True)
         self._allow_publishing(hub.topic)
         if hub.encryption_key and self.handler.role:
             for action in ("kms:GenerateDataKey*", "kms:ReEncrypt*"):

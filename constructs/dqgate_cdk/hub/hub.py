@@ -21,7 +21,7 @@ from dqgate_cdk.core.naming import Arns, path_hash, top_stack
 from dqgate_cdk.core.props import require_name
 from dqgate_cdk.core.registration import register
 from dqgate_cdk.datasets.catalog import GlueDatabase, table_in
-from dqgate_cdk.hub import alarms, grants, keys, saved_queries
+from dqgate_cdk.hub import alarms, gates_view, grants, keys, saved_queries
 from dqgate_cdk.hub import dashboard as hub_dashboard
 from dqgate_cdk.hub.binding import OwnHubBinding
 from dqgate_cdk.hub.functions import HubFunctions
@@ -123,6 +123,7 @@ class ContractHub(IContractHub):
             hub_dashboard.create(self, sweep_interval, list(self.alarms.values())) if dashboard else None
         )
         self.saved_queries = saved_queries.create(self, athena_workgroup)
+        gates_view.create(self, sweep_interval)
 
         registration = HubRegistration(
             hub_id=self.hub_id,

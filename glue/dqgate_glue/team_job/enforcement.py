@@ -180,6 +180,7 @@ class Enforcement:
             batch_id=self._batch.id,
             contract_version=plan.version,
             anomalies=glue_results.anomalous_statistics(findings) if plan.notify_on_anomaly else (),
+            rows_failed=judged.rows_failed,
         )
         return summary, BatchReport(verdict, judged.rows_failed, findings)
 

@@ -6,11 +6,11 @@ one to announce. A notice can repeat only if the function dies between sending i
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from dqgate_lambda.notices import policy
+from dqgate_lambda.notices import digest, policy
 from dqgate_lambda.notices.cursor import Cursor, announced_revision, stored_told
 from dqgate_lambda.notices.delivery import publish
 from dqgate_lambda.notices.events import send_events
@@ -29,7 +29,8 @@ def is_due(record: GateRecord, status: GateStatus, cursor_item: Item | None, now
     if announced_revision(cursor_item) < record.revision:
         return True
     if told := stored_told(cursor_item):
-        return told.open != status.open or bool(policy.overdue_headline(told, status, now))
+        is_digest_due = told.quarantine and told.quarantine.is_due(now)
+        return told.open != status.open or bool(is_digest_due or policy.overdue_headline(told, status, now))
     # What people were told must be on file before a deployment opens or closes the gate, or a reminder is due.
     return status.halts or (status.open and status.reason in CLOSED_REASONS)
 
@@ -68,16 +69,30 @@ class _Announcer:
             self._contract.services.require_time("announcing")
             send_events(self._contract, entry, told.open)
             headline, told = policy.consider(told, entry, gate.clock())
+            told = replace(told, quarantine=digest.after(told.quarantine, entry, has_notice=bool(headline)))
             if headline:
                 self._notify(headline, entry, told, record, [] if entry.open else self.new_stops())
             self._cursor.advance(told)
         status = gate.status(record)
         if told.revision == record.revision:
             if told.open == status.open:
-                self._notify_between_entries(told, record, status)
+                self._notify_between_entries(self._send_digest(told, record, status), record, status)
             elif status.condition == record.state.condition:
                 gate.note_deployment(record)  # the next round announces its entry
         return record.revision
+
+    def _send_digest(self, told: Told, record: GateRecord, status: GateStatus) -> Told:
+        """Sends the producer's digest if it is due. Returns what has then been told."""
+        gate, now, backlog = self._gate, self._gate.clock(), told.quarantine
+        if not (backlog and backlog.is_due(now)):
+            return told
+        entries = gate.table.history(gate.id, after=backlog.revision, up_to=told.revision)
+        summary = list(digest.lines(backlog.at, [entry.recorded for entry in entries if entry.recorded]))
+        entry = history.entry_for("time_passed", record, record, status, now)
+        self._notify(digest.HEADLINE, entry, told, record, [], summary)
+        told = replace(told, quarantine=digest.Backlog(told.revision, now))
+        self._cursor.advance(told)
+        return told
 
     def _notify_between_entries(self, told: Told, record: GateRecord, status: GateStatus) -> None:
         """Sends a reminder, a notice that was held back, or word of executions that were stopped later."""
@@ -100,6 +115,7 @@ class _Announcer:
         told: Told,
         record: GateRecord,
         stops: list[StoppedExecution],
+        summary: Sequence[str] = (),
     ) -> None:
         services = self._contract.services
         halts = self._contract.halts() if stops else ()
@@ -114,6 +130,7 @@ class _Announcer:
             stops=stops,
             resuming_machines={halt.state_machine_arn for halt in halts if halt.resume},
             alternating=policy.is_alternating(told, entry),
+            summary=summary,
         )
         publish(services, notice)
         for stop in stops:

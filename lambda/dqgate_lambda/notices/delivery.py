@@ -53,6 +53,6 @@ def _attributes(notice: Notice) -> dict[str, MessageAttributeValueTypeDef]:
     }
     attributes["owners"] = {
         "DataType": "String.Array",
-        "StringValue": json.dumps(registration.owners.everyone),
+        "StringValue": json.dumps(notice.audience),
     }
     return attributes

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from dqgate_lambda.notices import digest
 from dqgate_lambda.notices.policy import SILENT
 from dqgate_runtime.advice import next_steps
 from dqgate_runtime.gate.executions import StoppedExecution
@@ -34,6 +35,14 @@ class Notice:
     resuming_machines: Collection[str] = ()
     alternating: bool = False
     """Whether the notice of the next pass will be held back."""
+    summary: Sequence[str] = ()
+    """For a digest, the lines that stand in place of the last verdict."""
+
+    @property
+    def audience(self) -> Sequence[str]:
+        """The teams whose subscriptions get it."""
+        owners = self.registration.owners
+        return [owners.producer or owners.gatekeeper] if self.summary else owners.everyone
 
     @property
     def state(self) -> str:
@@ -63,7 +72,9 @@ class Notice:
         yield entry.explanation
         yield f"Account {self.account}, region {self.region}."
         yield from self._remarks()
-        if entry.verdict:
+        if self.summary:
+            yield from ("", *self.summary)
+        elif entry.verdict:
             yield ""
             yield from _verdict_lines(entry.verdict, is_earlier=entry.reason == "run_failed")
         if entry.recorded and entry.recorded.anomalies:
@@ -83,6 +94,8 @@ class Notice:
     def steps(self) -> list[str]:
         """Returns what to do next. Each command names the region, as one gate id can exist in several."""
         *steps, see_more = next_steps(self.registration, self.entry.reason, self.entry.verdict, self.landed)
+        if self.summary and not any("dqgate rows" in step for step in steps):
+            steps.append(f"To see the quarantined rows: dqgate rows {self.registration.gate_id}")
         own_stops = (stop for stop in self.stops if account_of(stop.state_machine_arn) == self.account)
         if any(stop.state_machine_arn not in self.resuming_machines for stop in own_stops):
             resume = f"dqgate resume {self.registration.gate_id}"
@@ -126,6 +139,7 @@ def _verdict_lines(verdict: VerdictSummary, *, is_earlier: bool) -> Iterator[str
         outcome = (
             "waived" if failed.waived else "could not be evaluated" if failed.outcome == "Error" else "failed"
         )
-        yield f"- [{failed.severity}, {outcome}] {failed.rule}"
+        yield f"- [{failed.severity}, {outcome}] {failed.rule}{digest.row_count(failed.rows)}"
     if unlisted := verdict.failed_count - len(verdict.failed_rules):
         yield f"- and {unlisted} more"
+    yield from digest.file_lines(verdict.files, verdict.file_count)

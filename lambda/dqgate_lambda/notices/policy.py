@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from dqgate_lambda.notices.digest import Backlog
 from dqgate_runtime.gate.record import HistoryEntry
 from dqgate_runtime.gate.status import GateStatus
 
@@ -104,6 +105,7 @@ class Told:
     held_since: datetime | None = None
     """When the gate came to a condition whose notice is being held back."""
     rhythm: Rhythm | None = None
+    quarantine: Backlog | None = None
 
     @classmethod
     def of(cls, entry: HistoryEntry, now: datetime) -> Told:
@@ -159,7 +161,7 @@ def after_notice(told: Told, entry: HistoryEntry, now: datetime) -> Told:
     is_the_feeds_doing = not entry.by and told.condition not in ("no_verdict", "closed_by_hand")
     if entry.condition != told.condition and is_the_feeds_doing:
         recent = (*recent, PastNotice(entry.condition, entry.at))[-_MAX_REMEMBERED:]
-    return replace(Told.of(entry, now), recent=recent, rhythm=told.rhythm)
+    return replace(Told.of(entry, now), recent=recent, rhythm=told.rhythm, quarantine=told.quarantine)
 
 
 def is_alternating(told: Told, entry: HistoryEntry) -> bool:

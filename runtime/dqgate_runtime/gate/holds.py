@@ -106,4 +106,4 @@ def _shortened(hold: Hold) -> Hold:
         return replace(hold, what=clipped(hold.what, 2 * _RULE_LENGTH_OF_EARLIER))
     rules = hold.verdict.failed_rules[:_RULES_OF_EARLIER]
     short = tuple(replace(failed, rule=clipped(failed.rule, _RULE_LENGTH_OF_EARLIER)) for failed in rules)
-    return replace(hold, verdict=replace(hold.verdict, failed_rules=short, anomalies=()))
+    return replace(hold, verdict=replace(hold.verdict, failed_rules=short, anomalies=(), files=()))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from typing import Literal
@@ -17,6 +17,7 @@ CommandKind = Literal["release", "discard", "replay", "migrate"]
 # A record holds a few whole summaries, and must stay far below DynamoDB's 400 kB for an item.
 MAX_LISTED_RULES = 40
 MAX_RULE_LENGTH = 500
+MAX_LISTED_FILES = 10
 
 
 def utc_now() -> datetime:
@@ -86,6 +87,8 @@ class FailedRule:
     """Whether it is among the rules that keep the gate closed."""
     scored: bool = True
     """Whether it counted against `min_score`."""
+    rows: int | None = None
+    """How many rows broke it, if a job counted them."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +131,9 @@ class VerdictSummary:
     """The partitions of a catalog table that the run judged, if it judged only some."""
     earlier_batches: int = 0
     """For a landed breach: how many older ones it also stands for, once there are too many to list."""
+    files: tuple[str, ...] = ()
+    """For a breach, the files at fault: at most MAX_LISTED_FILES of `file_count`."""
+    file_count: int = 0
 
     @classmethod
     def of(
@@ -140,7 +146,10 @@ class VerdictSummary:
         contract_version: str | None = None,
         anomalies: Iterable[str] = (),
         input_id: str | None = None,
+        rows_failed: Mapping[str, int] | None = None,
+        files: Sequence[str] = (),
     ) -> VerdictSummary:
+        """`rows_failed` is by a rule's id."""
         failed = sorted(
             (result for result in verdict.results if result.failed), key=lambda result: not result.breaches
         )
@@ -160,6 +169,7 @@ class VerdictSummary:
                     result.waived,
                     closes=result.rule.id in verdict.closing_rules,
                     scored=result.rule.kind == "dqdl" and not result.waived,
+                    rows=(rows_failed or {}).get(result.rule.id),
                 )
                 for result in failed[:MAX_LISTED_RULES]
             ),
@@ -172,6 +182,8 @@ class VerdictSummary:
             would_close=verdict.would_close,
             score_shortfall=verdict.score_shortfall,
             input_id=input_id,
+            files=tuple(map(clipped, files[:MAX_LISTED_FILES])),
+            file_count=len(files),
         )
 
     @property

@@ -1,11 +1,12 @@
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
 from botocore.exceptions import ClientError
 
 from dqgate_lambda.notices.cursor import Cursor
-from tests.support.gates import RULE, run_to_verdict
+from tests.support.gates import RULE, begin, run_to_verdict, summary
 
 
 def headlines(hub, name):
@@ -148,3 +149,38 @@ def test_a_breach_that_lands_after_a_refusal_is_news_as_it_needs_a_release(hub):
         run_to_verdict(hub.gate("orders"), kind)
     hub.changed("orders")
     assert ["the rows that landed" in notice["Message"] for notice in hub.notices("orders")] == [False, True]
+
+
+def quarantine(gate, file):
+    run = begin(gate)
+    verdict = summary("quarantined", run.id, gate.clock.advance(minutes=1))
+    rules = tuple(replace(rule, rows=2) for rule in verdict.failed_rules)
+    gate.record_verdict(run, replace(verdict, failed_rules=rules, files=(f"s3://lake/{file}",), file_count=3))
+
+
+def test_a_breach_names_its_files_and_rows_and_the_producer_gets_one_digest_a_day_while_it_goes_on(hub):
+    for hour in range(0, 72, 6):
+        quarantine(hub.gate("refunds"), f"{hour}.csv")
+        hub.sweep()
+        hub.clock.advance(hours=6)
+    for _ in range(3):
+        run_to_verdict(hub.gate("refunds"), "pass")
+        hub.sweep()
+        hub.clock.advance(hours=20)
+
+    digest = "daily digest of quarantined rows, gate open"
+    assert headlines(hub, "refunds") == ["breached, gate open", digest, digest, "passed, gate open", digest]
+    breach, first, second, _, last = hub.notices("refunds")
+    assert f"{RULE.text}: 2 rows\nFiles:\n- s3://lake/0.csv\n- and 2 more" in breach["Message"]
+    assert f"8 of 40 rows went to quarantine, from 4 of 4 batches.\n- {RULE.text}: 8 rows" in first["Message"]
+    assert "- s3://lake/30.csv\n- and 8 more" in second["Message"]
+    assert "6 of 40 rows went to quarantine, from 3 of 4 batches" in last["Message"]
+    assert json.loads(first["MessageAttributes"]["owners"]["StringValue"]) == ["checkout"]
+
+
+def test_one_quarantine_gets_no_digest(hub):
+    quarantine(hub.gate("refunds"), "a.csv")
+    for _ in range(2):
+        hub.sweep()
+        hub.clock.advance(hours=25)
+    assert headlines(hub, "refunds") == ["breached, gate open"]

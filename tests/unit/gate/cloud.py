@@ -188,6 +188,9 @@ class Cloud:
         under = (name for name in self.parameters if name.startswith(f"{Path}/"))
         return {"Parameters": [{"Name": name, "Value": self.parameters[name]} for name in under]}
 
+    def put_object(self, Bucket, Key, Body):
+        self.objects[f"s3://{Bucket}/{Key}"] = Body.decode()
+
     def get_object(self, Bucket, Key):
         return {"Body": io.BytesIO(self.objects[f"s3://{Bucket}/{Key}"].encode())}
 
