@@ -10,10 +10,13 @@ import pyarrow as pa
 import pytest
 
 from dqgate_glue.formats.conversion import with_types
+from dqgate_glue.formats.json_pattern import lines_like
 from dqgate_glue.frames import MALFORMED, UNCONVERTED, data_columns, small_frame
 from dqgate_runtime.data import csv_records
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.files import UnreadableFileError
+from dqgate_runtime.data.json_records import json_records
+from dqgate_runtime.data.json_types import JsonSchema, JsonShape
 from dqgate_runtime.data.text_values import ValueForms
 from tests.job.readers import Upload, saved
 
@@ -173,6 +176,55 @@ def test_json_values_arrive_as_they_were_sent(read, odd_line):
             ("true", 12345678, {"a": ["1.10", None], "b": False}, "0.5", float("-inf")),
         ],
         [odd_line] if odd_line else [],
+    )
+
+
+def test_a_json_number_keeps_its_text_in_a_column_that_the_target_has_as_text(read):
+    files = {"a.json": '{"code": 1.10, "to": {"zip": 12345678.90}, "x": 1.10}'}
+
+    found = read(files, "json", table="code:string,to:struct<zip:string>")
+
+    assert found[1] == [("1.10", {"zip": "12345678.90"}, 1.1)]
+
+
+def test_a_json_line_that_passes_as_usual_is_sound_and_changes_no_column(spark):
+    def fields_of(line):
+        records = list(json_records(line))
+        return records[0].fields if len(records) == 1 else None
+
+    def columns(*records):
+        shape = JsonShape()
+        for fields in records:
+            shape.add(fields)
+        schema = JsonSchema(shape)
+        return schema.columns, schema.is_regular
+
+    usual = r'{"n": 10, "b": 1234567890123456789, "x": -0.5, "a.b": "é\n\ud83d\ude00", "l":[{"t":true},{}], "z": null}'
+    chance, lines = random.Random(1), {usual}
+    for _ in range(5000):
+        start = chance.randrange(len(usual))
+        filler = chance.choice([*'{}[]",:\\ .-09eN\t\ufffd', "", "null", "0" * 14, '"n": 1,', '"N": 1,'])
+        lines.add(usual[:start] + filler + usual[start + chance.choice([0, 1, 2, 6]) :])
+    frame = small_frame(spark, [{"line": line} for line in lines], "line:string")
+
+    passing = [line for (line,) in frame.where(frame.line.rlike(lines_like([fields_of(usual)]))).collect()]
+
+    assert usual in passing
+    assert len(passing) > 100
+    for line in passing:
+        assert fields_of(line) is not None, line
+        assert columns(fields_of(usual), fields_of(line)) == columns(fields_of(usual)), line
+
+
+def test_json_lines_beyond_the_sample_still_change_the_columns(read):
+    usual = '{"n": 1, "x": 0.10}\n' * 600
+
+    assert read({"a": usual}, "json", types={"x": "string"})[1] == [(1, "0.10")] * 600
+    names, rows, malformed = read({"a": usual + '{"x": "late", "more": true}\noops'}, "json")
+    assert (names, set(rows), malformed) == (
+        ["more", "n", "x"],
+        {(None, 1, "0.10"), (True, None, "late")},
+        ["oops"],
     )
 
 

@@ -13,17 +13,9 @@ from dqgate.local.database import Database, name, text
 from dqgate.local.dataset import Dataset, Field
 from dqgate_runtime.data import text_values
 from dqgate_runtime.data.column_types import FLOATING_TYPES, base_type, decimal_digits
-from dqgate_runtime.data.text_values import ValueForm, ValueForms
+from dqgate_runtime.data.text_values import PLAIN, ValueForm, ValueForms
 
 _BLANKS = text(text_values.BLANKS)
-# Nearly all values are written so, and these need no trimming and no second look.
-_PLAIN = {
-    "int": r"-?\d+",
-    "long": r"-?\d+",
-    "double": r"-?\d{1,30}(?:\.\d+)?",
-    "date": r"\d{4}-\d\d-\d\d",
-    "timestamp": r"\d{4}-\d\d-\d\d[ T](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,6})?",
-}
 
 
 def typed_field(column: str, declared: str) -> Field:
@@ -110,11 +102,11 @@ def from_text(value: str, wanted: Field, form: ValueForm) -> str:
     if wanted.is_numeric and form.decimal_comma:
         pattern = f"{text_values.NUMBER_WITH_DECIMAL_COMMA}|{text_values.NOT_FINITE}"
         return _from_trimmed(if_it_fits(trimmed, pattern, f"translate({trimmed}, ',.', '.')"), wanted)
-    if kind not in _PLAIN:
+    if kind not in PLAIN:
         return _from_trimmed(trimmed, wanted)
     # Not coalesce: DuckDB would hoist the trimming out of it, and do that for every value.
     return if_it_fits(
-        value, _PLAIN[kind], f"TRY_CAST({value} AS {wanted.type})", _from_trimmed(trimmed, wanted)
+        value, PLAIN[kind], f"TRY_CAST({value} AS {wanted.type})", _from_trimmed(trimmed, wanted)
     )
 
 
@@ -149,7 +141,7 @@ def _timestamp(original: str, form: ValueForm) -> str:
         with_seconds = rf"regexp_replace({value}, '([T ]\d\d?:\d\d)( *[A-Za-z+-].*)$', '\1:00\2')"
         moment = casts.existing_moment(with_seconds)
         result = if_it_fits(value, text_values.TIMESTAMP, moment)
-        result = if_it_fits(original, _PLAIN["timestamp"], f"TRY_CAST({original} AS TIMESTAMP)", result)
+        result = if_it_fits(original, PLAIN["timestamp"], f"TRY_CAST({original} AS TIMESTAMP)", result)
     if form.is_exact:
         result = if_it_fits(value, f".*{text_values.BELOW_MICROSECOND}.*", "NULL", result)
     if not form.epoch:

@@ -91,8 +91,7 @@ def _plain_cast(
 ) -> pa.ChunkedArray | None:
     """Returns None unless every value is written plainly."""
     kind, target = base_type(declared), arrow_type(declared)
-    patterns = {"date": form.date_format, "timestamp": form.timestamp_format}
-    if form.decimal_comma if kind in NUMERIC_TYPES else patterns.get(kind):
+    if form.changes_plain(kind):
         return None
     # Arrow takes 0x1F for an integer, and a guessed type must not take 007 or +44.
     if kind in (NUMERIC_TYPES if is_guessed else INTEGER_TYPES):

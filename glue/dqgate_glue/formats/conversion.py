@@ -101,7 +101,10 @@ def converted(source: str, source_type: T.DataType, wanted: str, form: ValueForm
         value = _parsed(without_exponent(text) if wanted == "timestamp" else text, wanted, form.without_csv())
     else:
         trimmed = f"btrim({text}, {sql_text(text_values.BLANKS)})"
-        value = _parsed(trimmed, wanted, form if found == "string" else form.without_csv())
+        form = form if found == "string" else form.without_csv()
+        value = _parsed(trimmed, wanted, form)
+        if wanted in text_values.PLAIN and not form.changes_plain(wanted):
+            value = f"if({_is(text, text_values.PLAIN[wanted])}, try_cast({text} AS {wanted}), {value})"
         return Conversion(value, f"if({value} IS NULL AND {trimmed} != '', {text}, NULL)")
     return Conversion(value, f"if({value} IS NULL, {text}, NULL)")
 
@@ -224,4 +227,5 @@ def _without_zone_names(pattern: str) -> str:
 
 
 def _is(text: str, pattern: str) -> str:
-    return f"({text}) RLIKE {sql_text(f'^(?:{pattern})$')}"
+    whole = rf"\A(?:{pattern})\z"
+    return f"({text}) RLIKE {sql_text(whole)}"

@@ -1,23 +1,26 @@
 """Reads JSON: an object to a line, objects back to back, objects over several lines, or an array of them.
 
 Spark's own reader takes numbers through a double, matches keys in one letter case only, and reads one object of a
-line. So a first pass, in Python, finds the columns by the rules in `dqgate_runtime.data`. Spark then parses
-records whose every scalar is a string, and casts those. Only a batch with odd records is rewritten in Python.
+line. So the columns are found by the rules in `dqgate_runtime.data`, in Python: from a sample, and from the lines
+that are not like it. Spark then parses every scalar as a string, and casts those. Odd records are rewritten first.
 """
 
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import islice
+from typing import Any
 from urllib.parse import unquote
 
 from pyspark.sql import Column, DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from dqgate_glue.formats import files, nested, text_files
+from dqgate_glue.formats import files, json_pattern, nested, text_files
 from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_glue.formats.conversion import without_exponent
 from dqgate_glue.formats.files import RECORD
@@ -31,6 +34,8 @@ from dqgate_runtime.data.json_types import JsonSchema, JsonShape, JsonType, Othe
 from dqgate_runtime.plan import NestedField
 
 _IS_DOCUMENT = "dqgate_is_document"
+_IS_USUAL = "dqgate_is_usual"
+_SAMPLE_LINES = 500
 # In valid JSON: everything up to the next number, and that number.
 _NEXT_NUMBER = r'\G((?:"(?:[^"\\]++|\\.)*+"|[^"\dNI-]++)*+)([\w.+-]++)'
 _SCALARS: dict[str, T.DataType] = {
@@ -50,12 +55,14 @@ class _KeysAndTypes:
     has_odd_lines: bool = False
     """Whether some text is not exactly one sound record."""
     unreadable: UnreadableFileError | None = None
+    texts: int = 0
 
     def merge(self, other: _KeysAndTypes) -> _KeysAndTypes:
         return _KeysAndTypes(
             self.shape.merge(other.shape),
             self.has_odd_lines or other.has_odd_lines,
             self.unreadable or other.unreadable,
+            self.texts + other.texts,
         )
 
 
@@ -69,12 +76,15 @@ def read(
     may_cache: bool,
 ) -> DataFrame:
     """Reads the columns and nested fields of `types` as text. Any other gets the type that its values have."""
-    texts = _texts(spark, store, objects)
+    texts, sample = _texts(spark, store, objects)
+    texts = texts.withColumn(
+        _IS_USUAL, ~F.col(_IS_DOCUMENT) & F.col(RECORD).rlike(json_pattern.lines_like(sample))
+    )
     if may_cache:
         texts = texts.persist()
-    survey = texts.rdd.mapPartitions(_survey).fold(_KeysAndTypes(), _KeysAndTypes.merge)
-    if survey.unreadable:
-        raise survey.unreadable
+    survey = _surveyed(texts.where(~F.col(_IS_USUAL)))
+    for fields in sample:
+        survey.shape.add(fields)
 
     declared = {
         steps: kind
@@ -84,19 +94,28 @@ def read(
     expected = _json_type(table or T.StructType())
     assert isinstance(expected, dict)
     schema = JsonSchema(survey.shape, declared, expected)
+    if not schema.is_regular:  # the commonest shape and spelling prevail, so every record must be counted
+        schema = JsonSchema(_surveyed(texts).shape, declared, expected)
     require_usable_names(list(schema.columns), "The batch")
 
+    # Spark's parser keeps the text of an integer, and the value of a short fraction.
+    needs_quotes = survey.texts or any(declared.get(steps) != "double" for steps in schema.fractions_as_text)
+    sound = F.regexp_replace(RECORD, _NEXT_NUMBER, '$1"$2"') if needs_quotes else F.col(RECORD)
+    as_it_is = F.struct(sound.alias(RECORD), F.lit(None).cast("string").alias(MALFORMED))
     if schema.is_regular and not survey.has_odd_lines:
-        records = texts.select(F.regexp_replace(RECORD, _NEXT_NUMBER, '$1"$2"').alias(RECORD), SOURCE_FILE)
-        records = records.withColumn(MALFORMED, F.lit(None).cast("string"))
+        records = texts.select(as_it_is.alias(RECORD), SOURCE_FILE).select(f"{RECORD}.*", SOURCE_FILE)
     else:
         rewritten = F.udf(
-            lambda text, document: _rewritten(schema.columns, text, document),
+            lambda text, document: text and _rewritten(schema.columns, text, document),
             f"array<struct<{RECORD}:string,{MALFORMED}:string>>",
         )
-        lists = texts.select(rewritten(RECORD, _IS_DOCUMENT).alias(RECORD), SOURCE_FILE)
+        is_fit = F.col(_IS_USUAL) & F.lit(schema.is_regular)
+        each = F.when(is_fit, F.array(as_it_is)).otherwise(
+            rewritten(F.when(~is_fit, F.col(RECORD)), _IS_DOCUMENT)
+        )
         # For a plain `inline`, Spark would call the function a second time to see whether its list is empty.
-        records = lists.select(F.inline_outer(RECORD), SOURCE_FILE).where(F.col(RECORD).isNotNull())
+        records = texts.select(each.alias(RECORD), SOURCE_FILE).select(F.inline_outer(RECORD), SOURCE_FILE)
+        records = records.where(F.col(RECORD).isNotNull())
     if not schema.columns:
         return records.select(SOURCE_FILE, MALFORMED)
 
@@ -110,12 +129,19 @@ def read(
     return parsed.select(*values, SOURCE_FILE, MALFORMED)
 
 
-def _texts(spark: SparkSession, store: ObjectStore, objects: Sequence[SourceObject]) -> DataFrame:
-    """Loads a row for each line, or for each file that must be read whole."""
+def _texts(
+    spark: SparkSession, store: ObjectStore, objects: Sequence[SourceObject]
+) -> tuple[DataFrame, list[dict[str, Any]]]:
+    """Loads a row for each line, or for each file that must be read whole. Also returns the first few records."""
+    sample: list[dict[str, Any]] = []
 
     def describe(file: SourceObject) -> tuple[bool, Packing]:
         head = text_files.read_head(store, file, "utf-8")
-        return is_document(head.text), head.packing
+        if not (document := is_document(head.text)) and file in (objects[0], objects[-1]):
+            lines = re.split("[\r\n]+", head.text)[: None if head.is_whole_file else -1]
+            records = (record for line in lines for record in json_records(line))
+            sample.extend(record.fields for record in islice(records, _SAMPLE_LINES) if record.fields)
+        return document, head.packing
 
     frames = []
     for (document, packing), alike in files.grouped(objects, describe).items():
@@ -128,7 +154,15 @@ def _texts(spark: SparkSession, store: ObjectStore, objects: Sequence[SourceObje
             line = F.decode(F.col("value").cast("binary"), "utf-8")
             frame = files.load(spark.read.format("text"), alike).select(line.alias(RECORD), SOURCE_FILE)
         frames.append(frame.withColumn(_IS_DOCUMENT, F.lit(document)))
-    return reduce(DataFrame.unionByName, frames).where(F.col(RECORD).rlike(r"\S"))
+    return reduce(DataFrame.unionByName, frames).where(F.col(RECORD).rlike(r"\S")), sample
+
+
+def _surveyed(texts: DataFrame) -> _KeysAndTypes:
+    rows = texts.select(RECORD, SOURCE_FILE, _IS_DOCUMENT).rdd
+    survey = rows.mapPartitions(_survey).fold(_KeysAndTypes(), _KeysAndTypes.merge)
+    if survey.unreadable:
+        raise survey.unreadable
+    return survey
 
 
 def _survey(rows: Iterable[Row]) -> Iterator[_KeysAndTypes]:
@@ -142,6 +176,7 @@ def _survey(rows: Iterable[Row]) -> Iterator[_KeysAndTypes]:
                     survey.has_odd_lines = True
         except BrokenArrayError as error:
             survey.unreadable = UnreadableFileError(unquote(path), str(error))
+        survey.texts += 1
         survey.has_odd_lines |= document or text.isspace()
     yield survey
 
@@ -181,7 +216,7 @@ def _spark_type(found: JsonType, *, as_text: bool = False) -> T.DataType:
 
 
 def _json_type(data_type: T.DataType) -> JsonType:
-    """Gives the nearest type that JSON has. What has none, such as a date, is written in JSON as text."""
+    """Gives the nearest type that JSON has. A number of another type, such as a decimal, is read as text."""
     if isinstance(data_type, T.StructType):
         fields = (part for part in data_type.fields if not isinstance(part.dataType, T.MapType))
         return {part.name: _json_type(part.dataType) for part in fields}

@@ -32,6 +32,11 @@ class OtherShapeError(ValueError):
     """A value cannot be one of its column's type, as text cannot be a struct."""
 
 
+def kind_of(value: Any) -> str:
+    """Names a value's kind. A number that no type keeps exactly is a string."""
+    return _KIND_BY_CLASS.get(type(value)) or _number_kind(value)
+
+
 class JsonShape:
     """Counts the kinds of value that were seen at one place in a batch's records, and at each place below it."""
 
@@ -42,7 +47,7 @@ class JsonShape:
 
     def add(self, value: Any) -> None:
         """Counts one value."""
-        kind = _KIND_BY_CLASS.get(type(value)) or _number_kind(value)
+        kind = kind_of(value)
         self.kinds[kind] += 1
         if kind == "object":
             for key, child in value.items():
@@ -76,6 +81,8 @@ class JsonSchema:
         self._text_paths = text_paths
         self.is_regular = True
         """Whether every record has these keys and shapes as it stands, so that none needs `conformed`."""
+        self.fractions_as_text: list[tuple[str, ...]] = []
+        """The places that are read as text and have a number such as 1.10, whose spelling must be kept."""
         self.columns = self._fields(shape, (), expected or {})
 
     def _fields(
@@ -100,7 +107,10 @@ class JsonSchema:
         form = "scalar" if path in self._text_paths else _form(kinds, expected)
         if form == "scalar":
             self.is_regular &= not {"object", "array"} & kinds.keys()
-            return "string" if path in self._text_paths else self._scalar(set(kinds), expected)
+            scalar = "string" if path in self._text_paths else self._scalar(set(kinds), expected)
+            if scalar != "double" and "double" in kinds:
+                self.fractions_as_text.append(path)
+            return scalar
         has_other_forms = bool(kinds.keys() - {form})
         self.is_regular &= not has_other_forms
         found: JsonType | None
@@ -115,6 +125,8 @@ class JsonSchema:
 
     def _scalar(self, kinds: set[str], expected: JsonType | None) -> str:
         found = next((name for name, kept in _KINDS_OF.items() if kinds and kinds <= kept), "string")
+        if expected == "string":  # 1.10 would land in a text column as 1.1
+            return "string"
         if not isinstance(expected, str) or expected not in _KINDS_OF or not kinds:
             return found
         if found == "string" or (found == "boolean") != (expected == "boolean"):

@@ -11,6 +11,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from dqgate_runtime.data.column_types import NUMERIC_TYPES
 from dqgate_runtime.data.csv_options import CsvOptions
 
 BLANKS = " \t\r\n"
@@ -47,6 +48,15 @@ EPOCH_RANGE = (-62_135_596_800_000_000, 253_402_300_799_999_999)
 BELOW_MICROSECOND = r":\d\d?\.\d{6}0*[1-9]"
 """Is found in a time that cannot be stored as it was sent."""
 
+PLAIN = {
+    "int": r"-?\d+",
+    "long": r"-?\d+",
+    "double": r"-?\d{1,30}(?:\.\d+)?",
+    "date": r"\d{4}-\d\d-\d\d",
+    "timestamp": r"\d{4}-\d\d-\d\d[ T](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,6})?Z?",
+}
+"""Nearly all values are written so, and these need only a cast: no trimming, and no second look."""
+
 FORMS = {
     "boolean": f"{TRUE}|{FALSE}",
     "int": INTEGER,
@@ -70,6 +80,11 @@ class ValueForm:
     epoch: EpochUnit | None = None
     is_exact: bool = False
     """Whether a time with digits below the microsecond fails. Dropping them could make two keys one."""
+
+    def changes_plain(self, kind: str) -> bool:
+        """Tells whether a CSV option changes how values of this base type are written."""
+        by_kind = {"date": self.date_format, "timestamp": self.timestamp_format}
+        return self.decimal_comma if kind in NUMERIC_TYPES else bool(by_kind.get(kind))
 
     def without_csv(self) -> ValueForm:
         """Returns the form for a value that its file did not have as text."""
