@@ -169,7 +169,7 @@ def _said(rule: PlanRule, plan: Plan, tree: dqdl.AnyRule | None) -> tuple[str | 
         tree = tree or dqdl.parse_rule(rule.text)
     except ContractError:  # a type of rule that is newer than this dqgate
         return None, "the rule beside this holds"
-    across = ", across the whole table" if rule.scope == "table" else ""
+    across = ", across the whole table" if rule.scope == "table" else ", within a batch" * rule.batch_only
     if isinstance(tree, dqdl.Rule) and tree.type in _OF_A_COLUMN and len(columns := dqdl.columns(tree)) == 1:
         return columns[0], _leaf(tree) + across
     return None, _sentence(tree) + across

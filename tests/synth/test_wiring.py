@@ -280,6 +280,6 @@ def test_the_same_contract_deploys_twice_into_one_account_and_from_a_nested_stac
 
     assembly = dev.assembly()
     kinds = {resource["Type"] for resource in assembly.templates["Dev"]["Resources"].values()}
-    kinds.remove("AWS::Lambda::Alias")  # named within its function
+    kinds -= {"AWS::Lambda::Alias", "AWS::Glue::Table"}  # named within their function or database
     names = [(kind, resource.name) for kind in kinds for resource in assembly.resources(kind)]
     assert len(set(names)) == len(names)
