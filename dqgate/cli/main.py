@@ -12,6 +12,7 @@ import sys
 import click
 
 from dqgate_runtime.errors import DqgateError, InputError
+from dqgate_runtime.text import printable
 
 EXIT_UNUSABLE_INPUT = 2
 EXIT_UNFINISHED = 3
@@ -81,7 +82,8 @@ class LazyGroup(click.Group):
                 raise
             message = f"unexpected {type(error).__name__}: {error}\nSet DQGATE_DEBUG=1 to see where."
             code = EXIT_UNFINISHED
-        click.echo(f"dqgate: {message}", err=True)
+        # A message may quote a file's name, a column or a reason.
+        click.echo("dqgate: " + "\n".join(map(printable, message.split("\n"))), err=True)
         raise click.exceptions.Exit(code)
 
 

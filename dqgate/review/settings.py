@@ -19,6 +19,7 @@ from dqgate.review.implication import Facts
 #: Each limit as a number that grows as the contract gets looser.
 _SLACK: dict[str, Callable[[Any], float]] = {
     "max_quarantined": float,
+    "exclude_breached_runs": lambda excluded: not excluded,
     "min_score": lambda score: -(score or 0),
     "extra_columns": ("fail", "warn", "allow").index,
     "verdict_max_age": lambda age: math.inf if age is None else age.total_seconds(),
@@ -32,7 +33,7 @@ _PROTECTION = {
     "fail_after_loading": 3,
     "write_audit_publish": 3,
 }
-_NEUTRAL = ("name", "anomalies", "exclude_breached_runs", "notify_on_anomaly", "filtered_rows")
+_NEUTRAL = ("name", "anomalies", "notify_on_anomaly", "filtered_rows")
 
 
 def setting_changes(old: Contract, new: Contract) -> Iterator[Change]:

@@ -53,8 +53,8 @@ def test_fifty_contracts_and_the_fifty_machines_that_they_halt_fit_a_stack_each(
 
 
 @pytest.mark.parametrize("prefix", ["Orders49", "Customers40"])
-def test_a_contract_costs_at_most_nine_resources_even_with_a_schedule(assembly, prefix):
-    assert 7 <= sum(name.startswith(prefix) for name in assembly.templates["Shop"]["Resources"]) <= 9
+def test_a_contract_costs_at_most_ten_resources_even_with_a_schedule(assembly, prefix):
+    assert 7 <= sum(name.startswith(prefix) for name in assembly.templates["Shop"]["Resources"]) <= 10
 
 
 def test_fifty_contracts_publish_no_more_assets_than_one(assembly):

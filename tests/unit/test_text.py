@@ -5,7 +5,9 @@ import json
 
 import pyarrow as pa
 import pytest
+from click.testing import CliRunner
 
+from dqgate.cli.main import cli
 from dqgate.local import check
 from dqgate.operate import row_export
 from tests.support.apps import contract
@@ -35,3 +37,10 @@ def test_a_csv_holds_no_formula_and_json_keeps_the_values(tmp_path, write):
     assert cells == [("-1", text) for text in [f"'{formula}" for formula in FORMULAS] + HARMLESS]
     lines = (tmp_path / "out.jsonl").read_bytes().splitlines()
     assert [json.loads(line)["=note"] for line in lines] == FORMULAS + HARMLESS
+
+
+def test_an_error_that_quotes_a_file_sends_no_escape_code_to_the_terminal(tmp_path):
+    (tmp_path / "orders.yaml").write_text('"clear\\e[2J": 1\n')
+    result = CliRunner().invoke(cli, ["export", str(tmp_path / "orders.yaml")], color=True)
+    assert "clear\\x1b[2J" in result.stderr
+    assert "\x1b" not in result.stderr

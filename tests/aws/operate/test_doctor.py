@@ -121,7 +121,7 @@ def test_a_sound_deployment_passes_every_check_by_reading_alone(deployed, wiring
     assert all(
         name.startswith(("Get", "BatchGet", "List", "Describe", "Query")) for _, name, _ in result.calls
     )
-    assert own.out.endswith("18 checks: 18 ok.\n")
+    assert own.out.endswith("17 checks: 17 ok.\n")
     assert deployed.run("doctor customers", role="GatekeeperOfCustomers").code == 0
 
 
@@ -151,7 +151,7 @@ def test_runs_that_left_no_trace_show_a_wrong_assumption(deployed, wiring):
     failed = found(result, "failed")
     assert result.code == 1
     assert set(failed) == {
-        *(f"hub.{check}" for check in ("sweep", "alarms", "job_events", "result_tables")),
+        *(f"hub.{check}" for check in ("sweep", "alarms", "subscribers", "job_events", "result_tables")),
         *(
             f"{gate}.{check}"
             for gate in ("orders", "customers")

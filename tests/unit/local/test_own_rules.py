@@ -46,7 +46,7 @@ def test_nested_fields_and_array_elements_mark_their_rows(bench, orders):
     assert [row_marks for _, row_marks in outcomes] == [
         "PFFPP", "FPPFP", "PPFPP", "PFPPP", "PFPPP", "FFFFF", "PPPPP", "PPPPP", "PPFPP", "PFPPP",
     ]  # fmt: skip
-    assert (result.rows.loaded, result.rows.quarantined) == (1, 4)
+    assert result.causes == ("4 of 5 rows would be quarantined, above max_quarantined 0.5.",)
     assert result.rules[3].samples[0].values["items[].n"] == "[1,0]"
     assert list(read_parquet(bench.folder / "rows.parquet")[0])[:-4] == [
         *ORDERS[0],
@@ -147,6 +147,8 @@ def test_versions_of_a_row_are_no_breach_of_a_merge(bench, options, quarantined)
         "in/1.csv", header + "a,1,1,x\nb,1,2,x\nc,2,1,\nd,2,1,\ne,,1,\nf,3,1,y\ng,4,1,y\nh,5,1,z\nj,6,1,\n"
     )
     bench.file("in/2.csv", header + "i,5,1,z\n")
-    terms = bench.contract("columns: {id: {type: long, primary_key: true}, seq: long, email: {unique: true}}")
+    terms = bench.contract(
+        "max_quarantined: 1\ncolumns: {id: {type: long, primary_key: true}, seq: long, email: {unique: true}}"
+    )
     check(terms, bench.folder / "in", quarantined_out=bench.folder / "bad.parquet", **options)
     assert "".join(row["row"] for row in read_parquet(bench.folder / "bad.parquet")) == quarantined

@@ -77,6 +77,8 @@ STRICTER_THEN_LOOSER = [
     ("on_failure: fail_without_loading", "on_failure: halt_downstream"),
     ("max_quarantined: 0.05", "max_quarantined: 0.1"),
     ("max_quarantined: 0.05", "version: 1"),
+    ("version: 1", "max_quarantined: 1"),
+    ("version: 1", "exclude_breached_runs: false"),
     ("min_score: 0.9", "min_score: 0.8"),
     ("verdict_max_age: 1d", "verdict_max_age: 25h"),
     (
