@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from aws_cdk import Duration
 
 from dqgate import Contract
+from dqgate_cdk.core.locations import S3Folder
 from dqgate_cdk.core.props import require_choice
 from dqgate_cdk.datasets.batch_limits import BatchLimits
 from dqgate_cdk.datasets.kinds import SourceKind
@@ -26,6 +27,7 @@ _SORTS_BY_TIME = re.compile(r"(?!/)[^%]*%Y[^%]*(%m[^%]*(%d[^%]*(%H[^%]*)?)?)?")
 class S3SourceKind(SourceKind):
     """See `Source.s3`."""
 
+    folder: S3Folder
     format: FileFormat | None
     csv: CsvOptions | None
     pattern: str | None

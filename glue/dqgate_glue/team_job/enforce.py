@@ -32,8 +32,7 @@ def enforce(contract: str, frame: Frame, *, references: Mapping[str, Any] | None
 
     from dqgate_glue.arguments import named_arguments
     from dqgate_glue.team_job.enforcement import Enforcement
-    from dqgate_glue.team_job.side_session import SideSession
-    from dqgate_glue.team_job.team_frames import choice_columns, without_choices
+    from dqgate_glue.team_job.team_frames import SideSession, choice_columns, without_choices
 
     def as_data_frame(value: Any, what: str) -> DataFrame:
         if isinstance(value, DynamicFrame):

@@ -29,11 +29,12 @@ from dqgate_glue.tables.results import ResultTables
 from dqgate_glue.tables.row_tables import RowTables
 from dqgate_glue.team_job.lookup import find_contract
 from dqgate_glue.team_job.set_aside import SetAsideRows
-from dqgate_glue.team_job.side_session import SideSession, moved_to
 from dqgate_glue.team_job.team_frames import (
+    SideSession,
     for_the_block,
     frozen,
     hiding_outcomes,
+    moved_to,
     names_to_judge,
     release,
     without_choices,

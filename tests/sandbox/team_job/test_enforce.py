@@ -89,6 +89,7 @@ def test_real_dynamic_frames_are_judged_by_their_values(tmp_path):
         assert orders.status().reason == "breached"
 
 
+@pytest.mark.slow
 def test_writing_what_the_frame_reads_changes_no_row_and_a_retry_quarantines_none_again(tmp_path):
     script = """
         from dqgate_glue import enforce

@@ -71,6 +71,7 @@ def test_the_nodes_result_is_the_verdict_and_drift_is_a_breach(tmp_path):
         assert aws.denials == []
 
 
+@pytest.mark.slow
 def test_a_job_that_stops_itself_has_landed_nothing_unless_it_is_set_to_stop_after_the_load(tmp_path):
     script = f"""
     if argument("id") != "nothing":

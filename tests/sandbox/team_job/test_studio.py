@@ -126,6 +126,7 @@ LIBRARY_SCRIPT = """
     assert read("json").count() == 0
     context.write_dynamic_frame.from_catalog(whole.filter(lambda row: row["parcel no"]), "depot", "scans")
     context.write_dynamic_frame.from_options(left, "dynamodb", {"dynamodb.output.tableName": "ids"})
+    left.write("jdbc", {"url": "jdbc:h2:mem:studio;DB_CLOSE_DELAY=-1", "dbtable": "ids"})
 
     with concurrent.futures.ThreadPoolExecutor() as pool:
         pool.submit(Unbox.apply, frame=mixed)
@@ -146,4 +147,4 @@ def test_the_library_is_no_kinder_than_glues_and_names_what_it_lacks(tmp_path):
             run.log
         )
         assert [row["parcel no"] for row in aws.table_rows("depot", "scans")].count(1) == 2
-        assert aws.sink_rows("ids") == [{"id": 0}, {"id": 1}]
+        assert aws.sink_rows("ids") == aws.jdbc_rows("jdbc:h2:mem:studio", "ids") == [{"id": 0}, {"id": 1}]

@@ -80,6 +80,7 @@ class DataFrameReader(Partial):
         push_down_predicate: str = "",
         additional_options: _Options = _NONE,
         catalog_id: str | None = None,
+        **ignored: Any,
     ) -> DataFrame:
         return catalog.read_table(self._spark, database, table_name, push_down_predicate, catalog_id)
 
@@ -97,6 +98,7 @@ class DynamicFrameReader(Partial):
         push_down_predicate: str = "",
         additional_options: _Options = _NONE,
         catalog_id: str | None = None,
+        **ignored: Any,
     ) -> DynamicFrame:
         table = catalog.get_table(database, table_name, catalog_id)
         if not catalog.location_of(table).startswith("s3"):
@@ -115,6 +117,7 @@ class DynamicFrameReader(Partial):
         format_options: _Options = _NONE,
         transformation_ctx: str = "",
         push_down_predicate: str = "",
+        **ignored: Any,
     ) -> DynamicFrame:
         kind = connection_type.lower()
         if "url" in connection_options:

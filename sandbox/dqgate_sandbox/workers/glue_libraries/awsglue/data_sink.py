@@ -60,7 +60,8 @@ class DataSink(Partial):
     def _write_files(self, rows: DataFrame) -> None:
         if self._format not in _SERDES:
             raise MissingFromLibrary(f"sink of format {self._format}")
-        keys, options = self._options.get("partitionKeys") or [], {}
+        keys = self._options.get("partitionKeys") or []
+        options: dict[str, Any] = {}
         if self._format == "csv":
             texts = {name: F.to_json(quoted(name)) for name, kind in rows.dtypes if "<" in kind}
             rows = rows.withColumns(texts)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import inspect
-import pickle
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import reduce, wraps
 from typing import Any
 
-from pyspark import cloudpickle
+from pyspark.serializers import CloudPickleSerializer
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -39,7 +38,8 @@ def _listed(paths: Paths) -> Sequence[str]:
 
 def _shipped(function: Callable[..., Any]) -> Any:
     """Copies a function as Glue does to reach its workers, so that it cannot change the script's variables."""
-    return pickle.loads(cloudpickle.dumps(function))
+    serializer: Any = CloudPickleSerializer()
+    return serializer.loads(serializer.dumps(function))
 
 
 class DynamicFrame(Partial):
