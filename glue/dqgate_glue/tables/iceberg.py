@@ -127,6 +127,28 @@ class IcebergTable:
                 update.set(name, value)
             update.commit()
 
+    def properties(self) -> dict[str, str]:
+        return dict(self._fresh().properties())
+
+    def comments(self) -> dict[str, str]:
+        """Returns the comment of each top-level column, which is empty if it has none."""
+        schema = json.loads(self._java("SchemaParser").toJson(self._fresh().schema()))
+        return {field["name"]: field.get("doc", "") for field in schema["fields"]}
+
+    def annotate(self, properties: Mapping[str, str], comments: Mapping[str, str]) -> None:
+        """Sets properties and columns' comments in one commit. Does nothing if another writer comes first."""
+        if not (properties or comments):
+            return
+        transaction = self._fresh().newTransaction()
+        if comments:
+            schema = transaction.updateSchema()
+            for column, comment in comments.items():
+                schema.updateColumnDoc(column, comment)
+            schema.commit()
+        for name, value in properties.items():
+            transaction.updateProperties().set(name, value).commit()
+        _committed(transaction)
+
     def snapshot_id(self, branch: str = "main") -> int | None:
         return _id_of(self._fresh().snapshot(branch))
 
