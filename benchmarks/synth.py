@@ -1,11 +1,14 @@
-"""Times `python app.py`, with CDK's default validation, for no contract, one and fifty."""
+"""Times `python app.py`, with CDK's default validation, for no contract, one and fifty, and `dqgate synth`."""
 
 from __future__ import annotations
 
 import sys
 import tempfile
+from contextlib import chdir
+from pathlib import Path
 
 from benchmarks.timing import in_turns, print_table
+from tests.support.projects import loaded, write_project
 
 APP = """
 import sys
@@ -44,5 +47,22 @@ def main() -> None:
     )
 
 
+def projects() -> None:
+    """Time is linear if the second hundred contracts cost what the first did."""
+    dqgate, seconds = str(Path(sys.executable).with_name("dqgate")), {}
+    for count in (5, 100, 200):
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            contracts = {f"team{n % 5}/t{n}": loaded(f"t{n}", more="schedule: 1h") for n in range(count)}
+            write_project(Path(), contracts)
+            seconds[count] = in_turns({"": [dqgate, "synth", "--env", "prod"]}, rounds=3)[""].cpu_seconds
+    each = ("", (seconds[100] - seconds[5]) / 95, (seconds[200] - seconds[100]) / 100)
+    rows = [
+        (str(count), f"{time:.1f} s", added and f"{added * 1000:.0f} ms")
+        for (count, time), added in zip(seconds.items(), each, strict=True)
+    ]
+    print_table(["Contracts, in five folders", "CPU time", "For each added contract"], rows)
+
+
 if __name__ == "__main__":
     main()
+    projects()

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import json
 import os
+import re
 import shutil
 import tempfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import click
@@ -53,11 +56,33 @@ def command(env: str | None, out: Path, tool: str) -> None:
     with tempfile.TemporaryDirectory(prefix="dqgate-") as folder:
         for warning in synthesize(project, environment, Path(folder), for_terraform=tool == "terraform"):
             click.echo(f"dqgate: warning: {warning}", err=True)
+        for warning in _changes_of_stack(_stacks_in(out), _stacks_in(Path(folder))):
+            click.echo(f"dqgate: warning: {warning}", err=True)
         for path in _written_in(out):
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         shutil.copytree(folder, out, dirs_exist_ok=True)
     how = f"cdk deploy --all --app {out}" if tool == "cdk" else "use it as a Terraform module"
     click.echo(f"Wrote {counted(len(deployed), 'contract')} of {environment.name} to {out}. To deploy: {how}")
+
+
+def _stacks_in(folder: Path) -> dict[str, str]:
+    """Returns the stack of each gate that the templates in a folder deploy."""
+    return {
+        output["Value"]: path.name.removesuffix(".template.json")
+        for path in folder.glob("*.template.json")
+        for name, output in json.loads(path.read_bytes()).get("Outputs", {}).items()
+        if re.search("GateId[0-9A-F]{8}$", name)
+    }
+
+
+def _changes_of_stack(before: Mapping[str, str], after: Mapping[str, str]) -> Iterator[str]:
+    for gate, stack in after.items():
+        if (old := before.get(gate, stack)) != stack:
+            first = "deploy" if old in after.values() else "delete"
+            yield (
+                f"The gate {gate} moves from the stack {old} to {stack}, and keeps its state. Two stacks cannot own "
+                f"one job, so {first} {old} first."
+            )
 
 
 def _written_in(folder: Path) -> set[Path]:

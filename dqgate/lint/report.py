@@ -55,12 +55,15 @@ def _files_under(folder: Path, odcs_options: Mapping[str, Any]) -> Iterator[Path
     for file in yaml_files(folder):
         if file.name == FILE_NAME:
             yield from (file, *_contracts_of(file))
-        elif (
-            is_bare_rules(file)
-            or file.resolve() in held
-            or looks_like_contract(file, read_file, odcs_options)
-        ):
+        elif is_bare_rules(file) or file.resolve() in held or _is_contract(file, odcs_options):
             yield file
+
+
+def _is_contract(file: Path, odcs_options: Mapping[str, Any]) -> bool:
+    """Also takes a contract that lacks one of its required keys, since that is for lint to say."""
+    keys = set(re.findall(rb"^(name|owners|on_failure|columns|rules) *:", file.read_bytes(), re.MULTILINE))
+    is_near = len(keys) >= 3 and bool(keys & {b"owners", b"on_failure"})
+    return is_near or looks_like_contract(file, read_file, odcs_options)
 
 
 def _contracts_of(file: Path) -> list[Path]:

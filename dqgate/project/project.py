@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -172,7 +173,7 @@ class Project:
         """Names the stack of a sub-folder. One whose name a stack's cannot hold as it is gets a hash."""
         if folder not in ("hub", "contracts") and re.fullmatch("[a-z0-9][a-z0-9-]{0,39}|", folder):
             return f"{self.name}-{environment.name}-{folder or 'contracts'}"
-        return f"{self.name}-{environment.name}-{names.slug(folder)}-{_hash(folder)}"
+        return f"{self.name}-{environment.name}-{names.slug(unicodedata.normalize('NFC', folder))}-{_hash(folder)}"
 
     def holds(self, file: Path) -> bool:
         """Tells whether a file is one of the project's contracts: YAML in its folder, unless hidden by `.` or `_`."""
@@ -258,14 +259,15 @@ def _without_places(deploy: Node) -> dict[str, Dataset]:
 
 def gate_id(environment: str, contract_name: str) -> str:
     """Returns `prod-orders`. A name that is too long, or not in Latin letters, is cut and gets a hash."""
-    whole = re.sub(r"[^a-z0-9]+", "-", f"{environment}-{contract_name}".lower()).strip("-")
+    unaccented = unicodedata.normalize("NFKD", contract_name).encode("ascii", "ignore").decode()
+    whole = re.sub(r"[^a-z0-9]+", "-", f"{environment}-{unaccented}".lower()).strip("-")
     if len(whole) <= names.MAX_GATE_ID and contract_name.isascii() and whole != environment:
         return whole
     return f"{whole[: names.MAX_GATE_ID - 7].rstrip('-')}-{_hash(contract_name)}"
 
 
 def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:6]
+    return hashlib.sha256(unicodedata.normalize("NFC", text).encode(errors="surrogateescape")).hexdigest()[:6]
 
 
 def _read_environments(project: Mapping[str, Any], overrides: Variables) -> dict[str, Environment]:

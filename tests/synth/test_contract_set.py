@@ -6,6 +6,7 @@ import pytest
 from aws_cdk import Stack, Stage, pipelines
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
+from aws_cdk.cloudformation_include import CfnInclude
 from cfnlint.api import ManualArgs, lint
 
 from dqgate import ContractError, DqgateError
@@ -209,7 +210,18 @@ def test_the_templates_for_terraform_need_no_bootstrap_and_have_every_asset(tmp_
     (output,) = (name for name in reports["Outputs"] if "JobArguments" in name)
     assert f'"revenue" = jsondecode(aws_cloudformation_stack.lake-prod-reports.outputs["{output}"])' in module
 
-    (tmp_path / "contracts/files.yaml").unlink()
-    assert dqgate(*command).exit_code == 0
+    # This is the construct that a TypeScript app uses.
+    including = new_app()
+    for stack in stacks:
+        CfnInclude(
+            Stack(including, stack.name), "All", template_file=str(out / f"{stack.name}.template.json")
+        )
+    included = synthesized(including).templates
+    assert all(
+        included[stack.name]["Resources"].keys() == stack.template["Resources"].keys() for stack in stacks
+    )
+
+    (tmp_path / "contracts/files.yaml").rename(tmp_path / "contracts/sales/files.yaml")
+    assert "so delete lake-prod-contracts first" in dqgate(*command).output
     assert not (out / "lake-prod-contracts.template.json").exists()
     assert (out / "terraform.tfstate").exists()

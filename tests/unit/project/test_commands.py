@@ -58,6 +58,15 @@ def test_lint_warns_of_what_would_silently_do_nothing(project, here):
     assert (result.exit_code, codes[-2:]) == (0, ["not-deployed", "literal-variable"])
 
 
+def test_lint_takes_a_folder_that_is_no_project(here):
+    (here / "draft.yaml").write_text("name: draft\nowners: {gatekeeper: g}\nrules: [RowCount > 0]\n")
+    (here / "more.dqdl").write_text("Rules = [RowCount > 0]")
+    (here / "alerts.yaml").write_text("name: alerts\nrules: []\n")
+    result = dqgate("lint", ".")
+    assert "`on_failure` is required" in result.output
+    assert result.output.endswith("1 error in 2 files.\n")
+
+
 def test_fix_leaves_variables_alone(project, here):
     file = here / "contracts/x.yaml"
     file.write_text(text := loaded("x", extra="rules:\n  - RowCount > ${ROWS:-5}\n"))

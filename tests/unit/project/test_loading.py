@@ -124,6 +124,7 @@ def test_any_name_gives_a_gate_id_of_its_own():
     contracts = ("Web Orders", "a" * 60, "a" * 61, "заказы", "счета", "???")
     ids = [gate_id("production", name) for name in contracts]
     assert ids[0] == "production-web-orders"
+    assert gate_id("dev", "caf\u00e9") == gate_id("dev", "cafe\u0301")
     assert len(set(ids)) == len(ids) and all(map(names.is_gate_id, ids))
 
 
