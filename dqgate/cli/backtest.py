@@ -16,6 +16,8 @@ from dqgate.cli.progress_bar import progress_bar
 from dqgate_runtime.errors import InputError
 
 if TYPE_CHECKING:
+    from dqgate.local.backtest import Side
+    from dqgate.local.run import Request
     from dqgate.project import Member
 
 
@@ -68,13 +70,16 @@ def command(
     signed_in = aws_session(profile, region) if profile or region else nullcontext()
     with signed_in as session, progress_bar() as progress:
         request = Request(**options, session=session, progress=progress)
-        result = backtest(
-            now.contract,
-            for_target(request, now),
-            by=by,
-            against=(before.contract, for_target(request, before)) if before else None,
-        )
+        result = backtest(_side(now, request), by=by, against=_side(before, request) if before else None)
     click.echo(FORMATS[form](result), nl=False)
+
+
+def _side(member: Member, request: Request) -> Side:
+    from dqgate.local.backtest import Side
+
+    request = for_target(request, member)
+    appends = "target" in member.props and member.target_options.get("mode", "append") == "append"
+    return Side(member.contract, request, appends and not (request.merge or request.sequence_by))
 
 
 def _earlier(against: str, file: Path, env: str | None, odcs: Mapping[str, Any]) -> Member:

@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from dqgate.contract import Contract
-from dqgate.local.database import Database, open_database
+from dqgate.local.database import Database, EvaluationError, open_database
 from dqgate.local.dataset import Dataset
 from dqgate.local.evaluation import ContractEvaluation
 from dqgate.local.history import History, SavedRun
@@ -27,6 +27,7 @@ from dqgate.local.spark_sql import PRIMARY, SparkSql
 from dqgate.local.storage import Storage, StoredFile
 from dqgate_runtime.data.files import data_files
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.plan import PlanRule
 from dqgate_runtime.verdict import Disposition, Status, Verdict
 
 Grouping = Literal["file", "folder"]
@@ -36,6 +37,16 @@ _DATE = re.compile(
     r"(?<!\d)((?:19|20)\d\d)(?:[-_/.](?:month=)?(\d\d?)[-_/.](?:day=)?(\d\d?)|(\d\d)(\d\d))(?!\d)"
     r"(?:(?:T|/hour=|/(?=\d\d(?:/|$)))(\d\d?))?"
 )
+
+
+@dataclass(frozen=True)
+class Side:
+    """A contract, and how its batches are read and loaded."""
+
+    contract: Contract
+    request: Request
+    appends: bool = False
+    """Whether it is known to append to a target, against which its keys then hold."""
 
 
 @dataclass(frozen=True)
@@ -91,18 +102,13 @@ class Backtest:
     notes: Sequence[str]
 
 
-def backtest(
-    contract: Contract,
-    request: Request,
-    *,
-    by: Grouping | None = None,
-    against: tuple[Contract, Request] | None = None,
-) -> Backtest:
-    """Judges the batches at `request.data`. Without `by`, a batch is a folder if there are several, or else a file."""
+def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = None) -> Backtest:
+    """Judges the batches in order. Without `by`, a batch is a folder if there are several, or else a file."""
+    contract, request = side.contract, side.request
     validate(request)
     storage = Storage(request.paths, request.session)
     batches = find_batches(storage, request.data, by)
-    replays = [_Replay(*side, storage) for side in ((contract, request), against) if side]
+    replays = [_Replay(each, storage) for each in (side, against) if each]
     progress = request.progress or CheckProgress()
 
     with open_database(request.memory_limit) as db:
@@ -184,12 +190,14 @@ def _read(db: Database, storage: Storage, batch: Batch, options: ReadOptions) ->
 class _Replay:
     """Takes one contract through the batches, and keeps its history."""
 
-    def __init__(self, contract: Contract, request: Request, storage: Storage) -> None:
-        self._contract, self._request, self._storage = contract, request, storage
-        self._plan = contract.plan()
+    def __init__(self, side: Side, storage: Storage) -> None:
+        self._contract, self._request, self._storage = side.contract, side.request, storage
+        self._plan = side.contract.plan()
+        self._keys = [rule for rule in self._plan.rules if rule.unique_columns and not rule.batch_only]
+        self._landed = [_LandedKeys(rule) for rule in self._keys if side.appends]
         self._runs: list[SavedRun] = []
         self._errors: dict[str, str] = {}
-        self.options = read_options(contract, self._plan, request.csv)
+        self.options = read_options(side.contract, self._plan, side.request.csv)
         self.outcomes: list[Outcome] = []
 
     def judge(
@@ -205,7 +213,8 @@ class _Replay:
             self._plan, db, Scanner(db), datasets, sql, self._storage, History(self._runs), batch.at, versions
         )
         try:
-            evaluation = ContractEvaluation(self._contract, context)
+            taken = {keys.rule: found for keys in self._landed if (found := keys.taken(context))}
+            evaluation = ContractEvaluation(self._contract, replace(context, taken=taken))
         except InputError as error:  # damage that shows only when the rows are read
             self.outcomes.append(_failed(error))
             return
@@ -214,6 +223,8 @@ class _Replay:
             SavedRun(batch.at, batch.name, verdict.status, verdict.score, metrics, evaluation.distributions())
         )
         self.outcomes.append(_outcome(verdict))
+        for keys in self._landed if verdict.lands else ():
+            keys.add(context, evaluation.quarantined())
         for result in verdict.results:
             if result.outcome == "Error":
                 reason = f"{result.rule.text} could not be evaluated on {batch.name}: {result.reason}"
@@ -221,11 +232,58 @@ class _Replay:
 
     def notes(self) -> list[str]:
         notes = list(self._errors.values())
-        if any(rule.scope == "table" for rule in self._contract.rules):
+        alone = {*self._keys, *(rule for rule in self._plan.rules if rule.scope == "table")}
+        if alone - {keys.rule for keys in self._landed}:
             notes.append(
-                "Each batch was judged alone. The job also judges keys and `scope: table` on the target."
+                "Keys and `scope: table` were judged on each batch alone. The job adds the target's rows."
             )
         return notes
+
+
+class _LandedKeys:
+    """Hashes of the values that have landed under one rule of uniqueness, and of their rows.
+
+    A batch that lacks the columns, or on which the rule's filter cannot run, fails that rule by itself.
+    """
+
+    def __init__(self, rule: PlanRule) -> None:
+        self.rule = rule
+        self._table: str | None = None
+
+    def taken(self, context: Context) -> str | None:
+        """Returns SQL that is true of the batch's rows whose value a different row has, or None if none has."""
+        with suppress(EvaluationError):
+            key, row = self._hashes(context)
+            landed = f"FROM {self._table} WHERE key IN (SELECT {key} FROM {context.data.relation})"
+            if self._table and context.db.rows(f"{landed} LIMIT 1"):
+                shared = context.db.store(landed)
+                is_new = f"{row} NOT IN (SELECT whole FROM {shared})"
+                return f"coalesce({key} IN (SELECT key FROM {shared}) AND {is_new}, false)"
+        return None
+
+    def add(self, context: Context, left_out: str) -> None:
+        with suppress(EvaluationError):
+            key, row = self._hashes(context)
+            rows = f"SELECT {key} AS key, {row} AS whole FROM {context.data.relation} WHERE NOT ({left_out})"
+            if self._table:
+                context.db.rows(f"INSERT INTO {self._table} {rows}")
+            else:
+                self._table = context.db.new_name()
+                context.db.rows(f"CREATE TABLE {self._table} AS {rows}")
+
+    def _hashes(self, context: Context) -> tuple[str, str]:
+        """Returns SQL for the hash of a row's key, NULL where the rule does not apply, and of the whole row."""
+        data, where = context.data, self.rule.where
+        parts = [data.require(name).sql for name in self.rule.unique_columns]
+        applies = [
+            *(f"{part} IS NOT NULL" for part in parts),
+            *([context.sql.filter(where)] if where else []),
+        ]
+        every = (column.sql for column in sorted(data.fields, key=lambda column: column.name.lower()))
+        # Without a declared type, one batch's integers can be another's text.
+        is_typed = all(map(context.plan.type_of, self.rule.unique_columns))
+        key = f"hash({', '.join(part if is_typed else f'{part}::VARCHAR' for part in parts)})"
+        return f"(CASE WHEN {' AND '.join(applies)} THEN {key} END)", f"hash({', '.join(every)})"
 
 
 def _failed(error: InputError) -> Outcome:

@@ -16,7 +16,7 @@ from dqgate.local import rows, rules
 from dqgate.local.anomalies import Observation
 from dqgate.local.database import EvaluationError
 from dqgate.local.result import AnalyzerReport, Distribution, RuleReport
-from dqgate.local.rules import analyzers, own_rules
+from dqgate.local.rules import analyzers, keys, own_rules
 from dqgate.local.rules.base import Context, Metric, PreparedRule, RowTest, RuleJudgement
 from dqgate_runtime.plan import WELL_FORMED, PlanRule
 from dqgate_runtime.rule_text import without_labels
@@ -110,15 +110,14 @@ class ContractEvaluation:
         observations = (analyzers.observe(metric, self._context) for metric in watched.values())
         return tuple(observation for observation in observations if observation and observation.anomalous)
 
+    def quarantined(self) -> str:
+        """Returns SQL that is true of the rows that would be quarantined."""
+        is_split = self.verdict.disposition == "split"
+        return rows.fails_any([test for test in self._quarantining if test]) if is_split else "false"
+
     def write_rows(self, path: Path, *, only_quarantined: bool = False) -> None:
         tests = {without_labels(rule.text): self._row_test(rule) for rule in self._prepared}
-        only = "true"
-        if only_quarantined:
-            only = (
-                rows.fails_any([test for test in self._quarantining if test])
-                if self.verdict.disposition == "split"
-                else "false"
-            )
+        only = self.quarantined() if only_quarantined else "true"
         rows.write_outcomes(path, tests, self._context, only, with_texts=only_quarantined)
 
     def _prepare_rules(self, contract: Contract) -> dict[PlanRule, PreparedRule]:
@@ -132,7 +131,12 @@ class ContractEvaluation:
                 return own_rules.prepare(rule, context)
             if rule.unique_columns and context.version_columns:
                 return own_rules.unique_across_versions(rule, context)
-            return rules.prepare(trees[rule], context)
+            prepared = rules.prepare(trees[rule], context)
+            return (
+                keys.against_target(prepared, taken, context)
+                if (taken := context.taken.get(rule))
+                else prepared
+            )
 
         return {rule: prepare(rule) for rule in context.plan.all_rules}
 

@@ -17,7 +17,7 @@ from dqgate.local.scan import Count, Scanner, both
 from dqgate.local.spark_sql import PRIMARY, SparkSql
 from dqgate.local.storage import Storage
 from dqgate_runtime.errors import did_you_mean
-from dqgate_runtime.plan import Plan
+from dqgate_runtime.plan import Plan, PlanRule
 from dqgate_runtime.verdict import Outcome
 
 
@@ -114,6 +114,8 @@ class Context:
     now: datetime
     version_columns: Sequence[str] = ()
     """For change data, SQL for the columns that tell the versions of one primary key apart."""
+    taken: Mapping[PlanRule, str] = field(default_factory=dict)
+    """In a backtest, by rule of uniqueness: SQL that is true of a row whose value an earlier batch has landed."""
     checksums: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @property

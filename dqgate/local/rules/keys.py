@@ -72,6 +72,24 @@ def primary_key(rule: Rule, context: Context) -> PreparedRule:
     )
 
 
+def against_target(prepared: PreparedRule, taken: str, context: Context) -> PreparedRule:
+    """Makes a rule of uniqueness fail also on the rows of which `taken` is true."""
+    if (rows := prepared.rows) is None:
+        return prepared
+    count = context.scanner.count(context.data, taken)
+
+    def judge() -> RuleJudgement:
+        judgement = prepared.judge()
+        failure = RuleJudgement(
+            "Failed", f"{count():,} rows have a value that another row of the target has."
+        )
+        return failure if judgement.passed and count() else judgement
+
+    return replace(
+        prepared, judge=judge, rows=replace(rows, passes=lambda: f"({rows.passes()}) AND NOT ({taken})")
+    )
+
+
 def packed(parts: Sequence[str]) -> str:
     """Packs values into one struct for a lookup with IN, so that NULL equals NULL."""
     return f"struct_pack({', '.join(f'k{position} := {part}' for position, part in enumerate(parts))})"

@@ -138,6 +138,26 @@ def test_a_revision_is_judged_with_its_own_variables_and_deploy_says_that_the_ta
     assert "neither a file nor a git revision" in run(contract, days, "--against", "nowhere").stderr
 
 
+def test_a_key_holds_against_what_has_landed_in_a_target_that_is_appended_to(bench):
+    batches = (
+        "1,5\n2,5\n3,-1\n",  # 3 is quarantined, so its key stays free
+        "3,5\n1,5\n",  # 1 comes again unchanged
+        "2,6\n4,5\n5,5\n",
+        "1,7\n2,7\n6,5\n",  # refused, so 6 stays free
+        "6,9\n",
+    )
+    for number, lines in enumerate(batches):
+        bench.file(f"in/{number}.csv", "id,amount\n" + lines)
+    deploy = "\ndeploy: {source: s3://lake/in/, target: {table: a.b, location: s3://lake/b/}}"
+    result = report(bench.contract(BODY + "0.5" + deploy), bench.folder / "in")
+    assert column(result, "disposition") == ["split", "load", "split", "hold", "load"]
+    assert result["batches"][2]["rows"]["quarantined"] == 1
+    assert (result["rules"], result["notes"]) == ([{"rule": 'IsPrimaryKey "id"', "closed": 1}], [])
+
+    alone = report(bench.contract(BODY + "0.5"), bench.folder / "in")
+    assert (alone["closed"], len(alone["notes"])) == (0, 1)
+
+
 def test_names_stay_text_in_markdown_and_html(bench):
     bench.file("in/<img src=x>|`@all.csv", rows(4, bad=4))
     arguments = bench.contract(BODY + "0.1"), bench.folder / "in", "--format"
