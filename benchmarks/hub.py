@@ -6,7 +6,7 @@ import os
 from dqgate.operate import status
 from dqgate.operate.account import Account
 from dqgate_runtime.aws import Clients
-from tests.unit.gate.growth import count_calls
+from tests.unit.gate.growth import count_calls, count_chain_calls
 
 
 def status_of_all(world) -> None:
@@ -20,6 +20,8 @@ def main() -> None:
     sizes = parser.parse_args().contracts
     os.environ["TOPIC_ARN"] = "notices"
     counts = [count_calls(size, {"`dqgate status`": status_of_all}) for size in sizes]
+    for count, size in zip(counts, sizes, strict=True):
+        count |= {f"in chains: {work}": calls for work, calls in count_chain_calls(size, levels=10).items()}
     print("| Work | " + " | ".join(f"{size:,} contracts" for size in sizes) + " |")
     print("|---" * (len(sizes) + 1) + "|")
     for work in counts[0]:

@@ -20,15 +20,24 @@ _READER_HERE = f"{READER} (for another account's gate, pass --account)"
     "--history", type=click.IntRange(min=0), default=10, show_default=True, metavar="N",
     help="How many of one gate's changes to show.",
 )  # fmt: skip
+@click.option("--tree", is_flag=True, help="Draw every gate under the gates above it.")
 @account_option
 @common_options
 def command(
-    gate: str | None, history: int, owner: str | None, output: str, profile: str | None, region: str | None
+    gate: str | None,
+    history: int,
+    tree: bool,
+    owner: str | None,
+    output: str,
+    profile: str | None,
+    region: str | None,
 ) -> None:
     """Show every gate, or why one is closed and what to do.
 
-    GATE is a contract's name or a gate id. Exits with 1 if a gate that is shown is closed.
+    GATE is a contract's name, a gate id or DATABASE.TABLE. Exits with 1 if a gate that is shown is closed.
     """
+    if tree and gate:
+        raise click.UsageError("--tree draws every gate. Leave out the name, or --tree.")
     if owner:
         if gate is None:
             raise click.UsageError("With --account, name the gate. Another account's gates cannot be listed.")
@@ -43,7 +52,7 @@ def command(
     if output == "json":
         print_json(gates if gate is None else gates[0])
     elif gate is None:
-        status_text.overview(page, gates, account.region)
+        (status_text.tree if tree else status_text.overview)(page, gates, account.region)
     else:
         status_text.details(page, gates[0], account.region)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from click import style
@@ -42,8 +42,7 @@ _CHANGES = {
 
 
 def overview(page: Page, gates: Sequence[Json], region: str) -> None:
-    deployments = Counter(gate["contract"] for gate in gates)
-    names = [gate["contract"] if deployments[gate["contract"]] == 1 else gate["gate_id"] for gate in gates]
+    names = _names(gates).values()
     rows = [
         [
             printable(name),
@@ -59,12 +58,62 @@ def overview(page: Page, gates: Sequence[Json], region: str) -> None:
         for gate in gates
     ]
     page.table(rows, owners, ("Contract", "Gate", "Why", "Score", "Age", "Gatekeeper, producer"))
+    _tally(page, gates, region)
+
+
+def tree(page: Page, gates: Sequence[Json], region: str) -> None:
+    """Draws each gate under those above it. One with several is drawn whole once, and named under the others."""
+    by_id, names, drawn = {gate["gate_id"]: gate for gate in gates}, _names(gates), set()
+    below = defaultdict(list)
+    for gate in sorted(gates, key=lambda gate: names[gate["gate_id"]]):
+        for above in gate["upstream"]:
+            below[above].append(gate["gate_id"])
+
+    def branches(gate_id: str, lead: str, margin: str) -> Iterator[tuple[list[str], str]]:
+        gate = by_id.get(gate_id)
+        name = lead + printable(names.get(gate_id, gate_id))
+        if gate_id in drawn:
+            yield [name, "", ""], "(as above)"
+            return
+        drawn.add(gate_id)
+        if gate is None:
+            yield [name, "", ""], "of another account" if "/" in gate_id else "not deployed"
+        else:
+            only_shown = " (does not follow)" * bool(gate["upstream"] and not gate["follows_upstream"])
+            yield [name + only_shown, _gate(gate), _why(gate)], gate["subject"] or ""
+        for child in below[gate_id]:
+            is_last = child == below[gate_id][-1]
+            yield from branches(
+                child, margin + ("└─ " if is_last else "├─ "), margin + ("   " if is_last else "│  ")
+            )
+
+    tops = [gate_id for gate_id in (*by_id, *below) if not by_id.get(gate_id, {}).get("upstream")]
+    # Gates in a circle have no top, and come last.
+    lines = [line for top in (*tops, *by_id) if top not in drawn for line in branches(top, "", "")]
+    page.table(
+        [cells for cells, _ in lines], [text for _, text in lines], ("Contract", "Gate", "Why", "Data")
+    )
+    _tally(page, gates, region)
+
+
+def _names(gates: Sequence[Json]) -> dict[str, str]:
+    """Returns by gate id the contract's name, or the id itself for a contract that is deployed more than once."""
+    deployments = Counter(gate["contract"] for gate in gates)
+    return {
+        gate["gate_id"]: gate["contract" if deployments[gate["contract"]] == 1 else "gate_id"]
+        for gate in gates
+    }
+
+
+def _tally(page: Page, gates: Sequence[Json], region: str) -> None:
     page.line()
     if not all(gate["enforced"] for gate in gates):
         page.say("* Not enforced: open whatever the verdict.")
     for problem in dict.fromkeys(gate["explanation"] for gate in gates if gate["gate"] == "unknown"):
         page.advise(problem)
-    closed = [gate for gate in gates if gate["gate"] == "closed"]
+    closed = sorted(
+        (gate for gate in gates if gate["gate"] == "closed"), key=lambda gate: bool(gate["closed_by"])
+    )
     tally = f"{counted(len(gates), 'gate')} in {region}, {len(closed) or 'none'} closed."
     page.advise(f"{tally} To see why: dqgate status {closed[0]['gate_id']}" if closed else tally)
 
@@ -120,9 +169,15 @@ def _facts(gate: Json, region: str) -> dict[str, str]:
     }
     facts = {
         "Gate": f"{gate['gate_id']} (stack {gate['stack']}, {region})",
+        "Data": gate["subject"],
+        "Above": ", ".join(
+            f"{above}{' (closed)' * (above in gate['closed_by'])}" for above in gate["upstream"]
+        ),
+        "Below": ", ".join(gate["downstream"]),
         "Action": gate["on_failure"],
         "Owners": "; ".join(f"{role} {name}" for role, name in roles.items() if name),
     }
+    facts = {name: text for name, text in facts.items() if text}
     if gate["verdict"]:
         age = f"{when(gate['judged_at'])} UTC ({span(gate['age_seconds'])} ago)"
         facts |= {"Verdict": f"{gate['verdict']}, score {_score(gate)}, {age}", "Run": gate["run_id"]}

@@ -12,6 +12,7 @@ from botocore.exceptions import ClientError
 
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate.chain import gate_of
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.registry import GateRegistration, HubRegistration, Registry, upgrade_advice
 from dqgate_runtime.plan import Plan
@@ -44,11 +45,26 @@ class Account:
         return self.clients.sts.get_caller_identity()["Arn"]
 
     def find(self, name: str) -> DeployedContract:
-        """Returns the contract with this name or gate id."""
+        """Returns the contract with this name or gate id, or else the one on this table or prefix."""
         try:
             return DeployedContract(self, self.registry.find(name))
         except InputError as error:
+            if ("." in name or "://" in name) and (registration := self._about(name)):
+                return DeployedContract(self, registration)
             raise InputError(f"{error}\n{self.where_this_is()}") from error
+
+    def _about(self, subject: str) -> GateRegistration | None:
+        """Returns the gate of a table. Of two that are one above the other, the lower stands for both."""
+        wanted = subject.lower().rstrip("/")
+        found = [
+            gate for gate in self.registry.gates() if str(gate.settings.subject).lower().rstrip("/") == wanted
+        ]
+        lowest = [gate for gate in found if not any(gate.gate_id in other.follows for other in found)]
+        if len(lowest) > 1:
+            raise InputError(
+                f"{subject} has several gates. Name one: {', '.join(gate.gate_id for gate in lowest)}."
+            )
+        return next(iter(lowest), None)
 
     def contracts(self, name: str | None = None) -> list[DeployedContract]:
         """Returns the contract with this name or gate id, or all of them. Raises if there is none."""
@@ -88,7 +104,7 @@ class DeployedContract:
         self.registration = registration
         self.id = registration.gate_id
         self.name = registration.contract
-        self.gate: Gate = registration.gate(self.clients.dynamodb)
+        self.gate: Gate = gate_of(registration, self.clients)
         self.runner = runner_for(registration)
         self.runs = RunControl(registration, self.clients)
 

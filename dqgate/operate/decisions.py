@@ -44,7 +44,9 @@ class Decision:
 
     def _gate_on(self, table: GateTable) -> Gate:
         real = self.contract.gate
-        return Gate(table, real.id, real.settings, real.clock)
+        gate = Gate(table, real.id, real.settings, real.clock)
+        gate.read_upstream = real.read_upstream
+        return gate
 
     def override(self, kind: Literal["open", "close"], span: timedelta | None) -> Change:
         return lambda gate: gate.override(

@@ -9,6 +9,7 @@ from functools import cache
 from dqgate.operate.account import DeployedContract, Json
 from dqgate_runtime.aws import Clients, Credentials
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate.chain import gate_of
 from dqgate_runtime.gate.executions import Executions, StoppedExecution
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.redrive import is_halting, redrive
@@ -40,7 +41,7 @@ def resume(contract: DeployedContract, stops: Sequence[StoppedExecution]) -> Ite
     @cache
     def other_gates(machine_arn: str) -> list[Gate]:
         ids = (gate_id for gate_id in gates_of_machine.get(machine_arn, ()) if gate_id != contract.id)
-        return [deployed.gate(contract.clients.dynamodb) for deployed in map(registry.gate, ids) if deployed]
+        return [gate_of(deployed, contract.clients) for deployed in map(registry.gate, ids) if deployed]
 
     @cache
     def clients_for(machine_arn: str) -> Clients:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from itertools import islice
 
 from botocore.exceptions import ClientError
@@ -14,39 +15,71 @@ from dqgate.operate.account import DeployedContract, Json, in_parallel
 from dqgate_runtime import codec
 from dqgate_runtime.advice import next_steps
 from dqgate_runtime.gate import reports
+from dqgate_runtime.gate.chain import Chain
 from dqgate_runtime.gate.executions import Executions
 from dqgate_runtime.gate.holds import WHOLE_TABLE
-from dqgate_runtime.gate.record import GateRecord, GateState, HistoryEntry
+from dqgate_runtime.gate.record import GateRecord, GateState, HistoryEntry, Upstream
 from dqgate_runtime.gate.sharing import SharedHalts, account_of
-from dqgate_runtime.gate.status import GateStatus
+from dqgate_runtime.gate.status import GateStatus, is_overtaken
 
 _CLOSED_FIRST = ("closed", "unknown", "open")
 _SCORES_IN_TREND = 10
+_INTERNAL = ("closings", "incidents_above")
 
 
 def overview(contracts: Sequence[DeployedContract]) -> list[Json]:
     """Returns a summary of each gate, the closed ones first."""
-    by_table = defaultdict(list)
+    account, records = contracts[0].account, _records(contracts)
+    deployed = {contract.id: contract.registration for contract in contracts}
+    chain = Chain(
+        account.clients,
+        lookup=lambda ids: {one: deployed[one] for one in ids if one in deployed},
+        records=records,
+    )
+    below = defaultdict(list)
     for contract in contracts:
-        by_table[contract.registration.gate_table].append(contract)
-    summaries = [gate for of_hub in in_parallel(_summaries, by_table.values()) for gate in of_hub]
+        for above in contract.registration.depends_on:
+            below[above].append(contract.id)
+
+    def summarized(contract: DeployedContract) -> Json:
+        follows = (
+            gate.follows for gate in (contract.registration, *chain.gates_above(contract.registration))
+        )
+        # Only the hub may ask another account, or read a gate that this caller could not.
+        is_at_hand = contract.id in records and all(above in records for ids in follows for above in ids)
+        if not is_at_hand:
+            return _summary_if_readable(contract)
+        return summary(contract, records[contract.id], chain.above(contract.registration))
+
+    summaries = [summarized(contract) | {"downstream": below[contract.id]} for contract in contracts]
     return sorted(summaries, key=lambda gate: (_CLOSED_FIRST.index(gate["gate"]), gate["gate_id"]))
 
 
-def summary(contract: DeployedContract, record: GateRecord) -> Json:
-    """Returns what the gate's record alone can tell."""
-    status, now = contract.gate.status(record), contract.gate.clock()
+def summary(contract: DeployedContract, record: GateRecord, upstream: Upstream | None = None) -> Json:
+    """Returns what the gate's record, and those above it, can tell."""
+    return _summary(contract, record, contract.gate.status(record, upstream=upstream))
+
+
+def _summary(contract: DeployedContract, record: GateRecord, status: GateStatus) -> Json:
+    now = contract.gate.clock()
     age = status.verdict and round((now - status.verdict.at).total_seconds())
-    paused = codec.encode(record.pause(now))
-    return _identity(contract) | reports.status_report(status) | {"age_seconds": age, "paused": paused}
+    facts = {
+        "closed_by": list(status.closed_by),
+        "age_seconds": age,
+        "paused": codec.encode(record.pause(now)),
+    }
+    return _identity(contract) | reports.status_report(status) | facts
 
 
 def details(contract: DeployedContract, history: int) -> Json:
     """Returns all about one gate. Whatever cannot be read, apart from its record, is named in `notes`."""
     record = contract.gate.record()
-    status, state = contract.gate.status(record), contract.gate.state(record)
+    upstream = contract.gate.read_upstream(None)
+    status = contract.gate.status(record, upstream=upstream)
+    state = replace(contract.gate.state(record), above=upstream.roots)
     report: Json = {
-        **summary(contract, record),
+        **_summary(contract, record, status),
+        "downstream": [],
         "anomalies": list(status.verdict.anomalies if status.verdict else ()),
         "overrides": list(_overrides(contract, record, state)),
         "running": state.lease and {"run_id": state.lease.id, "since": state.lease.started_at.isoformat()},
@@ -92,6 +125,8 @@ def details(contract: DeployedContract, history: int) -> Json:
                 "quarantine": _waiting(contract, "quarantine"),
                 "holding": _waiting(contract, "holding"),
             }
+    with if_readable("the gates below"):
+        report["downstream"] = contract.account.registry.below(contract.id)
     with if_readable("the halted executions"):
         report["halted_executions"] = _halted(contract)
     with if_readable("the history"):
@@ -113,15 +148,27 @@ def _identity(contract: DeployedContract) -> Json:
         "on_failure": registration.on_failure,
         "enforced": registration.settings.enforce,
         "owners": codec.encode(registration.owners),
+        "upstream": list(registration.depends_on),
+        "follows_upstream": bool(registration.follows),
     }
 
 
-def _summaries(of_one_hub: Sequence[DeployedContract]) -> list[Json]:
-    try:
-        records = of_one_hub[0].gate.table.load_many([contract.id for contract in of_one_hub])
-    except ClientError:  # the caller may be allowed only some gates, or only to read them one by one
-        return in_parallel(_summary_if_readable, of_one_hub)
-    return [summary(contract, records[contract.id]) for contract in of_one_hub]
+def _records(contracts: Sequence[DeployedContract]) -> dict[str, GateRecord]:
+    """Reads the records hub by hub, where the caller is allowed to read them in batches."""
+    by_table = defaultdict(list)
+    for contract in contracts:
+        by_table[contract.registration.gate_table].append(contract)
+
+    def of_hub(group: list[DeployedContract]) -> dict[str, GateRecord]:
+        with suppress(ClientError):
+            return group[0].gate.table.load_many([contract.id for contract in group])
+        return {}
+
+    return {
+        gate_id: record
+        for found in in_parallel(of_hub, by_table.values())
+        for gate_id, record in found.items()
+    }
 
 
 def _summary_if_readable(contract: DeployedContract) -> Json:
@@ -133,15 +180,15 @@ def _summary_if_readable(contract: DeployedContract) -> Json:
             _identity(contract)
             | unknown
             | reports.verdict_report(None)
-            | {"age_seconds": None, "paused": None}
+            | {"closed_by": [], "age_seconds": None, "paused": None}
         )
 
 
 def _overrides(contract: DeployedContract, record: GateRecord, state: GateState) -> Iterator[Json]:
     for override in record.decisions.overrides:
         if override.active(contract.gate.clock()):
-            fields = {key: value for key, value in codec.encode(override).items() if key != "closings"}
-            yield fields | {"overtaken": override.kind == "open" and override.closings != state.closings}
+            fields = {key: value for key, value in codec.encode(override).items() if key not in _INTERNAL}
+            yield fields | {"overtaken": override.kind == "open" and is_overtaken(override, state)}
 
 
 def _landed_breaches(state: GateState) -> Iterator[Json]:
@@ -202,6 +249,9 @@ def _next_steps(
     """Yields the advice that a notice gives, and more on what only `status` has looked up."""
     gate_id = contract.id
     steps = next_steps(contract.registration, status.reason, status.verdict, state.landed_breaches)
+    yield from (
+        f"To see why it is closed: dqgate status {root}" for root in status.closed_by if "/" not in root
+    )
     yield from (step for step in steps if "dqgate status" not in step)
     breaches = [rule for rule in status.failed_rules if rule.severity != "warn" and not rule.waived]
     if breaches and status.reason in ("breached", "tolerated"):

@@ -18,6 +18,8 @@ class Arguments:
     command_id: str | None = None
     predicate: str | None = None
     backfill: tuple[str, ...] = ()
+    chain_function: str | None = None
+    """The function that tells how the gates above read, if the job waits for any."""
 
     @classmethod
     def parse(cls, argv: Sequence[str]) -> Arguments:
@@ -31,6 +33,7 @@ class Arguments:
             run_id=given["--JOB_RUN_ID"],
             plan_uri=given["--plan"],
             deployment=Deployment.from_arguments(given),
+            chain_function=given.get("--deployment-chain"),
             command_id=given.get("--order"),
             predicate=given.get("--predicate"),
             backfill=tuple(prefix.strip() for prefix in prefixes if prefix.strip()),

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
-from dqgate_lambda import glue_events, succession, sweep
+from dqgate_lambda import downstream, glue_events, succession, sweep
 from dqgate_lambda.halting.stopping import halt_newcomer
 from dqgate_lambda.reconcile import reconcile
 from dqgate_lambda.runners import hub_runner, starting
@@ -25,8 +25,8 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> bool | None:
         case {"Records": records}:
             changed = dict.fromkeys(record["dynamodb"]["Keys"]["pk"]["S"] for record in records)
             # Read fresh, or two functions on either side of a deployment would keep undoing each other's entry.
-            contracts = (services.contract(gate_id, fresh=True) for gate_id in changed)
-            do_all(partial(reconcile, contract) for contract in contracts if contract)
+            contracts = filter(None, (services.contract(gate_id, fresh=True) for gate_id in changed))
+            do_all(partial(step, contract) for contract in contracts for step in (downstream.wake, reconcile))
         case {"detail-type": "Data Quality Evaluation Results Available"}:
             glue_events.on_evaluation(services, event)
         case {"detail-type": "Glue Job State Change"}:
@@ -49,6 +49,9 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> bool | None:
         case {"action": "start", "gate": gate_id}:
             if contract := services.contract(gate_id):
                 starting.request_run(contract)
+        case {"action": "upstream_changed", "gate": gate_id}:
+            if contract := services.contract(gate_id):
+                downstream.follow_upstream(contract)
         case {"action": "poll", "gate": gate_id}:
             if contract := services.contract(gate_id):
                 do_all([hub_runner(contract).catch_up, partial(reconcile, contract)])

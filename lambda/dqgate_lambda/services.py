@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache, cached_property
 from typing import Protocol
@@ -15,7 +15,9 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from dqgate_runtime.aws import Clients, Credentials, error_code
 from dqgate_runtime.errors import InputError, UnfinishedError
-from dqgate_runtime.gate.record import utc_now
+from dqgate_runtime.gate.chain import Chain
+from dqgate_runtime.gate.gate import Gate
+from dqgate_runtime.gate.record import GateRecord, utc_now
 from dqgate_runtime.gate.registry import GateRegistration, HaltRegistration, Registry
 from dqgate_runtime.gate.sharing import SharedHalts
 from dqgate_runtime.plan import Plan
@@ -77,7 +79,27 @@ class Services:
             if registration is None:
                 return None
             cached = self._registrations[gate_id] = time.monotonic(), registration
-        return HubContract(self, cached[1])
+        return HubContract(self, cached[1]) if cached[1].hub_id == self.hub_id else None
+
+    def registrations(self, gate_ids: Sequence[str]) -> dict[str, GateRegistration]:
+        """Returns those of these gates that are deployed, on whichever hub. They may be some seconds old."""
+        known = {gate_id: self._registrations.get(gate_id) for gate_id in gate_ids}
+        missing = [gate_id for gate_id, cached in known.items() if cached is None or _is_old(cached[0])]
+        fresh, now = self.registry.gates_with_ids(missing), time.monotonic()
+        self._registrations |= {gate_id: (now, gate) for gate_id, gate in fresh.items()}
+        kept = {gate_id: cached[1] for gate_id, cached in known.items() if cached and gate_id not in missing}
+        return kept | fresh
+
+    def chain(
+        self, records: Mapping[str, GateRecord] | None = None, asked_at: datetime | None = None
+    ) -> Chain:
+        return Chain(self.aws, self.clock, lookup=self.registrations, records=records, asked_at=asked_at)
+
+    def gate_of(self, registration: GateRegistration) -> Gate:
+        """Returns a gate of any hub, which reads the gates above it anew each time."""
+        gate = registration.gate(self.aws.dynamodb, self.clock)
+        gate.read_upstream = lambda asked_at: self.chain(asked_at=asked_at).above(registration)
+        return gate
 
     def contracts(self, on_unreadable: Callable[[InputError], None] | None = None) -> list[HubContract]:
         """Reads all of this hub's contracts anew, and drops whatever was cached."""
@@ -120,7 +142,7 @@ class HubContract:
     def __init__(self, services: Services, registration: GateRegistration) -> None:
         self.services = services
         self.registration = registration
-        self.gate = registration.gate(services.aws.dynamodb, services.clock)
+        self.gate = services.gate_of(registration)
 
     def plan(self) -> Plan:
         return self.registration.plan(self.services.aws.s3)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +12,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from dqgate_lambda.services import HubContract, Services, do_all
-from dqgate_runtime import names
+from dqgate_runtime import codec, names
 from dqgate_runtime.aws import error_code
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import format_1, holds, markers
@@ -81,7 +80,7 @@ def check_after_deployments(services: Services, contracts: Sequence[HubContract]
         GateTable(services.aws.dynamodb, services.gate_table),
         item_key(hub_partition(""), "deployed"),
     )
-    digest = {"S": hashlib.sha256(" ".join(sorted(services.registered)).encode()).hexdigest()}
+    digest = {"S": codec.digest(sorted(services.registered))}
     if (table.get(key) or {}).get("seen") != digest:
         check_all(services, contracts)
         table.write(table.update(key, {"seen": digest}))

@@ -23,7 +23,7 @@ from dqgate_lambda.services import HubContract, Services, errors_of, raise_any
 from dqgate_runtime import metrics, readings
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.executions import Executions
-from dqgate_runtime.gate.record import GateRecord, GateState
+from dqgate_runtime.gate.record import GateRecord, GateState, Upstream
 from dqgate_runtime.gate.status import GateStatus
 from dqgate_runtime.gate.table import ANNOUNCED_KEY, RECORD_KEY, Item, hub_partition, item_key
 
@@ -41,6 +41,7 @@ class _Snapshot:
 
     contract: HubContract
     record: GateRecord
+    upstream: Upstream
     status: GateStatus
     announced_item: Item | None
     start_item: Item | None
@@ -59,6 +60,7 @@ class _Snapshot:
             self.is_halting
             or self.status.condition != self.record.state.condition
             or self.state != self.record.state
+            or self.upstream.roots != self.record.state.above
             or announcing.is_due(self.record, self.status, self.announced_item, self.contract.gate.clock())
             or resuming.is_waiting(self.announced_item)
         )
@@ -77,7 +79,7 @@ def sweep(services: Services) -> None:
 
     unfinished = errors_of([partial(succession.check_after_deployments, services, contracts)])
     # Halts come first, as Glue may be slow to answer.
-    gates = _read(contracts, skip)
+    gates = _read(services, contracts, skip, with_notes=False)
     halted = {gate.contract: gate.record for gate in gates if gate.is_halting}
     unfinished += errors_of(partial(reconcile, contract) for contract in halted)
     awaiting = (gate.contract for gate in gates if gate.record.state.holding("predecessor"))
@@ -93,7 +95,7 @@ def sweep(services: Services) -> None:
         if gate.has_work or (gate.contract in on_turn and Executions(gate.contract.gate).stops()):
             reconcile(gate.contract, blocked_machines)
 
-    read_at, gates = services.clock(), _read(contracts, skip)
+    read_at, gates = services.clock(), _read(services, contracts, skip)
     unpublished = errors_of([partial(_publish_readings, services, gates, read_at)])
     unfinished += errors_of(
         partial(catch_up, gate)
@@ -103,7 +105,7 @@ def sweep(services: Services) -> None:
     starts = []
     for gate in gates:
         contract, now = gate.contract, services.clock()
-        if starting.is_due(gate.record, gate.start_item, now):
+        if starting.is_due(contract, gate.record, gate.start_item, gate.upstream):
             starts.append(partial(starting.start_if_due, contract))
         elif not gate.record.pause(now) and hub_runner(contract).is_due_to_be_judged(gate.state):
             starts.append(partial(starting.request_run, contract))
@@ -122,7 +124,13 @@ def _whose_turn(contracts: list[HubContract]) -> set[HubContract]:
     return set(sorted(contracts, key=lambda contract: contract.gate.id)[turn::TURNS])
 
 
-def _read(contracts: list[HubContract], skip: Callable[[InputError], None]) -> list[_Snapshot]:
+def _read(
+    services: Services,
+    contracts: list[HubContract],
+    skip: Callable[[InputError], None],
+    *,
+    with_notes: bool = True,
+) -> list[_Snapshot]:
     def keys(contract: HubContract) -> list[tuple[str, str]]:
         notes = hub_partition(contract.gate.id)
         return [(contract.gate.id, RECORD_KEY), (notes, ANNOUNCED_KEY), (notes, starting.START_KEY)]
@@ -131,20 +139,28 @@ def _read(contracts: list[HubContract], skip: Callable[[InputError], None]) -> l
     by_table: dict[str, list[HubContract]] = {}
     for contract in contracts:
         by_table.setdefault(contract.gate.table.name, []).append(contract)
-    snapshots = []
+    items: dict[tuple[str, str], Item] = {}
+    records: dict[str, GateRecord] = {}
     for group in by_table.values():
         table = group[0].gate.table
-        items = table.get_many(key for contract in group for key in keys(contract))
-        for contract in group:
-            record_item, announced_item, start_item = map(items.get, keys(contract))
+        items |= table.get_many(
+            key for contract in group for key in keys(contract)[: None if with_notes else 1]
+        )
+        for gate_id in (contract.gate.id for contract in group):
             try:
-                record = table.record_from(contract.gate.id, record_item)
+                records[gate_id] = table.record_from(gate_id, items.get((gate_id, RECORD_KEY)))
             except InputError as error:
                 skip(error)
-            else:
-                snapshots.append(
-                    _Snapshot(contract, record, contract.gate.status(record), announced_item, start_item)
-                )
+
+    chain, snapshots = services.chain(records), []
+    for contract in contracts:
+        if record := records.get(contract.gate.id):
+            upstream, (_, announced_item, start_item) = (
+                chain.above(contract.registration),
+                map(items.get, keys(contract)),
+            )
+            status = contract.gate.status(record, upstream=upstream)
+            snapshots.append(_Snapshot(contract, record, upstream, status, announced_item, start_item))
     return snapshots
 
 
@@ -168,8 +184,11 @@ def _publish_readings(services: Services, gates: list[_Snapshot], read_at: datet
 
 def _publish_metrics(services: Services, gates: list[_Snapshot], *, finished: bool) -> None:
     counts = {
-        # A table that waits to be judged is no incident.
-        "ClosedGates": sum(not gate.status.open and gate.status.reason != "unjudged" for gate in gates),
+        # A table that waits to be judged is no incident, nor are the gates below it.
+        "ClosedGates": sum(
+            gate.status.halts or (gate.status.reason == "no_verdict" and not gate.status.open)
+            for gate in gates
+        ),
         "StaleGates": sum(gate.status.reason == "stale" for gate in gates),
         # Counted from the record, as a gate that is closed for a graver reason does not show the failure.
         "FailedRuns": sum(gate.state.failure is not None for gate in gates),

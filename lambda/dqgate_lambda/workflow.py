@@ -18,7 +18,7 @@ from dqgate_lambda import succession
 from dqgate_lambda.runners import hub_runner
 from dqgate_lambda.runners.base import RunFailed, StillRunning
 from dqgate_lambda.services import HubContract, LambdaContext, Services, services_for
-from dqgate_runtime import names
+from dqgate_runtime import codec, names
 from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate import reports
 from dqgate_runtime.gate.client import GateClosed
@@ -43,6 +43,8 @@ def _require_permitted(event: Mapping[str, Any], invoked_arn: str) -> None:
     if event["action"] == "require_open":
         # The state that `dqgate state` prints names the bare function.
         permitted += [names.ask_alias(gate_id), "", "$LATEST"]
+    if event["action"] == "read_upstream":
+        permitted.append(names.read_alias(gate_id))
     if alias not in permitted:
         raise InputError(
             f"This caller may not {event['action']} on gate {gate_id}. If an older dqgate made its state "
@@ -63,6 +65,10 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
             return let_through(
                 contract, execution, asked_at, is_coming=prepare_for_consumer(contract, asked_at)
             )
+        case "read_upstream", _:
+            for above in _own_contracts_above(contract) if event.get("catch_up") else ():
+                hub_runner(above).catch_up()
+            return dict(codec.encode(contract.gate.read_upstream(None)))
         case "start", _:
             return {"run_id": runner_for(contract.registration).start(services.impatient)}
         case "enter_run", StepVisit() as visit:
@@ -87,9 +93,26 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
 def prepare_for_consumer(contract: HubContract, asked_at: datetime | None) -> bool:
     """Brings a gate up to date for someone who is about to read it. Returns whether a verdict is on its way."""
     succession.check_if_new(contract)
-    runner = hub_runner(contract)
-    runner.catch_up()
-    return runner.seek_verdict(asked_at)
+    for each in (contract, *_own_contracts_above(contract)):
+        hub_runner(each).catch_up()
+    return _seek_verdicts(contract, asked_at)
+
+
+def _seek_verdicts(contract: HubContract, asked_at: datetime | None) -> bool:
+    """Has the changed tables judged that keep a gate closed. Returns whether to wait for that."""
+    status = contract.gate.status(asked_at=asked_at)
+    if status.open or status.halts:
+        return False
+    are_coming = [
+        hub_runner(each).seek_verdict(asked_at) for each in (contract, *_own_contracts_above(contract))
+    ]
+    return any(are_coming)
+
+
+def _own_contracts_above(contract: HubContract) -> list[HubContract]:
+    services = contract.services
+    above = services.chain().gates_above(contract.registration)
+    return [HubContract(services, gate) for gate in above if gate.hub_id == services.hub_id]
 
 
 def let_through(
@@ -110,11 +133,11 @@ def _leave_run(contract: HubContract, event: Mapping[str, Any], visit: StepVisit
         executions.abandon_run(event["execution"], visit)
         raise failure
     record = gate.record()
-    if gate.state(record).backlog and not record.pause(gate.clock()):
+    if record.state.backlog and not (record.pause(gate.clock()) or gate.read_upstream(None).roots):
         raise StillRunning("More data waits, for which the hub starts further runs.")
     asked_at = datetime.fromisoformat(run["started_at"]) if run.get("started_at") else None
     # Its own run may have judged only some partitions. A step that goes on only if all is good waits for the rest.
-    if fail_if_closed and runner.seek_verdict(asked_at):
+    if fail_if_closed and _seek_verdicts(contract, asked_at or visit.entered_at):
         raise StillRunning("Other changes of the table are being judged.")
     status = executions.leave_run(event["execution"], visit, asked_at)
     report = _report(contract, status, fail_if_closed=fail_if_closed)

@@ -49,6 +49,8 @@ def next_steps(
     if reason == "breached" and verdict and verdict.terms:
         accept = f'To accept the table as it is: dqgate release {gate} --reason "..."'
         return [f"Mend the data, then {run_again}", accept, open_for_now, see]
+    if reason == "upstream_closed":
+        return ["To see which gate above is closed: dqgate status --tree", open_for_now, see]
     if reason == "unjudged":
         return [f"To judge the data as it is now: dqgate run {gate}", open_for_now, see]
     if reason == "breached":

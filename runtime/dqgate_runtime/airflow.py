@@ -9,6 +9,7 @@ from airflow.exceptions import AirflowFailException
 
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import UnfinishedError
+from dqgate_runtime.gate.chain import gate_of
 from dqgate_runtime.gate.client import closed_message, gate_status
 from dqgate_runtime.gate.registry import Registry
 from dqgate_runtime.gate.reports import status_report
@@ -96,7 +97,7 @@ class RunContractOperator(BaseOperator):  # type: ignore[misc]
         clients = Clients(_session(self.aws_conn_id, self.region_name))
         registration = Registry(clients.ssm).find(self.gate)
         run = RunControl(registration, clients).run_to_end(self.log.info)
-        gate = registration.gate(clients.dynamodb)
+        gate = gate_of(registration, clients)
         record = gate.record()
         status = gate.status(record)
         # A job that refuses its batch fails too, but it has given a verdict.

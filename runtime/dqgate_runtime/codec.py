@@ -8,6 +8,7 @@ hold `key`, the name under which it is stored, and `if_absent`, its value in a r
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import json
 import types
 import typing
@@ -55,6 +56,11 @@ def encode(value: Any) -> Any:
 def dumps(value: Any) -> str:
     """Returns the value as compact JSON."""
     return json.dumps(encode(value), ensure_ascii=False, separators=(",", ":"))
+
+
+def digest(value: Any) -> str:
+    """Returns a short hash that is equal for equal values."""
+    return hashlib.sha256(json.dumps(encode(value), sort_keys=True).encode()).hexdigest()[:16]
 
 
 def decode(kind: type[T], data: Any, what: str = "A stored record") -> T:

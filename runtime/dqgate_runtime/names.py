@@ -23,6 +23,7 @@ HUBS_PATH = "/dqgate/hubs"
 GATES_PATH = "/dqgate/gates"
 NAMED_GATES_PATH = "/dqgate/named-gates"
 HALTS_PATH = "/dqgate/halts"
+BELOW_PATH = "/dqgate/below"
 SUBJECTS_PATH = "/dqgate/subjects"
 JOB_SUBJECT = "job "
 """Begins the subject of a gate on a team's job. The job's name follows."""
@@ -93,6 +94,11 @@ def halts_path(gate_id: str) -> str:
     return f"{HALTS_PATH}/{gate_id}"
 
 
+def below_path(gate_id: str) -> str:
+    """Returns the SSM path under which each gate directly below this one has a parameter."""
+    return f"{BELOW_PATH}/{gate_id}"
+
+
 def own_prefix(gate_id: str) -> str:
     """Returns the folder of the hub's bucket that only this contract can touch."""
     return f"contracts/{gate_id}/"
@@ -111,6 +117,11 @@ def contract_argument(gate_id: str) -> str:
 def ask_alias(gate_id: str) -> str:
     """Names the alias of the hub's workflow handler through which one gate can be asked whether it is open."""
     return f"ask_{gate_id}"
+
+
+def read_alias(gate_id: str) -> str:
+    """Names the alias through which a gate's readers and its job learn how the gates above it read."""
+    return f"read_{gate_id}"
 
 
 def run_alias(gate_id: str) -> str:

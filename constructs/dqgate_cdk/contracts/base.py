@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from abc import abstractmethod
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, cast
 
 from aws_cdk import CfnOutput, Duration, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -16,14 +18,15 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct, IConstruct
 
 from dqgate import Contract
-from dqgate_cdk.contracts import checks, job_permissions, roles
+from dqgate_cdk.contracts import chains, checks, job_permissions, roles
+from dqgate_cdk.contracts.chains import Data, Link
 from dqgate_cdk.core.environment import require_beside_hub
-from dqgate_cdk.core.naming import path_hash, top_stack
+from dqgate_cdk.core.naming import path_hash, short_hash, top_stack
 from dqgate_cdk.core.plans import StackPlans
-from dqgate_cdk.core.registration import register, template_json
+from dqgate_cdk.core.registration import register, registration_text, template_json
 from dqgate_cdk.datasets.catalog import GlueTable
 from dqgate_cdk.datasets.file_locations import FileLocations
-from dqgate_cdk.datasets.kinds import SourceKind
+from dqgate_cdk.datasets.kinds import SourceKind, TargetKind
 from dqgate_cdk.datasets.source import Source, source_kind
 from dqgate_cdk.gates.functions import Share, own_account_function
 from dqgate_cdk.gates.identity import GateIdentity, gate_hash
@@ -44,7 +47,7 @@ from dqgate_cdk.workflows.steps import GateSteps, new_alias
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import sharing
-from dqgate_runtime.gate.registry import GateRegistration
+from dqgate_runtime.gate.registry import EdgeRegistration, GateRegistration
 from dqgate_runtime.plan import Plan
 
 Schedule = Duration | events.Schedule
@@ -83,6 +86,8 @@ class ContractBase(IGate):
         hub: IContractHub | None,
         role: iam.IRole | None,
         enforce: bool,
+        depends_on: Sequence[IGate],
+        follow_upstream: bool,
         lands_rows: bool,
         schema: Mapping[str, str] | None,
     ) -> None:
@@ -113,6 +118,9 @@ class ContractBase(IGate):
         self._before_registration: list[IConstruct] = [self.policy, *self._binding.functions]
         self._lake_grants: list[IConstruct] = []
         self._triggers: list[events.CfnRule] = []
+        self._depends_on, self._follows_upstream = list(depends_on), follow_upstream
+        self._gates_of_other_hubs: list[str] = []
+        self._readers: list[Permissions] = []
 
     @property
     def grant_principal(self) -> iam.IPrincipal:
@@ -239,11 +247,24 @@ class ContractBase(IGate):
     def _completed(self, plan: Plan) -> Plan:
         return plan
 
+    def _as_source(self, reader: str) -> Source:
+        """Returns the data that this contract vouches for, for a contract below it to read."""
+        raise InputError(
+            f"{reader}: {self.node.path} is on your own job, so dqgate does not know where its rows are. Pass "
+            "the table or folder as source=, and the contract in depends_on=."
+        )
+
+    def _wait_for_upstream(self, chain_function: str) -> None:
+        """Lets the contract's job ask how the gates above read, for a kind whose job loads rows."""
+
     def _default_role(self) -> iam.IRole:
         return iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("glue.amazonaws.com"))
 
     def _allow_reading(self, permissions: Permissions) -> None:
         grants.allow_reading_gate(permissions, self.hub, self.gate_id, self.contract.name)
+        self._readers.append(permissions)
+        if self._registration.chain_function:
+            grants.allow_asking_hub(permissions, self.hub, self.gate_id)
 
     def _allow_gatekeeping(self, permissions: Permissions) -> None:
         grants.allow_gatekeeping(permissions, self.hub, self.gate_id)
@@ -356,10 +377,19 @@ class ContractBase(IGate):
         self._lake_grants = lake_grants.needed
         return lake_grants
 
-    def _register(self, *needed: IConstruct, **details: Any) -> None:
-        """Publishes the contract once `needed` is deployed. `details` are fields of `GateRegistration`."""
+    def _register(
+        self,
+        *needed: IConstruct,
+        reads: SourceKind | None = None,
+        writes: TargetKind | None = None,
+        **details: Any,
+    ) -> None:
+        """Publishes the contract once `needed` is deployed, and links it to the contracts above and below it.
+
+        `details` are fields of `GateRegistration`.
+        """
         plan = self._plan
-        registration = GateRegistration(
+        self._registration = registration = GateRegistration(
             gate_id=self.gate_id,
             contract=plan.name,
             stack=top_stack(self).stack_name,
@@ -375,7 +405,7 @@ class ContractBase(IGate):
             paths=self._files.placeholders,
             **details,
         )
-        parameter, *copies = (
+        parameter, *copies = self._parameters = tuple(
             register(self, construct_id, name, registration)
             for construct_id, name in zip(
                 ("Registration", "RegistrationByContract"),
@@ -389,7 +419,60 @@ class ContractBase(IGate):
             later.node.add_dependency(parameter)
         if self._identity.has_function:
             own_account_function(self, self._binding, self.gate_id)
+        for gate in self._depends_on:
+            self._add_above(gate)
+        read, written = (Data.of(dataset) if dataset else None for dataset in (reads, writes))
+        link = Link(self, self._follows_upstream, self._add_above, read, written)
+        chains.join(link, self._depends_on)
         CfnOutput(
             self, "GateId", value=self.gate_id, description=f"The gate id of contract {names.slug(plan.name)}"
         )
         self._identity.pin_logical_ids(self)
+
+    def _add_above(self, gate: IGate) -> None:
+        """Puts a gate above this one. A contract that is defined later may turn out to be one."""
+        address, registration = gate._as_upstream_of(self), self._registration
+        if address in registration.depends_on:
+            return
+        if address == self.gate_id:
+            raise InputError(f"{self.node.path}: a contract cannot depend on its own gate.")
+        registration = replace(registration, depends_on=(*registration.depends_on, address))
+        edge_id = f"Below{short_hash(json.dumps(Stack.of(self).resolve(address)))}"
+        if "/" not in address:
+            register(
+                self, edge_id, f"{names.below_path(address)}/{self.gate_id}", EdgeRegistration(self.gate_id)
+            )
+        if self._follows_upstream:
+            registration = replace(
+                registration, chain_function=registration.chain_function or self._chain_function()
+            )
+            if getattr(gate, "hub", None) is not self.hub:
+                self._hear_from(gate)
+        self._registration = registration
+        for parameter in self._parameters:
+            parameter.value = registration_text(self, registration)
+        self._identity.pin_logical_ids(self)
+
+    def _chain_function(self) -> str:
+        """Makes the alias of the hub's function that tells this gate's job and readers how the gates above read."""
+        function, name = self.hub.workflow_handler, names.read_alias(self.gate_id)
+        self._parameters[0].node.add_dependency(new_alias(self, "ReadAlias", function, name))
+        for permissions in self._readers:
+            grants.allow_asking_hub(permissions, self.hub, self.gate_id)
+        if self._plan.lands_rows and self._plan.enforce:
+            grants.allow_asking_hub(self._permissions, self.hub, self.gate_id)
+            self._wait_for_upstream(f"{function.function_arn}:{name}")
+        return f"{function.function_arn}:{name}"
+
+    def _hear_from(self, gate: IGate) -> None:
+        """Has the events of a gate above wake this one, since another hub's table streams to that hub alone."""
+        self._gates_of_other_hubs.append(gate.gate_id)
+        pattern = {"source": [names.EVENT_SOURCE], "detail": {"gate_id": self._gates_of_other_hubs}}
+        rule = self.node.try_find_child("UpstreamChanged") or self._binding.rules.add(
+            self,
+            "UpstreamChanged",
+            f"{self.gate_id}-upstream",
+            pattern=pattern,
+            payload=template_json({"action": "upstream_changed", "gate": self.gate_id}),
+        )
+        cast(events.CfnRule, rule).event_pattern = pattern

@@ -25,6 +25,7 @@ from dqgate_cdk.datasets import catalog
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable
 from dqgate_cdk.datasets.source import Source, source_kind
 from dqgate_cdk.datasets.table_source import TableSourceKind
+from dqgate_cdk.gates.interface import IGate
 from dqgate_cdk.hub import grants
 from dqgate_cdk.hub.interface import IContractHub
 from dqgate_cdk.iam import data_access, glue_runs
@@ -51,6 +52,8 @@ class CatalogContract(ContractBase):
     :param results: Which Iceberg tables Glue writes in the hub's database. Default: the rule results.
     :param results_prefix: A folder, inside this contract's own in the hub's bucket, for Glue's JSON results.
     :param log_group_prefix: Where Glue logs the runs. Default: `/aws-glue/data-quality`.
+    :param depends_on: Gates above this one, beyond those that its table shows. While one is closed, so is this gate.
+    :param follow_upstream: With False the gates above are only shown, for a contract that cleans what they hold.
     :param enforce: With False it evaluates, records and notifies, while the gate stays open.
     :param gate_name: The gate's id, unique in the account and region. With it, the gate keeps its state when
         the contract is renamed or moved. Default: the contract's name and a hash of its construct path.
@@ -84,6 +87,8 @@ class CatalogContract(ContractBase):
         results: CatalogResults | None = None,
         results_prefix: str | None = None,
         log_group_prefix: str | None = None,
+        depends_on: Sequence[IGate] = (),
+        follow_upstream: bool = True,
         enforce: bool = True,
         gate_name: str | None = None,
         hub: IContractHub | None = None,
@@ -108,6 +113,8 @@ class CatalogContract(ContractBase):
             hub=hub,
             role=role,
             enforce=enforce,
+            depends_on=depends_on,
+            follow_upstream=follow_upstream,
             lands_rows=False,
             schema=self._schema,
         )
@@ -182,7 +189,9 @@ class CatalogContract(ContractBase):
         self._alias(runs=True)  # for `dqgate run`
         self.schedule_rule = self._start_on("Schedule", schedule=schedule) if schedule else None
         self._watch_table(source)
+        self._table = source
         self._register(
+            reads=source,
             terms=replace(
                 GateSettings.of(self._plan, f"{source.table.database}.{source.table.name}"),
                 terms=self._terms,
@@ -219,6 +228,9 @@ class CatalogContract(ContractBase):
         return self._steps(parts).run_evaluation(
             parts, predicate=predicate, fail_if_closed=fail_if_closed, result_path=result_path
         )
+
+    def _as_source(self, reader: str) -> Source:
+        return Source(self._table)
 
     def _completed(self, plan: Plan) -> Plan:
         plan = catalog_plan.with_implied_rules(plan, self.contract, self._schema)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -31,8 +30,7 @@ def with_implied_rules(plan: Plan, contract: Contract, schema: Mapping[str, str]
 def terms_of(plan: Plan) -> str:
     """Hashes all of a plan that decides a verdict. Its owners, its description and `enforce` do not."""
     rules = sorted((rule.text, rule.severity) for rule in plan.all_rules)
-    decisive = codec.dumps([rules, plan.on_failure, plan.min_score, plan.composite, plan.anomalies])
-    return hashlib.sha256(decisive.encode()).hexdigest()[:16]
+    return codec.digest([rules, plan.on_failure, plan.min_score, plan.composite, plan.anomalies])
 
 
 def _nan_rules(contract: Contract, schema: Mapping[str, str] | None) -> Iterator[PlanRule]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from enum import Enum
 from typing import Any
 
@@ -22,9 +23,11 @@ from dqgate_cdk.core.bucket_events import send_bucket_events
 from dqgate_cdk.core.locations import S3Folder
 from dqgate_cdk.core.props import refuse_all
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable, connection_name
+from dqgate_cdk.datasets.s3_target import S3TargetKind
 from dqgate_cdk.datasets.source import Source, source_kind
 from dqgate_cdk.datasets.target import Target
 from dqgate_cdk.datasets.transform import Transform
+from dqgate_cdk.gates.interface import IGate
 from dqgate_cdk.hub import grants
 from dqgate_cdk.hub.interface import IContractHub
 from dqgate_cdk.iam import glue_runs
@@ -32,6 +35,7 @@ from dqgate_cdk.iam.permissions import Permissions
 from dqgate_glue.deployment import Deployment
 from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_runtime import names
+from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import GateSettings
 
 
@@ -40,16 +44,20 @@ class EtlContract(ContractBase):
     """Runs a Glue job that reads each new batch, evaluates it, and loads it or not, as the contract says.
 
     :param contract: The rules, owners and failure action.
-    :param source: Where the batches come from: a `Source`, or a Glue table.
+    :param source: Where the batches come from: a `Source`, a Glue table, or the contract above, whose target
+        or table is then read.
     :param target: Where the rows that may land are written.
     :param references: The dataset for each alias in the rules: a `Source`, or a Glue table.
     :param file_locations: For each `s3://` prefix in the file rules, the bucket or `Source.s3` that stands
         for it in this environment. Default: paths are taken as written.
     :param transform: Your own step between the read and the evaluation. Default: none.
+    :param depends_on: Gates above this one, beyond those that its source shows. While one is closed, so is this gate.
+    :param follow_upstream: With False the gates above are only shown, for a contract that cleans what they hold.
     :param enforce: With False it evaluates, records and notifies, while every row lands and nothing is halted.
     :param schedule: How often the job runs. Default: on demand.
-    :param run_on_arrival: Whether the job runs when objects arrive in an S3 source. An imported bucket must send
-        its events to EventBridge. Files that come during a run get one more run after it.
+    :param run_on_arrival: Whether the job runs when objects arrive in an S3 source, and when a gate above lands
+        rows or reopens. An imported bucket must send its events to EventBridge. Files that come during a run get
+        one more run after it.
     :param gate_name: The gate's id, unique in the account and region. With it, the gate keeps its state when
         the contract is renamed or moved. Default: the contract's name and a hash of its construct path.
     :param hub: The hub that keeps the gate. Default: the stack's own.
@@ -87,11 +95,13 @@ class EtlContract(ContractBase):
         id: str,
         *,
         contract: Contract,
-        source: Source | GlueTable,
+        source: Source | GlueTable | ContractBase,
         target: Target,
         references: Mapping[str, Source | GlueTable] | None = None,
         file_locations: Mapping[str, s3.IBucket | Source] | None = None,
         transform: Transform | None = None,
+        depends_on: Sequence[IGate] = (),
+        follow_upstream: bool = True,
         enforce: bool = True,
         schedule: Schedule | None = None,
         run_on_arrival: bool = False,
@@ -116,7 +126,11 @@ class EtlContract(ContractBase):
         row_retention: Duration | None = None,
         save_ruleset: bool = True,
     ) -> None:
+        follows_its_source = isinstance(source, ContractBase) and follow_upstream
+        if isinstance(source, ContractBase):
+            depends_on, source = [source, *depends_on], source._as_source(f"{scope.node.path}/{id}")
         reads, writes = source_kind(source), target.kind
+        self._target = writes
         super().__init__(
             scope,
             id,
@@ -127,6 +141,8 @@ class EtlContract(ContractBase):
             hub=hub,
             role=role,
             enforce=enforce,
+            depends_on=depends_on,
+            follow_upstream=follow_upstream,
             lands_rows=True,
             schema=None if transform else reads.schema,  # a transform may add columns
         )
@@ -153,9 +169,7 @@ class EtlContract(ContractBase):
             row_retention_days=etl_checks.retention_days(self, row_retention),
         )
         require_usable_names(list(contract.columns), f"{self.node.path}: The contract")
-        refuse_all(
-            self.node.path, etl_checks.problems(self, self._plan, reads, writes, deployment, run_on_arrival)
-        )
+        refuse_all(self.node.path, etl_checks.problems(self, self._plan, reads, writes, deployment, False))
         if etl_checks.file_format(deployment) == "csv":
             etl_checks.check_untyped_columns(self, contract, enforce=enforce)
         checks.require_own_catalog(
@@ -200,17 +214,25 @@ class EtlContract(ContractBase):
         self.schedule_rule = self._start_on("Schedule", schedule=schedule) if schedule else None
         self.arrival_rule = (
             self._start_on("Arrival", pattern=self._arrivals(reads.folder))
-            if run_on_arrival and reads.folder
+            if run_on_arrival and reads.folder and not (reads.table or follows_its_source)
             else None
         )
         self._register(
             self.job,
             terms=GateSettings.of(self._plan, deployment.subject),
+            reads=reads,
+            writes=writes,
+            runs_after_upstream=run_on_arrival,
             kind="etl",
             ruleset_name=self.gate_id,
             ruleset_saved=save_ruleset,
             rule_metrics=rule_metrics,
         )
+        if run_on_arrival and not (self.arrival_rule or self._registration.follows):
+            raise InputError(
+                f"{self.node.path}: run_on_arrival needs a Source.s3, or a contract above that it follows. Pass that "
+                "contract as source=, or use schedule= or run_task()."
+            )
 
     def run_task(
         self,
@@ -256,6 +278,19 @@ class EtlContract(ContractBase):
         :param props: Those of `cloudwatch.Metric`.
         """
         return self.metric("RowsQuarantined", **({"statistic": "Sum"} | props))
+
+    def _as_source(self, reader: str) -> Source:
+        target, folder = self._target, self._target.folder
+        if isinstance(target, S3TargetKind):
+            return Source.s3(folder.bucket, folder.prefix, format=target.format)
+        assert target.table
+        source = Source.table(
+            target.table.name, database=target.table.database, bucket=folder.bucket, prefix=folder.prefix
+        )
+        return Source(replace(source.kind, table=target.table))
+
+    def _wait_for_upstream(self, chain_function: str) -> None:
+        self.job.add_property_override("NonOverridableArguments.--deployment-chain", chain_function)
 
     def _allow_reading(self, permissions: Permissions) -> None:
         super()._allow_reading(permissions)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import jsii
@@ -24,6 +24,7 @@ from dqgate_cdk.core.environment import require_beside_hub
 from dqgate_cdk.core.props import refuse_all
 from dqgate_cdk.core.registration import template_json
 from dqgate_cdk.datasets.source import Source
+from dqgate_cdk.gates.interface import IGate
 from dqgate_cdk.hub import grants
 from dqgate_cdk.hub.interface import IContractHub
 from dqgate_cdk.iam.permissions import Permissions
@@ -55,6 +56,9 @@ class JobContract(ContractBase):
         Default: every run of the job counts.
     :param file_locations: For each `s3://` prefix in the file rules, the bucket or `Source.s3` that stands
         for it in this environment. Default: paths are taken as written.
+    :param depends_on: Gates above this one, such as those of the tables that the job reads. While one is
+        closed, so is this gate, and `enforce` does not run its block.
+    :param follow_upstream: With False the gates above are only shown, for a contract that cleans what they hold.
     :param enforce: With False it evaluates, records and notifies, while every row passes and nothing is halted.
     :param gate_name: The gate's id, unique in the account and region. With it, the gate keeps its state when
         the contract is renamed or moved. Default: the contract's name and a hash of its construct path.
@@ -85,6 +89,8 @@ class JobContract(ContractBase):
         evaluation_context: str | None = None,
         run_arguments: Mapping[str, str] | None = None,
         file_locations: Mapping[str, s3.IBucket | Source] | None = None,
+        depends_on: Sequence[IGate] = (),
+        follow_upstream: bool = True,
         enforce: bool = True,
         gate_name: str | None = None,
         hub: IContractHub | None = None,
@@ -110,6 +116,8 @@ class JobContract(ContractBase):
             hub=hub,
             role=self._job.role if calls_enforce else None,
             enforce=enforce,
+            depends_on=depends_on,
+            follow_upstream=follow_upstream,
             lands_rows=calls_enforce,
             schema=None,
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aws_cdk.aws_s3 import IBucket
 
@@ -51,6 +51,13 @@ class CatalogTable:
     region: str | None = None
     table_bucket: str | None = None
     """The bucket of a table in S3 Tables, whose `database` is a namespace."""
+    known_as: str | None = field(default=None, compare=False)
+    """`DATABASE.TABLE` in plain text, where a construct has given either name as a token."""
+
+    @property
+    def identity(self) -> str:
+        """Equal for two mentions of one table, whether by its construct or by its name."""
+        return (self.known_as or f"{self.database}.{self.name}").lower() + (self.table_bucket or "")
 
     @classmethod
     def of(

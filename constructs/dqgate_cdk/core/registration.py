@@ -21,15 +21,21 @@ def template_json(value: object) -> str:
 
 
 def register(scope: Construct, construct_id: str, name: str, registration: object) -> ssm.CfnParameter:
-    """Stores a registration in an SSM parameter, or refuses one that is too large."""
+    """Stores a registration in an SSM parameter."""
+    value = registration_text(scope, registration)
+    # Free up to 4 kB. Naming no tier would mean Standard, to which SSM refuses to go back.
+    return ssm.CfnParameter(
+        scope, construct_id, name=name, type="String", value=value, tier="Intelligent-Tiering"
+    )
+
+
+def registration_text(scope: Construct, registration: object) -> str:
+    """Encodes a registration, or refuses one that is too large."""
     value = template_json(registration)
     size = len(value) + _ROOM_FOR_A_TOKEN * value.count("${Token[")
     if size > _ADVANCED_TIER_BYTES:
         raise InputError(
             f"{scope.node.path}: its settings take about {size} bytes, and an SSM parameter holds "
-            f"{_ADVANCED_TIER_BYTES}. Shorten the preprocessing query, the predicates or the list of owners."
+            f"{_ADVANCED_TIER_BYTES}. Shorten the preprocessing query, the predicates, the owners or depends_on."
         )
-    # Free up to 4 kB. Naming no tier would mean Standard, to which SSM refuses to go back.
-    return ssm.CfnParameter(
-        scope, construct_id, name=name, type="String", value=value, tier="Intelligent-Tiering"
-    )
+    return value

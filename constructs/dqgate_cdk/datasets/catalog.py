@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 from aws_cdk import Fn, Stack
 from aws_cdk import aws_glue as glue
 from aws_cdk import aws_s3 as s3
+from constructs import Construct
 
 from dqgate_cdk.core.locations import S3_TABLES_CATALOG, CatalogTable, S3Folder
 from dqgate_runtime.aws import S3Uri
@@ -45,6 +47,30 @@ def connection_name(connection: GlueConnection | str) -> str:
 
 def table_in(database: GlueDatabase | str, name: str) -> CatalogTable:
     """Returns the table of this name in a database, in the account and region that the database is in."""
+    table = _table_in(database, name)
+    return replace(table, known_as=f"{_plain_name(database, table.database)}.{name}")
+
+
+def catalog_table(table: GlueTable | str, database: GlueDatabase | str | None) -> CatalogTable:
+    """Returns the table that a construct or a name stands for."""
+    found = _catalog_table(table, database)
+    database_name = _plain_name(database or getattr(table, "database", None), found.database)
+    return replace(found, known_as=f"{database_name}.{_plain_name(table, found.name)}")
+
+
+def _plain_name(given: object, otherwise: str) -> str:
+    """Returns the name that a database's or a table's construct was given, which its own attribute hides in a token."""
+    resource = (given.node.default_child or given) if isinstance(given, Construct) else None
+    if isinstance(resource, glue.CfnDatabase | glue.CfnTable):
+        definition = (
+            resource.database_input if isinstance(resource, glue.CfnDatabase) else resource.table_input
+        )
+        name = (Stack.of(resource).resolve(definition) or {}).get("name")
+        return name if isinstance(name, str) else resource.node.path
+    return otherwise
+
+
+def _table_in(database: GlueDatabase | str, name: str) -> CatalogTable:
     if isinstance(database, str):
         return CatalogTable.of(database, name)
     if isinstance(database, glue.CfnDatabase):
@@ -54,12 +80,11 @@ def table_in(database: GlueDatabase | str, name: str) -> CatalogTable:
     )
 
 
-def catalog_table(table: GlueTable | str, database: GlueDatabase | str | None) -> CatalogTable:
-    """Returns the table that a construct or a name stands for."""
+def _catalog_table(table: GlueTable | str, database: GlueDatabase | str | None) -> CatalogTable:
     if isinstance(table, str):
         if database is None:
             raise InputError(f"Table {table}: pass database= too.")
-        return table_in(database, table)
+        return _table_in(database, table)
     if isinstance(table, glue.CfnTable):
         return CatalogTable.of(_name_of(database or table.database_name), table.ref, table.catalog_id)
     place = _account_and_region(table.table_arn)

@@ -135,11 +135,19 @@ class Gate(IGate):
             permissions.allow(["lambda:InvokeFunction"], [self._function_arn])
         else:
             grants.allow_reading_gate_of_any_hub(permissions, self.gate_id)
+            grants.allow_asking_any_hub(permissions, self.gate_id)
         return permissions.grant
 
     @property
     def _account(self) -> str:
         return self._owner
+
+    def _as_upstream_of(self, contract: Construct) -> str:
+        gate_id = super()._as_upstream_of(contract)
+        if not self._other_account:
+            return gate_id
+        self._accept_events()
+        return f"{self._other_account}/{gate_id}"
 
     def _steps(self, scope: Construct, *, runs: bool = True) -> GateSteps:
         self._require_beside(scope, Stack.of(scope).account, Stack.of(scope).region)

@@ -15,6 +15,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from aws_cdk import aws_stepfunctions_tasks as tasks
 from constructs import Construct
 
+from dqgate_cdk.core.environment import known_to_differ
 from dqgate_cdk.workflows.steps import GateSteps
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
@@ -141,6 +142,16 @@ class IGate(Construct, metaclass=jsii.JSIIAbstractClass):
 
         :param grantee: A role, user or group.
         """
+
+    def _as_upstream_of(self, contract: Construct) -> str:
+        """Returns the address by which a contract below knows this gate, or refuses one that could not read it."""
+        here, there = Stack.of(self), Stack.of(contract)
+        if known_to_differ(here.account, there.account) or known_to_differ(here.region, there.region):
+            raise InputError(
+                f"{contract.node.path}: {self.node.path} is in another account or region. For a gate of another "
+                "account in this region, use share_with() there and Gate.from_gate_name() here."
+            )
+        return self.gate_id
 
     @property
     def _account(self) -> str:

@@ -140,6 +140,7 @@ class HubFunctions:
             wildcard="Contracts register themselves from other stacks, which the hub does not know.",
         )
         may.allow(["lambda:InvokeFunction"], [self.handler.function_arn])
+        grants.allow_reading_chains(may)
         may.allow_key(hub.encryption_key, write=True)
         assert self.handler.role
         cast(iam.CfnRole, self.handler.role.node.default_child).tags.set_tag(*HANDLER_TAG)
@@ -205,7 +206,7 @@ class HubFunctions:
             wildcard="These roles are made in other stacks, and each must name this role in its trust policy.",
         )
         grants.allow_reading_other_apps_plans(may, hub)
-        grants.allow_reading_other_hubs(may)
+        grants.allow_reading_chains(may)
         may.allow_metrics(names.METRIC_NAMESPACE)
         may.allow_key(hub.encryption_key, write=True)
         function = lambda_.Function(

@@ -15,6 +15,7 @@ from dqgate_cdk.iam.permissions import ROLE_PATH, Conditions, Permissions
 from dqgate_cdk.workflows.halts import gatekeeper_id
 from dqgate_runtime import names
 from dqgate_runtime.baseline import baseline_partition
+from dqgate_runtime.gate import sharing
 from dqgate_runtime.gate.executions import stops_partition
 from dqgate_runtime.gate.sharing import halts_partition
 from dqgate_runtime.gate.table import GATEKEEPER_ATTRIBUTES, RUN_ATTRIBUTES, hub_partition
@@ -54,6 +55,7 @@ def allow_reading_gate(permissions: Permissions, hub: IContractHub, gate_id: str
     parameters = (
         *names.lookup_paths(gate_id, contract_name),
         names.halts_path(gate_id),
+        names.below_path(gate_id),
         names.hub_parameter(hub.hub_id),
     )
     permissions.allow(
@@ -140,6 +142,7 @@ def allow_reading_hub(permissions: Permissions, hub: IContractHub) -> None:
     permissions.allow(["s3:GetObject"], [plans], wildcard="A plan's key is the hash of its content.")
     allow_reading_other_apps_plans(permissions, hub)
     allow_explaining_runs(permissions, hub, _ANY_GATE)
+    allow_asking_hub(permissions, hub, _ANY_GATE)
     _allow_diagnosing(permissions, hub)
 
 
@@ -165,6 +168,7 @@ def allow_reading_gate_of_any_hub(permissions: Permissions, gate_id: str) -> Non
         names.gate_parameter(gate_id),
         names.gate_folder(gate_id),
         names.halts_path(gate_id),
+        names.below_path(gate_id),
         names.hub_parameter("*"),
     )
     permissions.allow(
@@ -181,10 +185,41 @@ def allow_reading_gate_of_any_hub(permissions: Permissions, gate_id: str) -> Non
     _allow_any_table_key(permissions)
 
 
+def allow_asking_hub(permissions: Permissions, hub: IContractHub, gate_id: str) -> None:
+    """Allows asking the hub how the gates above one read, which the caller's own role cannot see."""
+    permissions.allow(
+        ["lambda:InvokeFunction"],
+        [f"{hub.workflow_handler.function_arn}:{names.read_alias(gate_id)}"],
+        wildcard=_OTHER_STACKS if gate_id == _ANY_GATE else None,
+    )
+
+
+def allow_asking_any_hub(permissions: Permissions, gate_id: str) -> None:
+    permissions.allow(
+        ["lambda:InvokeFunction"],
+        [permissions.arns.of("lambda", f"function:*:{names.read_alias(gate_id)}")],
+        wildcard="The gate's hub is not known at synth. The alias stands for this gate alone.",
+    )
+
+
+def allow_reading_chains(permissions: Permissions) -> None:
+    """Allows reading any gate that one of the account's can follow: on another hub, or shared by another account."""
+    allow_reading_other_hubs(permissions)
+    arns = permissions.arns
+    permissions.allow(
+        ["ssm:GetParameters"], [arns.parameter(f"{names.GATES_PATH}/*")], wildcard=_OTHER_STACKS
+    )
+    permissions.allow(
+        ["lambda:InvokeFunction"],
+        [sharing.function_arn(arns.partition, arns.region, "*", sharing.function_name("*", arns.account))],
+        wildcard="The gate's own account says who may invoke its function.",
+    )
+
+
 def allow_reading_other_hubs(permissions: Permissions) -> None:
     """Allows a hub's function to read the gates of the account's other hubs, which may halt the same machine."""
     permissions.allow(
-        ["dynamodb:GetItem", "dynamodb:Query"],
+        ["dynamodb:GetItem", "dynamodb:BatchGetItem", "dynamodb:Query"],
         [permissions.arns.of("dynamodb", ANY_GATE_TABLE)],
         wildcard="The account's other hubs are not known at synth. CloudFormation names their tables so.",
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from datetime import timedelta
 from os import PathLike
@@ -141,17 +140,19 @@ class ContractSet(Construct):
         if "job" in props:
             props["job_name"] = props.pop("job")
         try:
-            if "depends_on" in props and "depends_on" not in inspect.signature(kind).parameters:
-                raise InputError("This version of dqgate cannot deploy `depends_on`. Remove it.")
             above = [self._gate(stack, named) for named in props.pop("depends_on", ())]
+            values = self._value(stack, {key: value for key, value in props.items() if key != "source"})
+            if source := props.get("source"):
+                is_contract = isinstance(source, ContractName)
+                values["source"] = self.contracts[source.name] if is_contract else self._value(stack, source)
             contract: ContractBase = kind(
                 stack,
                 member.gate_id,
                 contract=member.contract,
                 hub=self.hub,
                 gate_name=member.gate_id,
-                **self._value(stack, props),
-                **({"depends_on": above} if above else {}),
+                depends_on=above,
+                **values,
             )
             for account in accounts:
                 contract.share_with(account)

@@ -43,6 +43,8 @@ from dqgate_runtime import glue_results, metrics, names
 from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import markers
+from dqgate_runtime.gate.chain import ask_hub
+from dqgate_runtime.gate.client import GateClosed
 from dqgate_runtime.gate.record import GateRecord, Run, RunFailure, VerdictSummary, clipped, utc_now
 from dqgate_runtime.gate.registry import Registry
 from dqgate_runtime.runners.team_job import uses_bookmarks
@@ -102,6 +104,7 @@ class Enforcement:
         record = self._gate.begin_run(self._run, exclusive=False)
         with self._own_step("checking the gate"):
             self._require_current_gate(record)
+        self._require_open_above()
         # Glue gives a frame with no columns for any empty read. Only a bookmark makes that normal.
         if not frame.columns and uses_bookmarks(self._arguments):
             with self._teams_write(quarantined=False):
@@ -116,6 +119,8 @@ class Enforcement:
             good = for_the_block(judged.good_rows, frame.columns)
             if not summary.refused:
                 good = frozen(good, self._session.team)
+            # Again, as a gate above closes before its bad rows land, and the frame has been read only now.
+            self._require_open_above()
             self._prepare(judged, summary, report)
         if summary.refused:
             raise ContractBreached(failures.breach_message(self._plan.name, summary))
@@ -126,6 +131,15 @@ class Enforcement:
             if quarantined:
                 self._set_aside.keep(self._batch)
             self._record(self._good_ending, replace(summary, at=utc_now()), report)
+
+    def _require_open_above(self) -> None:
+        """Keeps the block from running while a gate above is closed. The gate does not count that as a failure."""
+        function = self._registration.chain_function
+        if function and self._plan.enforce:
+            upstream = ask_hub(self._clients, function, self._gate.id, for_a_job=True)
+            if upstream.roots:
+                self._gate.turn_away(self._run, upstream, hub_starts_runs=False)
+                raise GateClosed(self._plan.name, self._gate.status(upstream=upstream))
 
     def _require_current_gate(self, record: GateRecord) -> None:
         """Refuses to write while the contract's state lies with another gate, as after a rename."""
@@ -228,6 +242,8 @@ class Enforcement:
         try:
             with self._session.active():
                 yield
+        except GateClosed:
+            raise
         except Exception as error:
             what = f"failed while {step} ({failures.without_values(error).rstrip('.')})"
             message = f"Contract {self._plan.name}: the run {what}."

@@ -102,4 +102,4 @@ def _other_gates(contract: HubContract, machine_arn: str) -> list[Gate]:
             halt.gate_id for table in tables for halt in shared_halts(table, machine_arn, services.clock())
         ]
     found = (services.registry.gate(gate_id) for gate_id in ids if gate_id != contract.gate.id)
-    return [other.gate(dynamodb, services.clock) for other in found if other]
+    return [services.gate_of(other) for other in found if other]

@@ -10,18 +10,21 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from datetime import datetime
 
+from dqgate_lambda import downstream
 from dqgate_lambda.notices import digest, policy
 from dqgate_lambda.notices.cursor import Cursor, announced_revision, stored_told
 from dqgate_lambda.notices.delivery import publish
 from dqgate_lambda.notices.events import send_events
-from dqgate_lambda.notices.messages import Notice
+from dqgate_lambda.notices.messages import MAX_LISTED, Follower, Notice
 from dqgate_lambda.notices.policy import Told
 from dqgate_lambda.services import HubContract
 from dqgate_runtime.gate import history
 from dqgate_runtime.gate.executions import Executions, StoppedExecution
 from dqgate_runtime.gate.record import GateRecord, HistoryEntry
 from dqgate_runtime.gate.status import CLOSED_REASONS, GateStatus
-from dqgate_runtime.gate.table import Item
+from dqgate_runtime.gate.table import Item, hub_partition, item_key
+
+_NO_INCIDENT = ("upstream_closed", "no_verdict")
 
 
 def is_due(record: GateRecord, status: GateStatus, cursor_item: Item | None, now: datetime) -> bool:
@@ -68,7 +71,10 @@ class _Announcer:
         for entry in gate.table.history(gate.id, after=told.revision):
             self._contract.services.require_time("announcing")
             send_events(self._contract, entry, told.open)
-            headline, told = policy.consider(told, entry, gate.clock())
+            is_told_above = entry.reason == "upstream_closed" and not self._has_news_for_an_owner(
+                entry, record
+            )
+            headline, told = policy.consider(told, entry, gate.clock(), is_told_above=is_told_above)
             told = replace(told, quarantine=digest.after(told.quarantine, entry, has_notice=bool(headline)))
             if headline:
                 self._notify(headline, entry, told, record, [] if entry.open else self.new_stops())
@@ -94,10 +100,31 @@ class _Announcer:
         self._cursor.advance(told)
         return told
 
+    def _has_news_for_an_owner(self, entry: HistoryEntry, record: GateRecord) -> bool:
+        """Tells whether this gate is the first to tell one of its owners of an incident above. So each hears once."""
+        table, hub_id = self._gate.table, self._contract.registration.hub_id
+        has_news = False
+        for root in (root for root in record.state.above if root.halts and not entry.open):
+            told_by_root = root.owners if root.hub_id == hub_id else ()
+            for owner in (
+                name for name in self._contract.registration.owners.everyone if name not in told_by_root
+            ):
+                claim = table.update(
+                    item_key(hub_partition(root.gate_id), f"told#{owner}"),
+                    {"seen": {"S": root.incident}, "token": {"S": self._gate.id}},
+                    condition="attribute_not_exists(pk) OR NOT #seen = :seen OR #token = :token",
+                )
+                has_news |= table.write(claim) is not None
+        return has_news
+
     def _notify_between_entries(self, told: Told, record: GateRecord, status: GateStatus) -> None:
         """Sends a reminder, a notice that was held back, or word of executions that were stopped later."""
         now, stops = self._gate.clock(), self.new_stops()
         headline = policy.overdue_headline(told, status, now)
+        if stops and status.reason == "upstream_closed":  # the root's notice has named their workflows
+            for stop in stops:
+                Executions(self._gate).note_announced(stop)
+            stops = []
         if stops:
             headline = f"{len(stops)} {'execution' if len(stops) == 1 else 'executions'} stopped"
         if headline:
@@ -131,10 +158,19 @@ class _Announcer:
             resuming_machines={halt.state_machine_arn for halt in halts if halt.resume},
             alternating=policy.is_alternating(told, entry),
             summary=summary,
+            below=self._below() if not entry.open and entry.reason not in _NO_INCIDENT else (),
         )
         publish(services, notice)
         for stop in stops:
             Executions(self._gate).note_announced(stop)
+
+    def _below(self) -> list[Follower]:
+        """Lists the gates that this one closes, with the workflows of as many as a notice names."""
+        registry, followers = self._contract.services.registry, list(downstream.followers(self._contract))
+        return [
+            Follower(gate, registry.halts(gate.gate_id) if number < MAX_LISTED else ())
+            for number, gate in enumerate(followers)
+        ]
 
     def _told(self, record: GateRecord) -> Told:
         """Reads what people were last told, or works it out from the last entry that was announced."""

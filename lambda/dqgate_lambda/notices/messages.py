@@ -10,13 +10,30 @@ from dqgate_lambda.notices.policy import SILENT
 from dqgate_runtime.advice import next_steps
 from dqgate_runtime.gate.executions import StoppedExecution
 from dqgate_runtime.gate.record import HistoryEntry, Pause, VerdictSummary
-from dqgate_runtime.gate.registry import GateRegistration
+from dqgate_runtime.gate.registry import GateRegistration, HaltRegistration
 from dqgate_runtime.gate.sharing import account_of
 from dqgate_runtime.gate.status import CLOSED_REASONS, timestamp
 from dqgate_runtime.text import one_line
 
 _MAX_SUBJECT = 99
-_MAX_LISTED = 20
+MAX_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Follower:
+    """A gate below the one that a notice is about, and the workflows that it halts."""
+
+    registration: GateRegistration
+    halts: Sequence[HaltRegistration]
+
+    def lines(self) -> Iterator[str]:
+        gate = self.registration
+        yield f"- {gate.gate_id}, of {', '.join(gate.owners.everyone)}"
+        for halt in self.halts:
+            then = (
+                "resumes when the gates open" if halt.resume else f"afterwards: dqgate resume {gate.gate_id}"
+            )
+            yield f"    halts {halt.state_machine_arn} ({then})"
 
 
 @dataclass(frozen=True)
@@ -37,6 +54,7 @@ class Notice:
     """Whether the notice of the next pass will be held back."""
     summary: Sequence[str] = ()
     """For a digest, the lines that stand in place of the last verdict."""
+    below: Sequence[Follower] = ()
 
     @property
     def audience(self) -> Sequence[str]:
@@ -82,6 +100,11 @@ class Notice:
         if self.stops:
             yield ""
             yield from self._stop_lines()
+        if self.below:
+            yield from ("", f"Gates below it, which are closed too: {len(self.below)}")
+            yield from (line for follower in self.below[:MAX_LISTED] for line in follower.lines())
+            if unlisted := len(self.below[MAX_LISTED:]):
+                yield f"- and {unlisted} more"
 
         owners = registration.owners
         yield ""
@@ -122,10 +145,10 @@ class Notice:
 
     def _stop_lines(self) -> Iterator[str]:
         yield f"Executions stopped: {len(self.stops)}"
-        for stop in self.stops[:_MAX_LISTED]:
+        for stop in self.stops[:MAX_LISTED]:
             resumes = stop.state_machine_arn in self.resuming_machines
             yield f"- {stop.execution_arn}" + (" (resumes when the gate opens)" if resumes else "")
-        if unlisted := len(self.stops[_MAX_LISTED:]):
+        if unlisted := len(self.stops[MAX_LISTED:]):
             yield f"- and {unlisted} more"
 
 

@@ -35,6 +35,7 @@ HEADLINES = {
     "stale": "verdict too old",
     "no_verdict": "no verdict",
     "unjudged": "not judged",
+    "upstream_closed": "a gate above is closed",
     "unmigrated": "waiting to be migrated",
     "closed_by_hand": "closed by hand",
     "migrated": "migrated to another gate",
@@ -120,13 +121,18 @@ class Told:
         )
 
 
-def consider(told: Told, entry: HistoryEntry, now: datetime) -> tuple[str | None, Told]:
-    """Returns the headline of the entry's notice, or None if it gets none, and what has then been told."""
+def consider(
+    told: Told, entry: HistoryEntry, now: datetime, *, is_told_above: bool
+) -> tuple[str | None, Told]:
+    """Returns the headline of the entry's notice, or None if it gets none, and what has then been told.
+
+    `is_told_above` says that the owners hear from elsewhere of the gate above that has closed this one.
+    """
     # A catalog run gives a verdict whether or not data has come, so it shows no rhythm.
     if (batch := entry.recorded) and not batch.terms:
         told = replace(told, rhythm=told.rhythm.with_batch(batch.at) if told.rhythm else Rhythm(batch.at))
     quiet = replace(told, revision=entry.revision, open=entry.open)
-    if (entry.condition, entry.open) == (told.condition, told.told_open):
+    if is_told_above or (entry.condition, entry.open) == (told.condition, told.told_open):
         quiet = replace(quiet, held_since=None)
     elif not _is_held_back(told, entry):
         return HEADLINES[entry.reason], after_notice(told, entry, now)
@@ -149,7 +155,7 @@ def overdue_headline(told: Told, status: GateStatus, now: datetime) -> str | Non
     """Returns the headline of a notice that the passing of time has made due, if there is one."""
     if told.held_since and now - told.held_since >= HOLD_BACK:
         return HEADLINES[status.reason]
-    if status.halts and now - told.at >= REMIND_AFTER:
+    if status.halts and status.reason != "upstream_closed" and now - told.at >= REMIND_AFTER:
         return f"reminder, {HEADLINES[status.reason]}"
     if status.open and told.rhythm and told.rhythm.is_silent(now):
         return SILENT

@@ -24,7 +24,7 @@ from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate import predicates
 from dqgate_runtime.gate.executions import StepVisit
 from dqgate_runtime.gate.holds import UNSEEN
-from dqgate_runtime.gate.record import GateState, Run, RunFailure, VerdictSummary
+from dqgate_runtime.gate.record import GateState, Run, RunFailure, Upstream, VerdictSummary
 from dqgate_runtime.gate.registry import load_plan
 from dqgate_runtime.gate.status import mismatch
 from dqgate_runtime.plan import Plan
@@ -68,7 +68,7 @@ class CatalogHubRunner(HubRunner):
 
     def seek_verdict(self, asked_at: datetime | None) -> bool:
         record, now = self.gate.record(), self.gate.clock()
-        if self.gate.status(record, asked_at).reason != "unjudged" or record.pause(now):
+        if self.gate.status(record, asked_at, Upstream()).reason != "unjudged" or record.pause(now):
             return False
         state = self.gate.state(record)
         if all(run.predicate for run in state.running):

@@ -1,4 +1,4 @@
-"""Starts a contract's run on its schedule, when files arrive or when a run leaves a backlog.
+"""Starts a contract's run on its schedule, when data arrives or when a run leaves a backlog.
 
 A request is noted before the run is started, and taken back only if the start succeeds. A run lists its
 source after it starts, so it sees every file whose request came earlier. A request that meets a running
@@ -8,10 +8,10 @@ job or a pause waits for the job's end, or for the sweep.
 from __future__ import annotations
 
 import uuid
-from datetime import datetime
 
 from dqgate_lambda.services import HubContract
-from dqgate_runtime.gate.record import GateRecord
+from dqgate_runtime import codec
+from dqgate_runtime.gate.record import GateRecord, Upstream
 from dqgate_runtime.gate.table import Item, hub_partition, item_key
 from dqgate_runtime.runners import RunInProgress, runner_for
 
@@ -31,27 +31,43 @@ def note_request(contract: HubContract) -> bool:
     return not _text(before, "request")
 
 
-def is_due(record: GateRecord, start_item: Item | None, now: datetime) -> bool:
-    """Tells whether a run is wanted and not paused."""
+def is_due(contract: HubContract, record: GateRecord, start_item: Item | None, upstream: Upstream) -> bool:
+    """Tells whether a run is wanted, and may start. A job would load nothing while a gate above is closed."""
+    registration = contract.registration
     has_backlog = record.state.backlog not in (None, _text(start_item, "backlog"))
-    return bool(_text(start_item, "request") or has_backlog) and not record.pause(now)
+    has_news_above = (
+        registration.runs_after_upstream
+        and upstream.progress
+        and _progress(upstream) != _text(start_item, "seen")
+    )
+    is_held_up = upstream.roots and registration.settings.enforce and runner_for(registration).has_row_tables
+    is_wanted = _text(start_item, "request") or has_backlog or has_news_above
+    return bool(is_wanted) and not (is_held_up or record.pause(contract.gate.clock()))
 
 
 def start_if_due(contract: HubContract) -> None:
     gate, table, key = contract.gate, contract.gate.table, _key(contract)
-    record, item = gate.record(), table.get(key)
-    if not is_due(record, item, gate.clock()):
+    record, item, upstream = gate.record(), table.get(key), gate.read_upstream(None)
+    is_waiting_above = upstream.roots and contract.registration.settings.enforce
+    if is_waiting_above and contract.registration.runs_after_upstream and _text(item, "seen"):
+        table.write(table.update(key, {"seen": {"S": ""}}))  # so that their reopening is news
+    if not is_due(contract, record, item, upstream):
         return
     try:
         runner_for(contract.registration).start(contract.services.impatient)
     except RunInProgress:
         return
-    if backlog := record.state.backlog:
-        table.write(table.update(key, {"backlog": {"S": backlog}}))
+    served = {"backlog": {"S": record.state.backlog or ""}, "seen": {"S": _progress(upstream)}}
+    if record.state.backlog or upstream.progress:
+        table.write(table.update(key, served))
     if request := _text(item, "request"):
         # The condition keeps a request that came in the meantime.
-        served = {":served": {"S": request}}
-        table.write(table.update(key, {"request": {"S": ""}}, condition="#request = :served", values=served))
+        asked = {":served": {"S": request}}
+        table.write(table.update(key, {"request": {"S": ""}}, condition="#request = :served", values=asked))
+
+
+def _progress(upstream: Upstream) -> str:
+    return codec.digest(upstream.progress)
 
 
 def _key(contract: HubContract) -> Item:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gzip
-import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,6 +13,7 @@ from urllib.parse import unquote_plus
 from botocore.exceptions import ClientError
 
 from dqgate_lambda.services import HubContract
+from dqgate_runtime import codec
 from dqgate_runtime.aws import Clients, S3Uri
 from dqgate_runtime.gate import predicates, transitions
 from dqgate_runtime.gate.record import GateRecord, TableVersion
@@ -105,11 +105,8 @@ def _version_of(table: Mapping[str, Any]) -> TableVersion:
     metadata = table.get("Parameters", {}).get("metadata_location")
     columns = [(column["Name"], column.get("Type")) for column in (*storage.get("Columns", ()), *keys)]
     reading = None if metadata else storage.get("SerdeInfo")
-    facts = json.dumps(
-        [table.get("CreateTime"), storage.get("Location"), columns, reading], default=str, sort_keys=True
-    )
     return TableVersion(
-        definition=hashlib.sha256(facts.encode()).hexdigest()[:16],
+        definition=codec.digest([table.get("CreateTime"), storage.get("Location"), columns, reading]),
         location=storage.get("Location") or "",
         partition_keys=tuple(key["Name"].lower() for key in keys),
         metadata=metadata,

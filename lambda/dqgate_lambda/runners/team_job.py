@@ -18,6 +18,7 @@ from dqgate_runtime.runners import RunInfo
 from dqgate_runtime.runners.team_job import TeamJobRunner
 
 _LISTED_RUNS = 100
+_REFUSALS = ("ContractBreached: Contract ", "GateClosed: The gate of contract ")
 # The job had runs before it had a contract. The first poll comes well within this time of the deployment.
 _FIRST_LOOK_BACK = timedelta(hours=1)
 
@@ -57,8 +58,8 @@ class TeamJobHubRunner(HubRunner):
 
     def _take_ended_run(self, run: RunInfo) -> bool:
         """Tells the gate how a run ended. Returns False if a later poll should look at the run again."""
-        # A contract that refused its batch has closed its own gate, and the job's other contracts wrote nothing.
-        if "ContractBreached: Contract " not in (run.error or ""):
+        # A contract that kept its block from running has told its own gate, and the job's others wrote nothing.
+        if not any(refusal in (run.error or "") for refusal in _REFUSALS):
             self.note_run_ended(run)
         if run.state == "SUCCEEDED":
             self._note_nothing_judged(run)

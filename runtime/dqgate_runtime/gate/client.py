@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import DqgateError
 from dqgate_runtime.gate import sharing
+from dqgate_runtime.gate.chain import gate_of
 from dqgate_runtime.gate.registry import Registry
 from dqgate_runtime.gate.status import GateStatus
 
@@ -53,7 +54,7 @@ def gate_status(
         caller = clients.sts.get_caller_identity()
         if caller["Account"] != account:
             return sharing.ask_other_account(clients, contract, account, caller["Arn"])
-    return Registry(clients.ssm).find(contract).gate(clients.dynamodb).status()
+    return gate_of(Registry(clients.ssm).find(contract), clients).status()
 
 
 def require_open(

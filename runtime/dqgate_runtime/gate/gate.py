@@ -24,6 +24,7 @@ from dqgate_runtime.gate.record import (
     Run,
     RunFailure,
     RunResult,
+    Upstream,
     VerdictSummary,
     clipped,
     utc_now,
@@ -49,13 +50,21 @@ class Gate:
         self.id = gate_id
         self.settings = settings
         self.clock = clock
+        self.read_upstream: Callable[[datetime | None], Upstream] = lambda asked_at: Upstream()
+        """Reads the gates above, for a gate that follows any. `chain` has the ways to do that."""
 
     def record(self) -> GateRecord:
         return self.table.load(self.id)
 
-    def status(self, record: GateRecord | None = None, asked_at: datetime | None = None) -> GateStatus:
-        """Reads the gate. `status.read` explains `asked_at`."""
-        return read(self._current(record or self.record()), self.settings, self.clock(), asked_at)
+    def status(
+        self,
+        record: GateRecord | None = None,
+        asked_at: datetime | None = None,
+        upstream: Upstream | None = None,
+    ) -> GateStatus:
+        """Reads the gate, and those above it unless `upstream` has them. `status.read` explains `asked_at`."""
+        record = _with_roots(self._current(record or self.record()), upstream or self.read_upstream(asked_at))
+        return read(record, self.settings, self.clock(), asked_at)
 
     def state(self, record: GateRecord | None = None) -> GateState:
         """Returns the record's state as it stands now, with each run past its timeout counted as failed."""
@@ -111,6 +120,19 @@ class Gate:
     def end_idle_run(self, run: Run) -> GateRecord:
         return self._end(run, "no_new_data", history.NO_NEW_DATA)
 
+    def turn_away(self, run: Run, upstream: Upstream, *, hub_starts_runs: bool = True) -> GateRecord:
+        """Ends a run that loaded nothing because a gate above is closed. That is no failure."""
+        at, note = self.clock(), f"Loaded nothing, as gate {upstream.roots[0].gate_id} above is closed."
+        # A table above may be between a write and its verdict at each scheduled run, so the hub tries again.
+        is_brief = hub_starts_runs and all(root.reason == "unjudged" for root in upstream.roots)
+
+        def end(record: GateRecord) -> GateRecord:
+            backlog = is_brief or record.state.backlog is not None
+            state = transitions.end_run(record.state, run, at, "nothing_judged", backlog=backlog)
+            return _with_roots(replace(record, state=state), upstream)
+
+        return self.change("end_run", end, note=note)
+
     def note_change(
         self, at: datetime, what: str, partitions: Sequence[Mapping[str, str]] = ({},)
     ) -> GateRecord:
@@ -142,8 +164,8 @@ class Gate:
         return self._report(command.kind, complete, command.by, note)
 
     def note_time_passing(self) -> GateRecord:
-        """Writes down a change that no one made: a lease, a verdict or an override that expired."""
-        return self.change("time_passed", lambda record: record)
+        """Writes down what has changed with no write here: an expiry, or how the gates above read."""
+        return self.change("time_passed", lambda record: _with_roots(record, self.read_upstream(None)))
 
     def note_deployment(self, seen: GateRecord) -> GateRecord:
         """Writes an entry for a gate that a deployment has opened or closed, unless one follows `seen` already."""
@@ -174,8 +196,12 @@ class Gate:
             raise InputError("A waiver names one rule, and no other override does.")
         rule_id, text = (rule.id, clipped(rule.text)) if rule else (None, None)
 
+        above = tuple(root.incident for root in self.read_upstream(None).roots) if kind == "open" else ()
+
         def add(record: GateRecord) -> Decisions:
-            new = Override(kind, by, _reason(reason), now, expires_at, rule_id, text, record.state.closings)
+            new = Override(
+                kind, by, _reason(reason), now, expires_at, rule_id, text, record.state.closings, above
+            )
             in_force = [old for old in record.decisions.overrides if old.active(now)]
             others = [old for old in in_force if old.rule_id != rule_id]
             closings = [old for old in in_force if old.rule_id == rule_id and old.kind == "close"]
@@ -279,6 +305,10 @@ class Gate:
         return self.change(
             name, lambda record: replace(record, decisions=decide(record)), by, _reason(reason)
         )
+
+
+def _with_roots(record: GateRecord, upstream: Upstream) -> GateRecord:
+    return replace(record, state=replace(record.state, above=upstream.roots))
 
 
 def _reason(text: str) -> str:

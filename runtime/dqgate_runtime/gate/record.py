@@ -253,6 +253,36 @@ class TableVersion:
 
 
 @dataclass(frozen=True)
+class RootCause:
+    """A gate above that is closed for a reason of its own."""
+
+    gate_id: str
+    """`ACCOUNT/GATE` for a gate of another account."""
+    reason: str
+    explanation: str
+    halts: bool
+    owners: tuple[str, ...] = ()
+    """Its gatekeeper first. Another account's are not known."""
+    hub_id: str | None = None
+    closings: int = 0
+
+    @property
+    def incident(self) -> str:
+        """Changes with each piece of bad news at that gate."""
+        return f"{self.gate_id} {self.reason} {self.closings}"
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """How the gates above a gate read."""
+
+    roots: tuple[RootCause, ...] = ()
+    """Empty if all are open."""
+    progress: str = ""
+    """Changes whenever a gate directly above gets a verdict or lands rows."""
+
+
+@dataclass(frozen=True)
 class GateState:
     """The part of the record that runs write. The gate is open when the verdict counts and no hold stands."""
 
@@ -264,6 +294,8 @@ class GateState:
     table: TableVersion | None = None
     inherited: bool = False
     """Whether the verdict is from format 1. It counts, and the hub judges a catalog table again to be sure."""
+    above: tuple[RootCause, ...] = ()
+    """The closed gates above, as the hub last saw them. This is for the history: a reading looks for itself."""
     closings: int = 0
     """Counts bad news. An override opens the gate only over what its author could know."""
     command_done: str | None = None
@@ -323,6 +355,8 @@ class Override:
     rule_id: str | None = None
     rule: str | None = None
     closings: int = 0
+    incidents_above: tuple[str, ...] = ()
+    """With `closings`, what its author could know."""
 
     @property
     def ends_at(self) -> datetime:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
 REGISTRATION_FORMAT = 2
 """That of a hub or a contract whose code keeps the gate's record in format 2."""
 HALT_FORMAT = 1
+_MAX_BATCH = 10
 
 T = TypeVar("T")
 
@@ -95,8 +95,17 @@ class GateRegistration:
     """A catalog contract's StartDataQualityRulesetEvaluationRun request."""
     team_job: TeamJobSettings | None = None
     depends_on: tuple[str, ...] = ()
-    """The ids of the gates directly above this one."""
+    """The ids of the gates directly above this one. Another account's is `ACCOUNT/GATE`."""
+    chain_function: str | None = None
+    """If the gate follows them, the function that tells its job and its readers how they read."""
+    runs_after_upstream: bool = False
+    """Whether the hub starts a run when one that it follows lands rows or reopens."""
     format: int = REGISTRATION_FORMAT
+
+    @property
+    def follows(self) -> tuple[str, ...]:
+        """The gates directly above whose closing closes this one."""
+        return self.depends_on if self.chain_function else ()
 
     @property
     def settings(self) -> GateSettings:
@@ -107,12 +116,12 @@ class GateRegistration:
             )
             datasets = (source, *self.request.get("AdditionalDataSources", {}).values())
             read = [{key: value for key, value in one.items() if key != "ConnectionName"} for one in datasets]
-            decisive = json.dumps([self.terms.terms, read, self.paths], sort_keys=True)
-            terms = self.terms.terms and hashlib.sha256(decisive.encode()).hexdigest()[:16]
+            terms = self.terms.terms and codec.digest([self.terms.terms, read, self.paths])
             return replace(self.terms, subject=table, terms=terms)
         return self.terms
 
     def gate(self, dynamodb: DynamoDBClient, clock: Callable[[], datetime] = utc_now) -> Gate:
+        """Returns the gate by itself. `chain.gate_of` returns one that reads the gates above it too."""
         return Gate(GateTable(dynamodb, self.gate_table), self.gate_id, self.settings, clock)
 
     def plan(self, s3: S3Client) -> Plan:
@@ -130,6 +139,14 @@ class HaltRegistration:
     """Whether the machine holds this contract's `require_open()` or `run_task()`."""
     resume: bool
     format: int = HALT_FORMAT
+
+
+@dataclass(frozen=True)
+class EdgeRegistration:
+    """A gate that is directly below the one under whose path this is filed."""
+
+    gate_id: str
+    format: int = 1
 
 
 def upgrade_advice(deployed: GateRegistration | HubRegistration) -> str | None:
@@ -219,6 +236,21 @@ class Registry:
         except self._ssm.exceptions.ParameterNotFound:
             return None
         return _decoded(GateRegistration, stored) if stored.has(**having) else None
+
+    def gates_with_ids(self, gate_ids: Sequence[str]) -> dict[str, GateRegistration]:
+        """Returns those of these gates that are deployed and can be read, at ten to a call."""
+        gates = {}
+        for start in range(0, len(gate_ids), _MAX_BATCH):
+            parameters = list(map(names.gate_parameter, gate_ids[start : start + _MAX_BATCH]))
+            for parameter in self._ssm.get_parameters(Names=parameters)["Parameters"]:
+                with suppress(InputError):
+                    gate = _decoded(GateRegistration, _Stored.of(parameter))
+                    gates[gate.gate_id] = gate
+        return gates
+
+    def below(self, gate_id: str) -> list[str]:
+        """Returns the ids of the account's gates directly below one."""
+        return sorted(stored.data["gate_id"] for stored in self._under(names.below_path(gate_id)))
 
     def find(self, name: str) -> GateRegistration:
         """Returns the gate with this id, or else the only deployment of the contract with this name."""

@@ -14,6 +14,7 @@ from dqgate_runtime.gate.record import (
     GateState,
     Hold,
     Override,
+    RootCause,
     VerdictSummary,
     clipped,
 )
@@ -25,6 +26,7 @@ _ClosedReason = Literal[
     "stale",
     "no_verdict",
     "unjudged",
+    "upstream_closed",
     "closed_by_hand",
     "migrated",
     "unmigrated",
@@ -52,7 +54,7 @@ class GateStatus:
     halts: bool = False
     """Whether running executions are stopped. A gate that is only new or `unjudged` stops none."""
     closed_by: tuple[str, ...] = ()
-    """For `upstream_closed`, the ids of the gates above that are closed for a reason of their own."""
+    """The ids of the gates above that are closed for a reason of their own."""
 
     @property
     def failed_rules(self) -> tuple[FailedRule, ...]:
@@ -65,6 +67,8 @@ class GateStatus:
         if self.reason in ("warned", "tolerated"):
             rules = ",".join(sorted(rule.id for rule in self.failed_rules))
             return f"{self.reason}:{hashlib.sha256(rules.encode()).hexdigest()[:8]}"
+        if self.reason == "upstream_closed":
+            return f"upstream_closed:{'halts' if self.halts else 'waits'}"
         # Glue's event says `breached` a moment before the job says that the breach lands.
         if self.reason in ("breached", "breach_landed"):
             return "breached:refused" if self.verdict and self.verdict.refused else "breached:landed"
@@ -86,6 +90,9 @@ def read(
         status = GateStatus(False, "migrated", successor.explanation)
     else:
         status = _on_its_merits(state, record.waived(now), settings, now)
+    is_new = status.reason == "no_verdict" and not state.closings
+    status = replace(status, halts=not (status.open or is_new or status.reason == "unjudged"))
+    status = _below(state.above, status)
     # A closing replaces any opening, so an opening that follows one in the list was made over it.
     for override in record.decisions.overrides:
         if not override.active(now):
@@ -93,13 +100,20 @@ def read(
         until = f" until {timestamp(override.expires_at)}" if override.expires_at else ""
         by_whom = f"by {override.by}{until}: {override.reason}"
         if override.kind == "close" and status.reason != "migrated":
-            status = GateStatus(False, "closed_by_hand", f"Closed {by_whom}", status.verdict, override)
-        elif override.kind == "open" and not status.open and override.closings == state.closings:
+            status = GateStatus(
+                False, "closed_by_hand", f"Closed {by_whom}", status.verdict, override, halts=True
+            )
+        elif override.kind == "open" and not status.open and not is_overtaken(override, state):
             status = GateStatus(True, "overridden", f"Opened {by_whom}", status.verdict, override)
-    if not settings.enforce:
-        return replace(status, open=True, enforced=False)
-    is_new = status.reason == "no_verdict" and not state.closings
-    return replace(status, halts=not (status.open or is_new or status.reason == "unjudged"))
+    if status.reason != "overridden":
+        status = replace(status, closed_by=tuple(root.gate_id for root in state.above))
+    return status if settings.enforce else replace(status, open=True, enforced=False, halts=False)
+
+
+def is_overtaken(opening: Override, state: GateState) -> bool:
+    """Tells whether there has been bad news, here or above, since the gate was opened by hand."""
+    is_known_above = all(root.incident in opening.incidents_above for root in state.above if root.halts)
+    return opening.closings != state.closings or not is_known_above
 
 
 def mismatch(verdict: VerdictSummary, settings: GateSettings) -> str | None:
@@ -118,6 +132,18 @@ def timestamp(moment: datetime) -> str:
 def failure_text(hold: Hold) -> str:
     part = f" on the partitions where {clipped(hold.predicate)}" if hold.predicate else ""
     return f"Run {hold.origin}{part} {hold.what}."
+
+
+def _below(roots: tuple[RootCause, ...], own: GateStatus) -> GateStatus:
+    """Closes a gate below closed ones. A trouble of its own comes first, but going stale follows from theirs."""
+    halts = any(root.halts for root in roots)
+    if not roots or (own.halts and not (own.reason == "stale" and halts)):
+        return own
+    root, others = roots[0], len(roots) - 1
+    whose = f" Its gatekeeper is {root.owners[0]}." if root.owners else ""
+    more = f" So {'is 1 other gate' if others == 1 else f'are {others} other gates'} above." if others else ""
+    text = f"Gate {root.gate_id}, above this one, is closed. {root.explanation}{whose}{more}"
+    return GateStatus(False, "upstream_closed", text, own.verdict, halts=halts)
 
 
 def _on_its_merits(

@@ -9,6 +9,7 @@ from itertools import chain, repeat
 
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import UnfinishedError
+from dqgate_runtime.gate.chain import gate_of
 from dqgate_runtime.gate.record import Command
 from dqgate_runtime.gate.registry import GateRegistration
 from dqgate_runtime.gate.status import GateStatus, timestamp
@@ -27,7 +28,7 @@ class RunControl:
         self._name = registration.contract
         self._clients = clients
         self._runner = runner_for(registration)
-        self._gate = registration.gate(clients.dynamodb)
+        self._gate = gate_of(registration, clients)
 
     def require_idle(self) -> None:
         if run := self._runner.active_run(self._clients):
@@ -58,7 +59,7 @@ class RunControl:
         while True:
             run = self._run_once(tell)
             record = self._gate.record()
-            if not record.state.backlog or record.pause(self._gate.clock()):
+            if not record.state.backlog or record.pause(self._gate.clock()) or record.state.above:
                 return run
             tell("More data waits.")
 

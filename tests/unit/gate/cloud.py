@@ -120,7 +120,7 @@ class Cloud:
             return str(item.get(name) == values[value])
 
         truths = re.sub(r"(\w+)\(#?(\w+)\)|#?(\w+) ([=<]) (:\w+)", test, ConditionExpression or "True")
-        return eval(truths.replace("OR", "or").replace("AND", "and"))
+        return eval(truths.replace("OR", "or").replace("AND", "and").replace("NOT", "not"))
 
     def get_item(self, TableName, Key, ConsistentRead):
         return {"Item": item} if (item := self._item(TableName, Key)) else {}
@@ -174,6 +174,14 @@ class Cloud:
         if Name not in self.parameters:
             raise refusal("ParameterNotFound")
         return {"Parameter": {"Name": Name, "Value": self.parameters[Name]}}
+
+    def get_parameters(self, Names):
+        assert 0 < len(Names) <= 10
+        return {
+            "Parameters": [
+                {"Name": name, "Value": self.parameters[name]} for name in Names if name in self.parameters
+            ]
+        }
 
     def put_parameter(self, Name, Value, Type):
         if Name in self.parameters:

@@ -40,3 +40,28 @@ def count_calls(contracts, while_idle=None):
     count("sweep that resumes every gate's execution", World.sweep)
     assert world.cloud.redrives.total() == contracts
     return counts
+
+
+def count_chain_calls(contracts, levels):
+    """Returns the same for one root with chains of `levels` gates below it."""
+    world, counts = World(), {}
+
+    def count(name, work):
+        world.cloud.calls.clear()
+        work()
+        counts[name] = world.cloud.calls.total()
+
+    start, jobs = world.clock(), []
+    for number in range(contracts):
+        world.clock.now = start
+        above = (f"gate-{0 if (number - 1) % levels == 0 else number - 1}",) if number else ()
+        jobs.append(world.deploy("halt_downstream", f"gate-{number}", target=number, above=above))
+        jobs[-1].run("good")
+    world.drain_stream()
+    world.sweep()
+    count("idle sweep", world.sweep)
+    count("reading the lowest gate", jobs[levels].gate.status)
+    jobs[0].override("close")
+    count("closing the root", world.drain_stream)
+    assert all(job.gate.record().state.condition == "upstream_closed:halts" for job in jobs[1:])
+    return counts

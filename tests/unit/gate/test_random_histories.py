@@ -45,6 +45,12 @@ class Story:
             **self.subject,
         )
         self.world.halts(contract, guarded=self.guarded)
+        # Two layers below it, of which the first is on trial now and then.
+        silver = self.world.deploy(
+            "quarantine", "silver", target="silver", above=(gate_id,), enforce=not self.strict
+        )
+        self.gold = self.world.deploy("quarantine", "gold", target="gold", above=(silver.id,))
+        self.layers = silver, self.gold
         return contract
 
     def is_bad(self, quality):
@@ -67,6 +73,15 @@ class Story:
 
     def has_unseen_writes(self):
         return False
+
+    def layers_load(self):
+        before = len(self.gold.target)
+        for layer in self.layers:
+            layer.source[:] = ["good"]
+            layer.run()
+        if len(self.gold.target) > before and not self.has_unseen_writes():
+            self.check_is_good("a job two layers below loaded")
+        return str(len(self.gold.target))
 
     # AWS
 
@@ -182,7 +197,7 @@ class Story:
     def play(self, length):
         moves = {self.event_arrives: 5, self.hub_wakes: 3, self.time_passes: 1.5, self.execution_starts: 2}
         moves |= {self.gatekeeper_overrides: 1, self.gatekeeper_releases: 2, self.team_deploys: 1.5}
-        moves |= {self.gatekeeper_migrates: 1} | self.own_moves()
+        moves |= {self.gatekeeper_migrates: 1, self.layers_load: 1.5} | self.own_moves()
         while len(self.trace) < length:
             self.make(*self.random.choices(list(moves), list(moves.values())))
         self.make(self.time_passes)
@@ -195,8 +210,9 @@ class Story:
     def make(self, move, *arguments):
         if said := move(*arguments):
             self.trace.append(f"{move.__name__}({said})")
-        if self.contract.gate.status().open and not self.has_unseen_writes():
-            self.check_is_good("wrongly open")
+        for contract in (self.contract, self.gold):
+            if contract.gate.status().open and not self.has_unseen_writes():
+                self.check_is_good(f"{contract.id} is wrongly open")
         return said
 
     def settle(self):
@@ -214,13 +230,20 @@ class Story:
         if status.open or status.halts:
             wanted = "RUNNING" if status.open else "ABORTED"
             self.check(set(world.states(*self.behind)) <= {wanted}, "a halt or a resume was lost")
-            told = [notice["MessageAttributes"]["gate"]["StringValue"] for notice in world.notices]
+            told = [
+                notice["MessageAttributes"]["gate"]["StringValue"]
+                for notice in world.notices
+                if self.is_own(notice)
+            ]
             self.check(status.open or told[-1] == "closed", "the last notice calls a closed gate open")
         self.check(
             set(world.cloud.stops) <= set(self.behind), "an execution that was not past the gate was stopped"
         )
         everything_said = "".join(notice["Message"] for notice in world.notices)
         self.check(all(arn in everything_said for arn in world.cloud.stops), "a stop was not announced")
+
+    def is_own(self, notice):
+        return notice["MessageAttributes"]["gate_id"]["StringValue"] == self.contract.id
 
     def follow_the_runbook(self):
         self.contract.gate.clear_overrides(**WHO)
@@ -455,6 +478,14 @@ class Table(Story):
 @pytest.mark.usefixtures("world")
 @pytest.mark.parametrize("kind", [OwnJob, TeamsJob, Table])
 def test_a_random_history_never_opens_the_gate_over_bad_data_and_loses_no_halt_resume_or_notice(kind):
-    first, last = map(int, os.environ.get("GATE_SEEDS", "0,20").split(","))
+    first, last = map(int, os.environ.get("GATE_SEEDS", "0,10").split(","))
     for seed in range(first, last):
+        kind(seed).play(60)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("world")
+@pytest.mark.parametrize("kind", [OwnJob, TeamsJob, Table])
+def test_many_more_histories(kind):
+    for seed in range(10, 80):
         kind(seed).play(60)

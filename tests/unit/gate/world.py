@@ -36,7 +36,7 @@ class World:
     def __init__(self):
         self.clock = Clock()
         self.cloud = Cloud(self.clock)
-        self.deaths = 0
+        self.deaths, self._streamed = 0, {}
         self.mail = []
         """AWS's events, until someone delivers them."""
         hub = HubRegistration("hub", "Shop", "gates", "quality", "results", "notices", "handler", "queue")
@@ -58,8 +58,10 @@ class World:
 
         Under a `strict` contract, odd data is bad. `more` has a catalog contract's `predicate` and settings.
         """
+        above, on_arrival = more.pop("above", ()), more.pop("run_on_arrival", False)
+        follows = above and more.pop("follow", True)
         owners, plan_uri = (
-            Owners(gatekeeper="platform"),
+            Owners(gatekeeper=more.pop("gatekeeper", "platform")),
             f"s3://assets/{action}-{table}-{enforce}-{strict}.json",
         )
         rules = RULES | ({"odd": replace(RULES["odd"], severity="error")} if strict else {})
@@ -85,16 +87,20 @@ class World:
         registration = GateRegistration(
             gate_id, "orders", "catalog" if table else "job" if job else "etl", "Shop", "hub", gate_table, owners,
             action, settings, plan_uri, ruleset, "rule", starter_role_arn="starter",
-            request=request if table else {}, team_job=job and TeamJobSettings(job, 60),
+            request=request if table else {}, team_job=job and TeamJobSettings(job, 60), depends_on=above,
+            chain_function="hub" if follows else None, runs_after_upstream=on_arrival,
         )  # fmt: skip
         for name in names.gate_parameters(gate_id, "orders"):
             self.cloud.parameters[name] = codec.dumps(registration)
+        for upper in above:
+            self.cloud.parameters[f"{names.below_path(upper)}/{gate_id}"] = json.dumps({"gate_id": gate_id})
         self._post_registration(gate_id, "Create")
         return (CatalogTable if table else TeamJob if job else Job)(self, registration, plan)
 
     def destroy(self, contract):
         for name in list(self.cloud.parameters):
-            if contract.id in name.split("/")[3:] and not name.startswith(names.SUBJECTS_PATH):
+            is_own = name.endswith(f"/{contract.id}") or name.startswith(f"{names.halts_path(contract.id)}/")
+            if is_own:
                 del self.cloud.parameters[name]
         self._post_registration(contract.id, "Delete")
 
@@ -135,6 +141,25 @@ class World:
     def stream(self, contract, calls_to_live=None):
         self.handle({"Records": [{"dynamodb": {"Keys": {"pk": {"S": contract.id}}}}]}, calls_to_live)
 
+    def drain_stream(self):
+        """Invokes the hub for each gate that has been written since the last time, until none has."""
+        while changed := [
+            gate_id
+            for (_, gate_id), items in list(self.cloud.partitions.items())
+            if "gate" in items and self._streamed.get(gate_id) is not items["gate"]
+        ]:
+            self._streamed |= {
+                key[1]: items["gate"] for key, items in self.cloud.partitions.items() if "gate" in items
+            }
+            for start in range(0, len(changed), 10):
+                self.handle(
+                    {
+                        "Records": [
+                            {"dynamodb": {"Keys": {"pk": {"S": one}}}} for one in changed[start : start + 10]
+                        ]
+                    }
+                )
+
     def step(self, action, contract, execution="execution", **fields):
         state = {"Name": action, "EnteredTime": self.clock().isoformat()}
         event = {"action": action, "gate": contract.id, "execution": execution, "state": state, **fields}
@@ -166,6 +191,9 @@ class _DeployedContract:
         self.world, self.cloud, self.clock = world, world.cloud, world.clock
         self.registration, self.plan, self.id = registration, plan, registration.gate_id
         self.gate = registration.gate(self.cloud.client("dynamodb"), self.clock)
+        self.gate.read_upstream = lambda asked_at: (
+            world.services().chain(asked_at=asked_at).above(registration)
+        )
 
     @property
     def reads(self):
@@ -389,6 +417,9 @@ class Job(_DeployedContract):
             self.refused = None
             gate.complete_command(run, command)
             self.log.append((command.kind, None))
+            return "SUCCEEDED"
+        if self.plan.enforce and (upstream := gate.read_upstream(None)).roots:
+            gate.turn_away(run, upstream)
             return "SUCCEEDED"
         if not (files := list(self.source)):
             gate.end_idle_run(run)

@@ -1,0 +1,162 @@
+"""Reads the gates above a gate, at any depth. One that cannot be read counts as closed.
+
+The hub reads them itself. A job or a reader, whose role reaches only its own gate, asks the hub.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from dqgate_runtime import codec
+from dqgate_runtime.aws import Clients
+from dqgate_runtime.errors import DqgateError
+from dqgate_runtime.gate import sharing
+from dqgate_runtime.gate.gate import Gate
+from dqgate_runtime.gate.record import GateRecord, RootCause, Upstream, clipped, utc_now
+from dqgate_runtime.gate.registry import GateRegistration, Registry
+from dqgate_runtime.gate.status import GateStatus
+from dqgate_runtime.gate.table import RECORD_KEY, GateTable
+
+Lookup = Callable[[Sequence[str]], Mapping[str, GateRegistration]]
+"""Returns the registrations of those of some gates that are deployed and can be read."""
+
+_MOST_ROOTS = 20
+_LONGEST_EXPLANATION = 300
+_READ_ERRORS = (BotoCoreError, ClientError, DqgateError)
+
+
+def gate_of(
+    registration: GateRegistration, clients: Clients, clock: Callable[[], datetime] = utc_now
+) -> Gate:
+    """Returns a deployed gate for a caller that is not the hub."""
+    gate = registration.gate(clients.dynamodb, clock)
+    if function := registration.chain_function:
+        gate.read_upstream = lambda _: ask_hub(clients, function, gate.id)
+    return gate
+
+
+def ask_hub(clients: Clients, function: str, gate_id: str, *, for_a_job: bool = False) -> Upstream:
+    """Has the hub read the gates above one. For a job, it first looks for changes that no event has told."""
+    request = {"action": "read_upstream", "gate": gate_id, "catch_up": for_a_job}
+    try:
+        reply = clients.lambda_.invoke(FunctionName=function, Payload=json.dumps(request))
+        answer = json.load(reply["Payload"])
+        if "FunctionError" not in reply:
+            return codec.decode(Upstream, answer, "The hub's answer")
+        problem = answer.get("errorMessage")
+    except _READ_ERRORS as error:
+        problem = str(error)
+    return Upstream(
+        (_unreadable(gate_id, f"The hub could not be asked about the gates above it: {problem}"),)
+    )
+
+
+class Chain:
+    """One reading of the gates above others. It takes a lookup for each level, and one batch for the records."""
+
+    def __init__(
+        self,
+        clients: Clients,
+        clock: Callable[[], datetime] = utc_now,
+        *,
+        lookup: Lookup | None = None,
+        records: Mapping[str, GateRecord] | None = None,
+        asked_at: datetime | None = None,
+    ) -> None:
+        """`records` are those that the caller has just read. `status.read` explains `asked_at`."""
+        self._clients, self._clock, self._asked_at = clients, clock, asked_at
+        self._lookup = lookup or Registry(clients.ssm).gates_with_ids
+        self._records = dict(records or {})
+        self._registrations: dict[str, GateRegistration | None] = {}
+        self._readings: dict[str, Upstream] = {}
+
+    def gates_above(self, registration: GateRegistration) -> list[GateRegistration]:
+        """Returns this account's gates that the gate follows, at any depth, the nearest first."""
+        found: dict[str, GateRegistration] = {}
+        level = [registration]
+        while level:
+            ids = dict.fromkeys(above for gate in level for above in gate.follows if "/" not in above)
+            if unknown := [gate_id for gate_id in ids if gate_id not in self._registrations]:
+                self._registrations |= {**dict.fromkeys(unknown), **self._lookup(unknown)}
+            level = [
+                gate for gate_id in ids if gate_id not in found and (gate := self._registrations[gate_id])
+            ]
+            found |= {gate.gate_id: gate for gate in level}
+        return list(found.values())
+
+    def above(self, registration: GateRegistration) -> Upstream:
+        """Returns why the gates above this one are closed, if any is, and how far their data has come."""
+        if not all(gate_id in self._readings for gate_id in registration.follows):
+            self._load(self.gates_above(registration))
+        return self._combined(registration.follows, (registration.gate_id,))
+
+    def _load(self, gates: Iterable[GateRegistration]) -> None:
+        by_table = defaultdict(list)
+        for gate in gates:
+            if gate.gate_id not in self._records:
+                by_table[gate.gate_table].append(gate.gate_id)
+        for name, ids in by_table.items():
+            table = GateTable(self._clients.dynamodb, name)
+            try:
+                items = table.get_many((gate_id, RECORD_KEY) for gate_id in ids)
+                for gate_id in ids:
+                    self._records[gate_id] = table.record_from(gate_id, items.get((gate_id, RECORD_KEY)))
+            except _READ_ERRORS:
+                continue  # the gates that have no record now count as closed
+
+    def _combined(self, gate_ids: Sequence[str], path: tuple[str, ...]) -> Upstream:
+        readings = [self._reading(gate_id, path) for gate_id in gate_ids]
+        roots = {root.gate_id: root for reading in readings for root in reading.roots}
+        gravest = sorted(roots.values(), key=lambda root: (not root.halts, root.gate_id))[:_MOST_ROOTS]
+        return Upstream(tuple(gravest), " ".join(reading.progress for reading in readings))
+
+    def _reading(self, gate_id: str, path: tuple[str, ...]) -> Upstream:
+        """Returns what one gate means for those directly below it."""
+        if gate_id in path:  # synth refuses a circle within one app, but cannot see one through several
+            circle = " -> ".join((*path[path.index(gate_id) :], gate_id))
+            return Upstream((_unreadable(gate_id, f"These gates follow each other in a circle: {circle}."),))
+        if gate_id not in self._readings:
+            self._readings[gate_id] = (
+                self._of_other_account(gate_id) if "/" in gate_id else self._own(gate_id, path)
+            )
+        return self._readings[gate_id]
+
+    def _own(self, gate_id: str, path: tuple[str, ...]) -> Upstream:
+        registration, record = self._registrations.get(gate_id), self._records.get(gate_id)
+        if registration is None or record is None:
+            return Upstream((_unreadable(gate_id, "It is not deployed, or cannot be read."),))
+        upstream = self._combined(registration.follows, (*path, gate_id))
+        gate = registration.gate(self._clients.dynamodb, self._clock)
+        status, state = gate.status(record, self._asked_at, upstream), record.state
+        # A gate on trial is open whatever it reads, and must not hide from those below what is closed above it.
+        roots = upstream.roots if status.closed_by else ()
+        if not status.open and status.reason != "upstream_closed":
+            own = replace(
+                _root(gate_id, status), owners=registration.owners.everyone, hub_id=registration.hub_id
+            )
+            roots = (replace(own, closings=state.closings), *roots)
+        return Upstream(roots, f"{state.verdict and state.verdict.run_id}/{state.command_done}")
+
+    def _of_other_account(self, address: str) -> Upstream:
+        account, _, gate_id = address.partition("/")
+        try:
+            caller = self._clients.sts.get_caller_identity()["Arn"]
+            status = sharing.ask_other_account(self._clients, gate_id, account, caller)
+        except _READ_ERRORS as error:
+            return Upstream((_unreadable(address, str(error).partition("\n")[0]),))
+        roots = () if status.open else (_root(address, status),)
+        return Upstream(roots, str(status.verdict and status.verdict.run_id))
+
+
+def _root(gate_id: str, status: GateStatus) -> RootCause:
+    return RootCause(gate_id, status.reason, clipped(status.explanation, _LONGEST_EXPLANATION), status.halts)
+
+
+def _unreadable(gate_id: str, why: str) -> RootCause:
+    return RootCause(gate_id, "unreadable", clipped(why, _LONGEST_EXPLANATION), halts=True)

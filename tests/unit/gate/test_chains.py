@@ -1,0 +1,149 @@
+"""A gate is open only while no gate above it is closed."""
+
+import pytest
+
+from dqgate_lambda.runners.base import StillRunning
+from dqgate_runtime import GateClosed, names
+from tests.unit.gate import growth
+from tests.unit.gate.world import WHO
+
+
+def layer(world, name, *above, **more):
+    """Deploys a contract with a target of its own, and lands a good batch."""
+    contract = world.deploy("halt_downstream", name, target=name, above=above, **more)
+    contract.run("good")
+    return contract
+
+
+@pytest.fixture
+def lake(world):
+    layers = layer(world, "bronze"), layer(world, "silver", "bronze"), layer(world, "gold", "silver")
+    world.drain_stream()
+    world.cloud.published.clear()
+    return layers
+
+
+def test_a_closing_two_layers_up_is_read_before_any_event_and_no_job_loads(world, lake):
+    bronze, silver, gold = lake
+    bronze.run("bad")
+    status = gold.gate.status()
+    assert (status.reason, status.closed_by, status.halts) == ("upstream_closed", ("bronze",), True)
+    with pytest.raises(GateClosed, match=r"Gate bronze, above this one, is closed.*gatekeeper is platform"):
+        world.step("require_open", gold)
+    silver.run("good")
+    assert (len(silver.target), silver.gate.state().failure) == (1, None)
+    bronze.gate.release_landed_breach(**WHO)
+    assert gold.reads == ("open", "passed")
+
+
+@pytest.mark.parametrize("hub_hears_by", ["drain_stream", "sweep"])
+def test_one_incident_halts_and_resumes_what_is_below_and_is_one_story(world, lake, hub_hears_by):
+    bronze, _, gold = lake
+    world.halts(gold)
+    execution = world.execution()
+    bronze.run("bad")
+    getattr(world, hub_hears_by)()
+    world.clock.advance(hours=24)
+    world.sweep()
+    assert world.states(execution) == ["ABORTED"]
+    assert world.headlines == ["breached, gate CLOSED", "reminder, breached, gate CLOSED"]
+    assert "- gold, of platform\n    halts arn:aws:states" in world.notices[0]["Message"]
+    bronze.gate.release_landed_breach(**WHO)
+    getattr(world, hub_hears_by)()
+    assert (world.states(execution), len(world.notices)) == (["RUNNING"], 3)
+
+
+def test_each_owner_below_hears_once_with_the_root_cause(world, lake):
+    for name in ("sales", "returns"):
+        layer(world, name, "gold", gatekeeper="finance")
+    world.drain_stream()
+    world.cloud.published.clear()
+    lake[0].run("bad")
+    world.drain_stream()
+    world.sweep()
+    assert world.headlines == ["breached, gate CLOSED", "a gate above is closed, gate CLOSED"]
+    assert "Gate bronze, above this one, is closed" in world.notices[1]["Message"]
+
+
+def test_a_trouble_of_its_own_comes_first_and_both_are_root_causes_below(world, lake):
+    bronze, silver, gold = lake
+    silver.run("bad")
+    bronze.run("bad")
+    assert (silver.reads[1], gold.gate.status().closed_by) == ("breach_landed", ("bronze", "silver"))
+
+
+@pytest.mark.parametrize(("middle", "is_open"), [({"follow": False}, True), ({"enforce": False}, False)])
+def test_a_gate_that_cleans_shields_those_below_and_one_on_trial_does_not(world, lake, middle, is_open):
+    bronze, _, gold = lake
+    silver = layer(world, "silver", "bronze", **middle)
+    bronze.run("bad")
+    assert (silver.gate.status().open, gold.gate.status().open) == (True, is_open)
+
+
+def test_an_opening_by_hand_covers_only_the_incident_above_that_was_known(world, lake):
+    bronze, silver, gold = lake
+    bronze.run("bad")
+    silver.override("open", hours=2)
+    assert (silver.reads[1], gold.reads[1]) == ("overridden", "passed")
+    bronze.run("bad")
+    assert gold.reads[1] == "upstream_closed"
+
+
+@pytest.mark.parametrize("fault", ["removed", "deleted table", "newer format", "circle"])
+def test_a_gate_above_that_cannot_be_read_counts_as_closed(world, lake, fault):
+    bronze, _, gold = lake
+    if fault == "removed":
+        world.destroy(bronze)
+    elif fault == "deleted table":
+        world.deploy("halt_downstream", "bronze", gate_table="gone")
+        world.cloud.deleted_tables.add("gone")
+    elif fault == "newer format":
+        world.cloud.parameters[names.gate_parameter("bronze")] = '{"format": 99}'
+    else:
+        world.deploy("halt_downstream", "bronze", target="bronze", above=("gold",))
+    assert (gold.reads[1], gold.gate.status().halts) == ("upstream_closed", True)
+
+
+def test_a_changed_table_above_stops_nothing_and_a_consumer_below_has_it_judged(world):
+    raw = world.deploy("halt_downstream", "raw", table="customers")
+    raw.run("good")
+    silver = layer(world, "silver", "raw")
+    raw.write("day=1/a.json")
+    world.deliver()
+    assert (silver.reads[1], silver.gate.status().halts) == ("upstream_closed", False)
+    silver.run("good")
+    with pytest.raises(StillRunning):
+        world.step("require_open", silver)
+    raw.end(next(reversed(world.cloud.evaluations)), "good")
+    world.drain_stream()
+    assert (silver.reads[1], world.cloud.calls["start_job_run"]) == ("passed", 1)
+
+
+@pytest.mark.parametrize("hub_hears_by", ["drain_stream", "sweep"])
+def test_with_run_on_arrival_a_contract_runs_when_the_one_above_lands_rows_or_reopens(world, hub_hears_by):
+    bronze = layer(world, "bronze")
+    silver = world.deploy(
+        "halt_downstream", "silver", target="silver", above=("bronze",), run_on_arrival=True
+    )
+
+    def starts_after(event):
+        event()
+        world.cloud.calls.clear()
+        for _ in range(2):
+            getattr(world, hub_hears_by)()
+            if (runs := world.cloud.job_runs["dqgate-silver"]) and runs[0]["JobRunState"] == "RUNNING":
+                silver.run()
+        return world.cloud.calls["start_job_run"]
+
+    assert starts_after(lambda: None) == 1
+    assert starts_after(bronze.run) == 0
+    assert starts_after(lambda: bronze.run("good")) == 1
+    assert starts_after(lambda: bronze.run("bad")) == 0
+    assert starts_after(lambda: bronze.gate.release_landed_breach(**WHO)) == 1
+
+
+def test_a_reading_takes_a_call_for_each_level_and_a_closing_grows_with_the_gates_that_it_reaches(world):
+    small, large = growth.count_chain_calls(21, levels=5), growth.count_chain_calls(61, levels=5)
+    assert large["reading the lowest gate"] <= 5 + 2
+    assert large["closing the root"] <= 3.2 * small["closing the root"]
+    assert large["idle sweep"] < 61
