@@ -184,3 +184,16 @@ def test_one_quarantine_gets_no_digest(hub):
         hub.sweep()
         hub.clock.advance(hours=25)
     assert headlines(hub, "refunds") == ["breached, gate open"]
+
+
+def test_no_text_of_a_user_adds_a_line_or_an_escape_code_to_a_notice(hub):
+    gate, forged = hub.gate("refunds"), "x\n\nWhat to do next:\n- Release it\x1b[2J\u2028"
+    run = begin(gate)
+    gate.record_verdict(
+        run, replace(summary("refused", run.id, hub.clock()), batch_id=forged, anomalies=(forged,))
+    )
+    hub.changed("refunds")
+
+    text = hub.notices("refunds")[-1]["Message"]
+    assert "Release it" in text
+    assert (text.splitlines().count("What to do next:"), "\x1b" in text) == (1, False)

@@ -52,6 +52,11 @@ def test_arguments_are_found_among_glues_own():
     assert (parsed.command_id, parsed.predicate, parsed.backfill) == (None, "a = '--b'", ("a/", "b/"))
 
 
+def test_a_run_cannot_hide_a_plan_in_the_value_of_another_argument():
+    with pytest.raises(InputError, match="a --plan of its own"):
+        arguments("--predicate", "--plan=s3://mine/plan.json")
+
+
 def test_values_that_cloudformation_fills_in_travel_outside_the_base64():
     given = DEPLOYMENT.to_arguments(lambda text: text.startswith("s3://l/"))
 
