@@ -10,17 +10,19 @@ from __future__ import annotations
 import argparse
 import gzip
 import hashlib
+import io
 import json
 import multiprocessing
 import resource
 import time
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from benchmarks.timing import print_table
 from dqgate_glue.deployment import S3SourceSettings
-from dqgate_glue.journal.ledger import Ledger
+from dqgate_glue.journal.ledger import LEDGER_FORMAT, Ledger
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.objects import ObjectStore
 from dqgate_glue.sources import open_source
@@ -56,6 +58,9 @@ class LandingS3(MemoryS3):
         super().__init__()
         self._keys = LandingKeys(count)
 
+    def get_object(self, Bucket: str, Key: str) -> dict:
+        return {"Body": io.BytesIO(Key.encode())} if Bucket == "landing" else super().get_object(Bucket, Key)
+
     def keys(self, bucket: str) -> LandingKeys:
         return self._keys
 
@@ -78,14 +83,15 @@ def one_run(stored: dict, count: int, new: int, date_prefix: str | None) -> tupl
     s3.objects = stored
     store, run = ObjectStore(s3), Run.starting("jr", utc_now(), timedelta(hours=1))
     ledger, start = Ledger(store, "s3://hub/"), time.process_time()
-    ledger.split_if_full()
+    if ledger.head.format < LEDGER_FORMAT:
+        ledger.save(replace(ledger.head, format=LEDGER_FORMAT))
     settings = S3SourceSettings(uri="s3://landing/orders/", date_prefix=date_prefix)
     selection = open_source(settings, SourceContext(None, store, None, ledger, WriteMode())).select(
         BatchRequest()
     )
     assert len(selection.objects) == new
     if new:
-        ledger.record_landed(Batch("batch", run, objects=selection.objects))
+        ledger.record_landed(Batch("batch", run, objects=selection.objects), "lake.orders")
     else:
         ledger.record_full_listing(run)
     seconds, peak = time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024

@@ -9,7 +9,6 @@ from dqgate import dqdl
 from dqgate.contract import Contract
 from dqgate.contract.keys import SEVERITIES
 from dqgate.contract.nested import field_of, nested_fields
-from dqgate.contract.parts import CompiledRule
 from dqgate.contract.planning import type_rule_text
 from dqgate.errors import Location
 from dqgate.review.claims import HAS_ROWS, Claim, claims_of, exists
@@ -34,11 +33,6 @@ class Promise:
         return self.scope == scope or (self.scope == "table" and of_each_row)
 
 
-def _scope_of(claim: Claim, rule: CompiledRule) -> str:
-    """A key or a unique column holds against the target, unless the contract says otherwise."""
-    return "table" if claim.topic == ("IsUnique",) and not rule.batch_only else rule.scope
-
-
 class Promises:
     def __init__(self, contract: Contract) -> None:
         self.all: list[Promise] = []
@@ -57,9 +51,7 @@ class Promises:
             claims = claims_of(tree, contract.composite)
             # Glue fails most rules on a table with no rows, and dqgate's own rules pass it.
             self.all += (
-                Promise(claim, rule.severity, _scope_of(claim, rule), *terms[2:])
-                for claim in claims
-                if claim != HAS_ROWS or not field_of(rule, fields)
+                Promise(claim, *terms) for claim in claims if claim != HAS_ROWS or not field_of(rule, fields)
             )
             if isinstance(tree, dqdl.Rule) and tree.type != "DetectAnomalies":
                 # A rule cannot pass on a column that is not there, unless that is optional.

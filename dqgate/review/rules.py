@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import cast
 
+from dqgate import dqdl
 from dqgate.contract import Contract
 from dqgate.review.bounds import Bound, guarantee
 from dqgate.review.changes import Change, ChangeKind
@@ -66,8 +67,20 @@ def rule_changes(old: Contract, new: Contract) -> Iterator[Change]:
             edits += (_edit(kind, was, other) for kind in _directions(was, other))
             del lost[was], gained[other]
     yield from edits
+    yield from _key_scopes(old, new)
     yield from _unmatched("loosened", list(lost), before, edits)
     yield from _unmatched("tightened", list(gained), after, edits)
+
+
+def _key_scopes(old: Contract, new: Contract) -> Iterator[Change]:
+    """Finds each key or unique column that begins or ceases to hold against the target."""
+    before = {dqdl.emit(rule.tree): rule for rule in old.rules if dqdl.unique_columns(rule.tree)}
+    for rule in new.rules:
+        was = before.get(text := dqdl.emit(rule.tree))
+        if was and was.scope == rule.scope and was.batch_only != rule.batch_only:
+            reach = "only within a batch" if rule.batch_only else "against the target too"
+            kind: ChangeKind = "loosened" if rule.batch_only else "tightened"
+            yield Change(kind, f"{{}} now holds {reach}.", (text,), rule.location)
 
 
 def _not_kept(promises: Promises, by: Promises) -> dict[Promise, None]:
@@ -130,7 +143,7 @@ def _directions(was: Promise, now: Promise) -> list[ChangeKind]:
         kinds.append("loosened")
         if narrower and was.claim.each and now.claim.each and was.claim.each.basis != now.claim.each.basis:
             kinds.append("changed")  # Fewer rows are judged, but by another test.
-    elif not _covers(now, was) or (now.scope != was.scope and now.claim.topic == was.claim.topic):
+    elif not _covers(now, was) or now.scope != was.scope:
         kinds.append("changed")
     if _gives_way(now, was):
         kinds.append("tightened")

@@ -75,12 +75,12 @@ class IcebergTargetSettings:
     mode: Literal["append", "overwrite_partitions", "merge"] = "append"
     partition_by: tuple[str, ...] = ()
     """Column names, or year(c), month(c), day(c), hour(c), bucket(n, c) and truncate(n, c)."""
-    new_columns: Literal["fail", "add", "ignore"] = "fail"
+    new_columns: Literal["fail", "add", "ignore"] = "add"
     sequence_by: str | None = None
     """For a merge: the column whose highest value marks the latest version of a row."""
     delete_when: str | None = None
     """For a merge: a Spark SQL condition that marks a row as the deletion of its key."""
-    earlier_files: Literal["keep", "require", "replace"] = "keep"
+    earlier_files: Literal["keep", "require", "replace"] = "require"
     """For overwrite_partitions: what becomes of rows from a partition's earlier files."""
     upkeep: bool = False
     """Whether the job compacts the table and expires its snapshots, once a day."""

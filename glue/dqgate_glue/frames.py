@@ -19,15 +19,31 @@ UNCONVERTED = "dqgate_unconverted"
 FAILED_RULES = "dqgate_failed_rules"
 ROW_ID = "dqgate_row_id"
 ARRIVAL = "dqgate_arrival"
-"""Text that sorts rows by when their files came. Only a contract with a primary key has it."""
+"""Text that sorts rows by their files' own times."""
+FILE_HASH = "dqgate_file_hash"
+POSITION = "dqgate_position"
+AS_SENT = "dqgate_as_sent"
+"""The JSON of a row's nested columns before they had their types. Only a row with an unconverted value has it."""
+REPEATS = "dqgate_repeats"
+"""True in a row that the job has dealt with before. A frame without such rows lacks the column."""
 
 NOTE_TYPES = {
     SOURCE_FILE: "string",
     UNCONVERTED: "map<string,string>",
     MALFORMED: "string",
     ARRIVAL: "string",
+    FILE_HASH: "string",
+    POSITION: "long",
+    AS_SENT: "string",
+    REPEATS: "boolean",
 }
 """What the job knows of a row besides its values. A frame has only the notes that can apply to it."""
+
+EXACT_JSON = {
+    "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX",
+    "timestampNTZFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSS",
+}
+"""Options for JSON and CSV that keep microseconds, which Spark's defaults drop."""
 
 
 def quoted(name: str) -> str:
@@ -50,6 +66,10 @@ def data_of(frame: DataFrame) -> DataFrame:
 def note(frame: DataFrame, name: str) -> Column:
     """Returns one of the columns of `NOTE_TYPES`, or NULL if the frame lacks it."""
     return F.col(name) if name in frame.columns else F.lit(None).cast(NOTE_TYPES[name])
+
+
+def is_repeat(frame: DataFrame) -> Column:
+    return F.coalesce(note(frame, REPEATS), F.lit(False))
 
 
 def literal(value: Any, data_type: str) -> Column:

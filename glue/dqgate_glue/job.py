@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import logging
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 from dqgate_glue.arguments import Arguments
-from dqgate_glue.commands import discard, migrate, next_batch, release, replay, upkeep
+from dqgate_glue.commands import migrate, replay, upkeep
 from dqgate_glue.commands.batch_reader import BatchReader
-from dqgate_glue.commands.load import BatchLoad
-from dqgate_glue.commands.refused_batch import find_refused
-from dqgate_glue.commands.rules import RulesInForce
+from dqgate_glue.commands.load import BatchLoad, new_batch, select_new_data
+from dqgate_glue.commands.refusals import Refusals
+from dqgate_glue.commands.upgrade import Upgrade
 from dqgate_glue.commit import ledger_checks
 from dqgate_glue.commit.held_rows import HeldRows
+from dqgate_glue.commit.keys import Keys
 from dqgate_glue.commit.loader import Loader
 from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.deployment import SourceSettings
 from dqgate_glue.engine import glue_api
 from dqgate_glue.engine.evaluator import GlueEvaluator
+from dqgate_glue.engine.judgement import RulesInForce
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import Progress, tolerated
 from dqgate_glue.journal.records import Batch
@@ -26,7 +28,7 @@ from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import ObjectStore
 from dqgate_glue.session import GlueSession
 from dqgate_glue.sources import open_source
-from dqgate_glue.sources.base import BatchSource, SourceContext
+from dqgate_glue.sources.base import BatchRequest, BatchSource, SourceContext
 from dqgate_glue.tables.catalog import IcebergCatalog
 from dqgate_glue.tables.holding import Holding
 from dqgate_glue.tables.quarantine import Quarantine
@@ -65,7 +67,6 @@ class EtlRun:
 
         database, self._catalog = deployment.results_database, IcebergCatalog(self._session.spark)
         self._row_tables = RowTables(self._catalog, database, deployment.own_uri, deployment.gate_id)
-        self._holding = Holding(self._row_tables)
         self._quarantine = Quarantine(self._row_tables, self.plan.version)
         self._target_context = TargetContext(
             self._clients,
@@ -73,10 +74,13 @@ class EtlRun:
             self._row_tables,
             deployment.source,
             self.plan.primary_key,
-            deployment.row_retention_days,
             self.plan,
         )
         self._target = open_target(deployment.target, self._target_context)
+        self._held_rows = HeldRows(
+            self.journal, Holding(self._row_tables), self._target, self.plan.primary_key
+        )
+        self._keys = Keys(self.plan, self._target)
         has_own_task = bool(arguments.command_id or arguments.predicate or arguments.backfill)
         self._committer = Committer(
             run,
@@ -84,7 +88,7 @@ class EtlRun:
             self.journal,
             self._target,
             self._quarantine,
-            HeldRows(self.journal, self._holding, self._target),
+            self._held_rows,
             ResultTables(self._catalog, database, deployment.tables_uri, deployment.gate_id, self.plan),
             self._publish_metrics,
             self.progress,
@@ -103,38 +107,49 @@ class EtlRun:
             self._migrate(command)
             return None
         migrate.require_none_unfinished(self.journal, self.gate.id)
+        self._upgrade(self._target).when_due()
         recovered = self._committer.recover(self.journal)
         self.progress.begin("checking the ledger")
-        self.journal.ledger.split_if_full()
-        ledger_checks.reopen_rolled_back(self.journal, self._source, self._target, self._quarantine)
+        backfill = self._check_target(command)
         if command_id:
             self._carry_out(command_id, recovered)
             return None
-        summary = self._load_new_data()
+        summary = self._load_new_data(backfill)
         upkeep.when_due(self._committer, self._row_tables, self._deployment.row_retention_days)
         return summary
 
-    def _load_new_data(self) -> VerdictSummary | None:
+    def _check_target(self, command: Command | None) -> tuple[str, ...]:
+        """Raises if the target has lost what the job loaded, unless the run is to mend that. Returns its backfill."""
+        check = ledger_checks.TargetCheck(self.journal, self._source, self._target, self._quarantine)
+        backfill, cause = self._arguments.backfill, check.reconcile()
+        if cause and backfill == ledger_checks.EVERYTHING:
+            check.start_over(self._run, self._row_tables)
+            return ()  # all of it is new now, and may take several batches
+        if cause and not (command and command.kind == "discard"):
+            raise ledger_checks.lost_target_error(cause, self.gate.id)
+        if cause and command and command.waiting and not self.journal.refused():
+            self.journal.ledger.forget_target()
+        return backfill
+
+    def _load_new_data(self, backfill: tuple[str, ...]) -> VerdictSummary | None:
         self.progress.begin("looking for new data")
-        selection = next_batch.select(self._arguments, self._run, self.journal, self._source, self._target)
-        summary = None
+        ledger, source, refused = self.journal.ledger, self._source, self.journal.refused()
+        ledger_checks.require_same_hub(ledger, self._deployment)
+        request = BatchRequest(self._arguments.predicate, backfill, refused.objects if refused else ())
+        selection, summary = select_new_data(source, request, ledger, self._run), None
         if selection.objects:
-            batch = next_batch.new_batch(selection, self._run)
+            ledger_checks.require_current_ledger(
+                ledger, self._target, self._deployment, is_read_whole=source.is_read_whole
+            )
+            batch = new_batch(selection, request, source, self._run)
             self._committer.begin(batch)
             log.info(
                 "Batch %s has %d objects%s.", batch.id, len(batch.objects), ", and more wait" * batch.backlog
             )
-            summary = BatchLoad(batch, self._reader.read(batch), self._rules(), self._loader).run()
-            log.info(
-                "The verdict is %s with score %.4g: %s of %s rows loaded, %s quarantined.",
-                *(
-                    summary.status,
-                    summary.score,
-                    summary.rows_loaded,
-                    summary.rows_total,
-                    summary.rows_quarantined,
-                ),
+            load = BatchLoad(
+                self.gate, source, self._reader, self._rules(), self._keys, self._loader, self.progress
             )
+            summary = load.run(batch).summary
         else:
             log.info("There is no new data.")
             self.gate.end_idle_run(self._run)
@@ -155,20 +170,28 @@ class EtlRun:
                 f"There is no open command {command_id}: it was carried out, replaced or never given. "
                 "Give commands with `dqgate release`, `dqgate discard` or `dqgate replay`."
             )
-        refused = partial(find_refused, command, self._run, self.journal, record.state.refusal)
+        refusals = Refusals(self._committer, self.journal, self._source, self._held_rows)
         if command.kind == "replay":
-            replay.replay(command, self._rules(), self._loader)
+            replay.replay(
+                command,
+                self._committer,
+                self._quarantine,
+                self._reader,
+                self._rules(),
+                self._keys,
+                self._loader,
+            )
         elif command.kind == "release":
-            rows = refused()
-            release.release(rows, self._reader, self._holding, self._loader)
+            batch = refusals.find(command, record.state.refusal)
+            refusals.release(batch, self._reader, self._keys, self._loader)
             with tolerated("put the released run back into the baseline"):
-                self._history.baseline.readmit([rows.batch.id])
+                self._history.baseline.readmit([batch.id])
         elif command.kind == "discard" and command.waiting:
-            discard.discard_waiting(command, self._source, self._committer)
+            refusals.discard_waiting(command, self.gate)
         elif command.kind == "discard" and command.files:
-            discard.discard_files(command, self._source, self._committer)
+            refusals.discard_files(command)
         elif command.kind == "discard":
-            discard.discard_batch(refused(), self._committer)
+            self._committer.commit(refusals.find(command, record.state.refusal))
         else:
             raise OrderRefused(f"This job cannot {command.kind}. Deploy it with a newer dqgate.")
 
@@ -176,7 +199,12 @@ class EtlRun:
         def target_of(gate_id: str) -> BatchTarget:
             return open_target(self._deployment.target, replace(self._target_context, old_gate_id=gate_id))
 
-        migrate.Migration(self._committer, self._store, self._row_tables, target_of).carry_out(command)
+        migrate.Migration(self._committer, self._store, self._row_tables, target_of, self._upgrade).carry_out(
+            command
+        )
+
+    def _upgrade(self, target: BatchTarget) -> Upgrade:
+        return Upgrade(self.journal, self._row_tables, self._deployment.target, target)
 
     @cached_property
     def _source(self) -> BatchSource:
@@ -188,7 +216,17 @@ class EtlRun:
 
     @property
     def _loader(self) -> Loader:
-        return Loader(self._committer, self._source, self.plan.primary_key)
+        return Loader(
+            self.plan,
+            self._committer,
+            self.journal.ledger,
+            self._source,
+            self._target,
+            self._quarantine,
+            self._held_rows,
+            self._keys,
+            self.progress,
+        )
 
     def _open(self, settings: SourceSettings) -> BatchSource:
         context = SourceContext(
@@ -212,6 +250,7 @@ class EtlRun:
                 self._history,
             ),
             self._history.review_result,
+            self._target.write_mode,
         )
 
     def _publish_metrics(self, verdict: Verdict) -> None:

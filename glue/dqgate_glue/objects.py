@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from dqgate_runtime.aws import S3Uri, error_code
@@ -16,17 +18,31 @@ if TYPE_CHECKING:
     from types_boto3_s3 import S3Client
 
 _MAX_PER_DELETE = 1000
+_CHUNK_BYTES = 4 * 1024 * 1024
 
 
 @dataclass(frozen=True)
 class SourceObject:
-    """One version of a file: the unit that lands exactly once. Other content has another ETag, and so is new."""
+    """One version of a file: the unit that lands exactly once. Its ETag says when to look at its content."""
 
     uri: str
     etag: str
     size: int = 0
     partition: Mapping[str, str | None] = field(default_factory=dict)
     modified_at: datetime | None = None
+    """When this content first came."""
+    content: str | None = None
+    """A hash of its bytes and its partition's values. Only a file that a batch has taken has one."""
+
+    @property
+    def arrival(self) -> str:
+        """`arrival_order` as text, for the rows of the file."""
+        time = f"{self.modified_at.astimezone(UTC):%Y%m%dt%H%M%S%f}" if self.modified_at else "0"
+        return f"{time}_{self.uri}"
+
+    def is_version(self, other: SourceObject) -> bool:
+        """Tells whether both are the same content under the same name."""
+        return self.uri == other.uri and (self.etag == other.etag or self.content == other.content)
 
     @property
     def arrival_order(self) -> tuple[float, str]:
@@ -75,6 +91,23 @@ class ObjectStore:
             if error_code(error) == "NoSuchKey":
                 return None
             raise
+
+    def content_hash(self, file: SourceObject) -> str | None:
+        """Returns a value for `SourceObject.content`, or None if the file has gone.
+
+        An ETag will not do: it is new for every upload under SSE-KMS, and depends on the sizes of the parts.
+        """
+        bucket, key = S3Uri.parse(file.uri)
+        found = hashlib.sha256(json.dumps(sorted(file.partition.items())).encode())
+        try:
+            body = self.s3.get_object(Bucket=bucket, Key=key)["Body"]
+        except Exception as error:
+            if error_code(error) == "NoSuchKey":
+                return None
+            raise
+        while chunk := body.read(_CHUNK_BYTES):
+            found.update(chunk)
+        return found.hexdigest()[:32]
 
     def put(self, uri: str, body: bytes) -> None:
         bucket, key = S3Uri.parse(uri)

@@ -11,12 +11,16 @@ NOT_NEGATIVE = 'ColumnValues "amount" >= 0'
 SMALL_MEAN = 'Mean "amount" < 1000'
 HAS_NOTE = 'IsComplete "note"'
 HAS_ID = 'IsComplete "id"'
+DECLARED = {"id": Column(type="long"), "amount": Column(type="double"), "note": Column(type="string")}
+"""Every column of `HEADER`, so that even a first batch that is refused gets a branch."""
 
 
 def orders(on_failure, *more_rules, **keys):
     columns = {"id": Column(type="long"), "amount": Column(type="double")}
     rules = [NOT_NEGATIVE, SMALL_MEAN, Rule(HAS_NOTE, severity="warn"), Rule(HAS_ID, severity="critical")]
     keys = {"version": "1.2.0", "columns": columns, "rules": [*rules, *more_rules], **keys}
+    if on_failure == "quarantine":
+        keys.setdefault("max_quarantined", 1)  # these batches are too small for a share to mean much
     return contract(on_failure=on_failure, **keys)
 
 
@@ -39,6 +43,11 @@ def bad(*ids):
 
 def mistyped(*ids):
     return [f"{number},much,private" for number in ids]
+
+
+def mended(*ids):
+    """The `mistyped` rows, changed only in the column that broke a rule."""
+    return [f"{number},10,private" for number in ids]
 
 
 def writes(call):

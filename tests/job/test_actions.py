@@ -4,7 +4,7 @@ from itertools import takewhile
 
 import pytest
 
-from tests.job.orders import HAS_ID, HAS_NOTE, NOT_NEGATIVE, SMALL_MEAN, csv, good, orders
+from tests.job.orders import DECLARED, HAS_ID, HAS_NOTE, NOT_NEGATIVE, SMALL_MEAN, csv, good, orders
 
 IN_ERROR = 'CustomSql "SELECT max(nowhere) FROM primary" > 0'
 # The third row of each batch, and the rule that fails.
@@ -41,7 +41,9 @@ INTO_FILES = [
 @pytest.mark.parametrize(("action", "case", "fate", "into"), MATRIX + INTO_FILES)
 def test_an_action_keeps_its_promise(deploy, action, case, fate, into):
     third_row, failed_rule = CASES[case]
-    pipeline = deploy(orders(action, *([IN_ERROR] if failed_rule == IN_ERROR else [])), into=into)
+    pipeline = deploy(
+        orders(action, *([IN_ERROR] if failed_rule == IN_ERROR else []), columns=DECLARED), into=into
+    )
     pipeline.put("a.csv", csv(*good(1, 2), third_row))
     everything = [1, 2, None if case == "critical" else 3]
 
@@ -50,7 +52,7 @@ def test_an_action_keeps_its_promise(deploy, action, case, fate, into):
     landed = {LOADS: everything, CLOSES: everything, SPLITS: [1, 2]}.get(fate, [])
     assert pipeline.ids() == landed, pipeline.own(f"errors/{run.id}.txt")
     assert pipeline.ids("quarantine") == ([3] if fate == SPLITS else [])
-    assert pipeline.ids("holding") == (everything if fate == HOLDS else [])
+    assert pipeline.ids("holding") == (everything if fate in (HOLDS, BRANCHES) else [])
     if into == "Iceberg":
         on_branches = [len(pipeline.rows(branch=name)) for name in pipeline.branches()]
         assert on_branches == ([3] if fate == BRANCHES else [])

@@ -56,13 +56,13 @@ def test_only_a_failed_rule_sets_rows_aside_and_only_up_to_the_limit(deploy):
     run = pipeline.succeeds()
 
     assert (pipeline.ids(), pipeline.ids("quarantine")) == ([1, 3, 3], [2, 2])
-    # The driver's look at each header asks for a range from 0, as does Spark's read.
+    # The driver hashes each file and looks at its header, and Spark reads it once.
     reads = Counter(
         request["Key"]
         for _, call, request in run.calls
         if call == "GetObject" and request["Key"].endswith(".csv")
     )
-    assert list(reads.values()) == [2, 2]
+    assert list(reads.values()) == [3, 3]
 
 
 def test_a_low_score_stops_what_would_have_landed(deploy):

@@ -3,7 +3,7 @@
 import json
 
 from dqgate import Column
-from tests.job.orders import NOT_NEGATIVE, after, bad, csv, good, mistyped, orders, typed, writing
+from tests.job.orders import DECLARED, NOT_NEGATIVE, after, bad, csv, good, mended, mistyped, orders, typed, writing
 
 
 def test_the_producer_mends_a_held_batch(deploy):
@@ -15,7 +15,7 @@ def test_the_producer_mends_a_held_batch(deploy):
     }
     assert held == {1: ([], None), 2: (['ColumnType "amount" = "double"'], {"amount": "much"})}
     assert json.loads(pipeline.own("refused.json"))["state"] == "refused"
-    stale = pipeline.gate.record().state.verdict.batch_id
+    stale = pipeline.gate.record().state.refusal.batch_id
 
     pipeline.put("b.csv", csv(*good(3)))
     assert pipeline.run().failure
@@ -24,7 +24,7 @@ def test_the_producer_mends_a_held_batch(deploy):
         "no longer the refused one" in pipeline.run(order=pipeline.command("release", batch_id=stale)).failure
     )
 
-    pipeline.put("a.csv", csv(*good(1, 2)))
+    pipeline.put("a.csv", csv(*good(1), *mended(2)))
     pipeline.succeeds()
     assert (pipeline.ids(), pipeline.ids("holding"), pipeline.own("refused.json")) == ([1, 2, 3], [], None)
     assert pipeline.gate.status().open
@@ -42,10 +42,10 @@ def test_a_held_batch_is_released_once_though_its_source_is_gone_and_the_job_is_
     assert pipeline.dies_at(writing("ledger.json.gz"), order=order)
     pipeline.succeeds(order=order)
 
-    assert (pipeline.ids(), pipeline.ids("holding")) == ([1, 2], [])
+    assert pipeline.everywhere() == ([1], [2], [])
     assert pipeline.gate.status().open
     told = sorted((row["kind"], row["rows_loaded"], row["ordered_by"]) for row in pipeline.rows("verdicts"))
-    assert told == [("batch", 0, None), ("release", 2, "ana")]
+    assert told == [("batch", 0, None), ("release", 1, "ana")]
     assert pipeline.run(order=order).failure.startswith(
         "OrderRefused: Contract orders: There is no open command"
     )
@@ -53,7 +53,7 @@ def test_a_held_batch_is_released_once_though_its_source_is_gone_and_the_job_is_
 
 
 def test_a_branch_is_released_on_top_of_what_another_writer_committed(deploy, spark):
-    pipeline = deploy(typed("write_audit_publish")).without_results()
+    pipeline = deploy(typed("write_audit_publish", columns=DECLARED)).without_results()
     pipeline.put("a.csv", csv(*good(1), *mistyped(2)))
     pipeline.run()
     pipeline.remove("a.csv")
@@ -61,7 +61,7 @@ def test_a_branch_is_released_on_top_of_what_another_writer_committed(deploy, sp
 
     pipeline.succeeds(order=pipeline.command("release"))
 
-    assert (pipeline.ids(), pipeline.branches()) == ([1, 2, 9], [])
+    assert (pipeline.ids(), pipeline.branches()) == ([1, 9], [])
 
 
 def test_a_batch_without_a_copy_is_released_only_as_it_was_judged(deploy):
@@ -76,7 +76,7 @@ def test_a_batch_without_a_copy_is_released_only_as_it_was_judged(deploy):
     pipeline.put("a.csv", judged)
     pipeline.succeeds(order=order)
 
-    assert pipeline.ids() == [1, 2]
+    assert pipeline.everywhere() == ([1], [2], [])
     assert "There is no new data" in pipeline.succeeds().log
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_runtime.gate.status import read
-from tests.job.orders import a_new_step, after, csv, good, mistyped, typed, writing
+from tests.job.orders import a_new_step, after, csv, good, mended, mistyped, typed, writing
 from tests.job.rig.data_quality import passing_everything
 
 pytestmark = pytest.mark.slow
@@ -144,12 +144,12 @@ def test_an_action_that_refuses_the_batch(deploy, action):
 
     assert files > 8
     nothing_has_landed()
-    assert pipeline.ids("holding") == (ids_of(files)[2:] if action == "fail_after_loading" else [])
+    assert pipeline.ids("holding") == (ids_of(files)[2:] if action != "fail_without_loading" else [])
     on_branches = [len(pipeline.rows(branch=name)) for name in pipeline.branches()]
     assert on_branches == ([2 * files] if action == "write_audit_publish" else [])
 
     for number in range(1, files):
-        arrive(pipeline, number, good)
+        arrive(pipeline, number, mended)
     pipeline.succeeds()
 
     assert (pipeline.ids(), pipeline.gate.status().open) == (ids_of(files), True)
@@ -181,8 +181,9 @@ def test_a_command(deploy, action, kind):
     pipeline.succeeds()
 
     assert len(killed_at) > 7
-    assert pipeline.ids() == ([0, 1, 20, 21] if kind == "discard" else ids_of(3))
-    assert (pipeline.ids("quarantine"), pipeline.gate.status().open) == ([], True)
+    of_command = {"discard": ([], []), "release": ([10], [11]), "replay": ([10, 11], [])}[kind]
+    assert (pipeline.ids(), pipeline.ids("quarantine")) == ([0, 1, *of_command[0], 20, 21], of_command[1])
+    assert pipeline.gate.status().open
     assert_nothing_left_over(pipeline)
 
 

@@ -9,6 +9,7 @@ from pyspark.sql.types import StructType
 
 from dqgate import Rule
 from dqgate_glue.frames import small_frame
+from dqgate_glue.identity import numbered, with_arrival
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.tables.iceberg import IcebergTable
 from dqgate_glue.targets.base import TargetContext
@@ -29,9 +30,13 @@ def loader(deploy, spark):
         target = IcebergTarget(pipeline.deployment.target, context)
 
         def stage(select, kind="batch"):
-            run = Run.starting("jr", utc_now(), timedelta(hours=1))
-            batch = Batch(Batch.new_id(run), run, kind)
-            return replace(batch, branch=target.stage(batch, target.prepare(batch, spark.sql(select))))
+            run, rows = Run.starting("jr", utc_now(), timedelta(hours=1)), numbered(spark.sql(select))
+            batch = Batch(
+                Batch.new_id(run), run, kind, restates=kind == "batch" and "partition_by" in destination
+            )
+            target.undo(batch)
+            write = target.prepare(batch, with_arrival(rows, ()), rows.count())
+            return replace(batch, branch=target.stage(batch, write)[0])
 
         pipeline.stage, pipeline.commit, pipeline.target = stage, target.commit, target
         pipeline.load = lambda select, **keys: target.commit(stage(select, **keys))
@@ -95,7 +100,7 @@ def test_partitions_are_not_overwritten_in_a_table_that_has_others(loader, spark
 
 
 def test_a_record_that_was_taken_for_a_header_is_not_told(loader, spark):
-    table = loader()
+    table = loader(new_columns="fail")
     table.table().create(spark.sql("SELECT 1 id, 1 a, 1 b").schema)
 
     with pytest.raises(InputError, match="lacks: 2, as when a header is missing"):
@@ -121,16 +126,6 @@ def test_a_commit_that_races_ours_on_a_first_batch_is_kept(loader, server, spark
     assert (table.values(), table.branches()) == ([(1,), (2,)], [])
 
 
-def test_a_branch_expires(loader):
-    table = loader()
-    branch = table.stage("SELECT 1 id").branch
-
-    assert table.table()._fresh().refs().get(branch.name).maxRefAgeMs() == 30 * 24 * 3600 * 1000
-    for days, left in ((29, [branch.name]), (31, [])):
-        table.target.maintain(utc_now() + timedelta(days=days))
-        assert table.branches() == left
-
-
 STRUCT = StructType().add("a", "integer")
 FIRST = "SELECT 1 id, named_struct('a', 1) s, array(named_struct('x', 1.5d)) list"
 WIDER = (
@@ -139,7 +134,7 @@ WIDER = (
 
 
 def test_new_columns_are_refused_by_name(loader):
-    table = loader()
+    table = loader(new_columns="fail")
     table.load(FIRST)
 
     with pytest.raises(InputError, match=r"lacks: 'extra', 'list\.y', 's\.b'\. Add them"):

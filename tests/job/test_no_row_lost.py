@@ -6,7 +6,7 @@ import json
 import pytest
 
 from dqgate import Column
-from tests.job.orders import NOT_NEGATIVE, bad, csv, good, mistyped, typed, writing
+from tests.job.orders import NOT_NEGATIVE, bad, csv, good, mended, mistyped, typed, writing
 from tests.job.rig.data_quality import passing_everything
 
 KEYED = {"id": Column(type="long", primary_key=True), "amount": Column(type="double")}
@@ -38,17 +38,19 @@ def test_held_rows_outlast_their_files_until_they_are_replaced_discarded_or_rele
     )
     assert (pipeline.ids("holding"), held(pipeline), pipeline.gate.status().open) == ([1, 2, 4], [2], False)
 
-    pipeline.put("d.csv", csv(*good(4)))
-    pipeline.put("b.csv", csv(*good(22)))
+    pipeline.put("d.csv", csv(*mended(4)))
+    pipeline.put("b.csv", csv(*good(2, 22)))
     pipeline.succeeds()
-    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([4, 22], [], [1]), True)
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([2, 4, 22], [], [1]), True)
 
     pipeline.succeeds(order=pipeline.command("release", batch_id=monday))
-    assert (pipeline.everywhere(), held(pipeline)) == (([1, 4, 22], [], []), [])
+    assert (pipeline.everywhere(), held(pipeline)) == (([1, 2, 4, 22], [], []), [])
 
 
 def test_a_refused_branch_outlasts_its_files(deploy):
-    pipeline = deploy(typed("write_audit_publish")).without_results()
+    pipeline = deploy(
+        typed("write_audit_publish", columns=KEYED | {"note": Column(type="string")})
+    ).without_results()
     pipeline.put("monday.csv", csv(*good(1), *mistyped(2)))
     assert pipeline.run().failure
     pipeline.remove("monday.csv")
@@ -59,7 +61,7 @@ def test_a_refused_branch_outlasts_its_files(deploy):
     pipeline.succeeds(order=pipeline.command("release"))
 
     assert "rolled back" not in pipeline.succeeds().log
-    assert (pipeline.ids(), held(pipeline), pipeline.branches()) == ([1, 2, 3], [], [])
+    assert (pipeline.everywhere(), held(pipeline), pipeline.branches()) == (([1, 3], [2], []), [], [])
 
 
 def test_an_unreadable_file_is_named_and_can_be_discarded_alone_and_the_backlog_goes_on(deploy):
@@ -150,8 +152,8 @@ def test_a_file_that_is_sent_again_does_not_double_a_key(deploy, into):
     assert (pipeline.everywhere(), pipeline.gate.status().verdict.rows_loaded) == (([1, 2], [3], []), 1)
 
     pipeline.put("a.csv", csv("1,99,changed", *good(2)))
-    assert "a.csv was sent again, and 1 rows of the batch" in pipeline.run().failure
-    assert pipeline.everywhere() == ([1, 2], [3], [])
+    pipeline.succeeds()
+    assert pipeline.everywhere() == ([1, 2], [1, 3], [])
 
 
 def test_rows_that_were_deleted_from_an_iceberg_source_do_not_land(deploy, spark):

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from weakref import WeakKeyDictionary
 
-from aws_cdk import Duration
-from constructs import Construct
+from aws_cdk import Duration, Stack
+from constructs import Construct, IConstruct
 
 from dqgate import Contract, dqdl
 from dqgate.errors import Finding
 from dqgate_cdk.contracts.checks import report
 from dqgate_cdk.core.naming import resolves_same
 from dqgate_cdk.datasets.kinds import SourceKind, TargetKind
-from dqgate_glue.deployment import Deployment, S3SourceSettings
+from dqgate_glue.deployment import Deployment, IcebergTargetSettings, S3SourceSettings, TargetSettings
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
+
+# For each app, the contracts that merge into each table, and whether they delete.
+_MERGES: WeakKeyDictionary[IConstruct, dict[tuple[str, ...], dict[str, bool]]] = WeakKeyDictionary()
 
 
 def problems(
@@ -27,6 +31,7 @@ def problems(
 ) -> Iterator[str]:
     """Yields each way in which the contract, the source and the target do not fit each other."""
     yield from target.problems(plan, reads_text=file_format(deployment) in ("csv", "json"))
+    yield from _shared_deletes(scope, deployment.target)
     if run_on_arrival and source.table:
         yield "run_on_arrival needs a Source.s3. For a table, use schedule= or run_task()."
     if plan.infers_files and (deployment.transform or source.table):
@@ -41,6 +46,22 @@ def problems(
         and resolves_same(scope, read.bucket.bucket_name, written.bucket.bucket_name)
     ):
         yield "The target lies inside the source, so each run would read what the last one wrote."
+
+
+def _shared_deletes(scope: Construct, target: TargetSettings) -> Iterator[str]:
+    """Each contract remembers its own deletes, so an older row from another one would bring a deleted key back."""
+    if not isinstance(target, IcebergTargetSettings) or target.mode != "merge":
+        return
+    stack = Stack.of(scope)
+    table = (stack.account, stack.region, target.database, target.table, target.uri)
+    merges = _MERGES.setdefault(scope.node.root, {}).setdefault(table, {})
+    deletes = target.delete_when is not None
+    if other := next((path for path, theirs in merges.items() if deletes or theirs), None):
+        yield (
+            f"{other} merges into {target.database}.{target.table} too, and two contracts cannot share their deletes. "
+            "Let one contract take all the files: a full load needs no delete column."
+        )
+    merges[scope.node.path] = deletes
 
 
 def check_untyped_columns(scope: Construct, contract: Contract, *, enforce: bool) -> None:

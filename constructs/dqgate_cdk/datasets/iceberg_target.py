@@ -48,7 +48,7 @@ class IcebergTargetKind(TargetKind):
         for prop, text in (("sequence_by", self.sequence_by), ("delete_when", self.delete_when)):
             if text is not None and (self.mode != "merge" or not text.strip()):
                 raise InputError(f"{prop}= needs mode='merge', and must not be empty.")
-        if self.earlier_files != "keep" and self.mode != "overwrite_partitions":
+        if self.earlier_files == "replace" and self.mode != "overwrite_partitions":
             raise InputError("earlier_files= needs mode='overwrite_partitions'.")
         for name in (self.table.database, self.table.name):
             if not Token.is_unresolved(name) and not re.fullmatch(r"[a-z0-9_]{1,252}", name):

@@ -32,10 +32,10 @@ class Target:
         prefix: str | None = None,
         mode: LoadMode = "append",
         partition_by: Sequence[str] = (),
-        new_columns: NewColumns = "fail",
+        new_columns: NewColumns = "add",
         sequence_by: str | None = None,
         delete_when: str | None = None,
-        earlier_files: EarlierFiles = "keep",
+        earlier_files: EarlierFiles = "require",
         upkeep: bool = False,
     ) -> Target:
         """Writes an Iceberg table, which the job creates if it is absent.
@@ -48,14 +48,15 @@ class Target:
         :param mode: `append` adds rows. `merge` replaces rows by the contract's primary key.
             `overwrite_partitions` replaces each partition that a batch has rows for.
         :param partition_by: For a new table: column names, or such as `day(placed_at)` and `bucket(16, id)`.
-        :param new_columns: What to do with a column of a batch that the table lacks: `fail`, `add` or `ignore`.
+        :param new_columns: What to do with a column of a batch that the table lacks: `add`, `fail` or `ignore`.
+            To refuse a batch for such a column, use the contract's `extra_columns`.
         :param sequence_by: For a merge: the column whose highest value marks the latest version of a row.
             Default: the row in the later file wins.
         :param delete_when: For a merge: a Spark SQL condition that marks a row as the deletion of its key, such
             as `op = 'D'`.
         :param earlier_files: For `overwrite_partitions`: what becomes of a partition's rows from earlier files.
-            `keep` keeps those of the files that are still in the source. `require` also fails the run if one of
-            the files has gone. `replace` takes each batch as the whole partition.
+            `require` keeps them, and fails the run if one of those files has gone. `keep` keeps only those of the
+            files that are still in the source. `replace` takes each batch as the whole partition.
         :param upkeep: Whether the job compacts the table and expires its old snapshots, once a day.
         """
         written = table_in(database, table)

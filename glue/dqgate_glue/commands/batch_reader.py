@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import importlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from urllib.parse import quote
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from dqgate_glue import identity
 from dqgate_glue.engine.typed_rows import TypedRows
 from dqgate_glue.failures import Progress
-from dqgate_glue.formats.column_names import require_usable_names
-from dqgate_glue.formats.files import readable_uri
-from dqgate_glue.frames import ARRIVAL, MALFORMED, SOURCE_FILE, data_columns, small_frame
+from dqgate_glue.formats.column_names import partition_field, require_usable_names
+from dqgate_glue.frames import AS_SENT, EXACT_JSON, MALFORMED, SOURCE_FILE, UNCONVERTED, column, data_columns
 from dqgate_glue.journal.records import Batch
+from dqgate_glue.matching import has_columns, is_complete
+from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources.base import BatchSource
+from dqgate_glue.tables import row_tables
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
@@ -28,18 +33,40 @@ class BatchReader:
     transform: str | None
     progress: Progress
 
-    def read(self, batch: Batch) -> TypedRows:
-        """Returns the batch's rows. The contract describes what the transform returns, so its types come last."""
-        plan, layout = self.plan, self.source.layout
+    @property
+    def needed_columns(self) -> list[str]:
+        """The columns that rows must have even if they are NULL throughout."""
+        mode = self.target.write_mode
+        partitions = (partition_field(field)[1] for field in mode.partition_by)
+        return [
+            *self.plan.column_types,
+            *self.plan.primary_key,
+            *partitions,
+            *filter(None, [mode.sequence_by]),
+        ]
+
+    def read(self, batch: Batch) -> tuple[TypedRows, int]:
+        """Returns the batch's rows, and how many the transform was given, or 0 if there is none.
+
+        The contract describes what the transform returns, so its types come last.
+        """
+        plan, layout, given = self.plan, self.source.layout, 0
         self.progress.begin("reading the batch")
-        types = {} if self.transform else plan.declared_types
-        table = self.target.schema() if layout.format == "json" and not self.transform else None
-        frame = self.source.read(batch.objects, types, may_cache=not plan.infers_files, table=table)
+        frame = self._untyped(batch.objects, may_cache=not plan.infers_files)
         if self.transform:
+            with self.source.naming_unreadable(batch.objects):
+                given = frame.persist().count()
             self.progress.begin("applying the transform")
-            frame = _transformed(frame, self.transform)
-        return TypedRows.of(
-            _with_arrival(frame, batch) if plan.primary_key else frame,
+            frame = self._transformed(frame, batch.objects)
+        frame = identity.numbered(frame)
+        if self.target.write_mode.kind == "merge":
+            frame = identity.with_arrival(frame, batch.objects)
+
+        parents = {field.steps[0].lower() for field in plan.nested_fields if field.type}
+        if nested := [column(name) for name in data_columns(frame) if name.lower() in parents]:
+            frame = frame.withColumn(AS_SENT, F.to_json(F.struct(*nested), EXACT_JSON))
+        rows = TypedRows.of(
+            frame,
             plan,
             text_format=layout.csv,
             sequence_by=self.target.write_mode.sequence_by,
@@ -47,28 +74,63 @@ class BatchReader:
             has_header=layout.format != "json",
             folder_columns={key for file in batch.objects for key in file.partition},
         )
+        if nested:
+            is_needed = F.col(UNCONVERTED).isNotNull() if UNCONVERTED in rows.frame.columns else F.lit(False)
+            rows = replace(rows, frame=rows.frame.withColumn(AS_SENT, F.when(is_needed, F.col(AS_SENT))))
+        return rows, given
+
+    def read_stored(self, stored: DataFrame, plan: Plan) -> TypedRows:
+        """Reads the rows of a row table again, under the contract's present types. The transform has had them."""
+        csv, sequence_by = self.source.layout.csv, self.target.write_mode.sequence_by
+        rows = row_tables.as_read(stored, plan, plan.value_forms(csv, sequence_by))
+        return TypedRows.of(rows, plan, text_format=csv, sequence_by=sequence_by, has_header=False)
+
+    def columns_of(self, files: Sequence[SourceObject]) -> list[str]:
+        """Returns the columns that these files would have as a batch of their own."""
+        frame = self._untyped(files, may_cache=False)
+        return data_columns(_applied(self.transform, frame) if self.transform else frame)
+
+    def _untyped(self, files: Sequence[SourceObject], *, may_cache: bool) -> DataFrame:
+        types = {} if self.transform else self.plan.declared_types
+        table = self.target.schema() if self.source.layout.format == "json" and not self.transform else None
+        return self.source.read(files, types, may_cache=may_cache, table=table)
+
+    def _transformed(self, frame: DataFrame, files: Sequence[SourceObject]) -> DataFrame:
+        result = _applied(str(self.transform), frame)
+        if SOURCE_FILE not in result.columns and len(files) == 1:
+            result = result.withColumn(SOURCE_FILE, F.lit(quote(files[0].uri)))
+        elif SOURCE_FILE not in result.columns:
+            self._require_no_order_needed(result)
+        if MALFORMED not in frame.columns:
+            return result
+        # They go around the transform, where a filter or a join would drop them unseen.
+        malformed = frame.where(F.col(MALFORMED).isNotNull()).select(SOURCE_FILE, MALFORMED)
+        return result.unionByName(malformed, allowMissingColumns=True)
+
+    def _require_no_order_needed(self, rows: DataFrame) -> None:
+        mode = self.target.write_mode
+        names = [*self.plan.primary_key, *filter(None, [mode.sequence_by])]
+        if mode.kind != "merge" or not has_columns(rows, names):
+            return
+        key = [column(name) for name in names]
+        if (
+            not rows.where(is_complete(key))
+            .groupBy(*key)
+            .agg(F.count("*").alias("dqgate_n"))
+            .where("dqgate_n > 1")
+            .isEmpty()
+        ):
+            raise InputError(
+                f"The transform {self.transform} must keep the column {SOURCE_FILE}. The batch has a key more than "
+                "once, and a merge tells the later version by its file."
+            )
 
 
-def _with_arrival(frame: DataFrame, batch: Batch) -> DataFrame:
-    if len(batch.objects) == 1 or SOURCE_FILE not in frame.columns:
-        return frame.withColumn(ARRIVAL, F.lit(batch.arrival(1)))
-    files = (
-        {"dqgate_uri": file.uri, ARRIVAL: batch.arrival(position)}
-        for position, file in enumerate(batch.objects, 1)
-    )
-    arrivals = small_frame(frame.sparkSession, files, f"dqgate_uri:string,{ARRIVAL}:string")
-    same_file = readable_uri(F.col(SOURCE_FILE)) == F.col("dqgate_uri")
-    return frame.join(F.broadcast(arrivals), same_file, "left").drop("dqgate_uri")
-
-
-def _transformed(frame: DataFrame, entry: str) -> DataFrame:
+def _applied(entry: str, frame: DataFrame) -> DataFrame:
+    """Calls the transform on the records that are well formed."""
     module, _, name = entry.partition(":")
     function = getattr(importlib.import_module(module), name)
-    malformed = None
     if MALFORMED in frame.columns:
-        # They go around the transform, where a filter or a join would drop them unseen.
-        frame = frame.persist()
-        malformed = frame.where(F.col(MALFORMED).isNotNull()).select(SOURCE_FILE, MALFORMED)
         frame = frame.where(F.col(MALFORMED).isNull()).drop(MALFORMED)
     result = function(frame) if data_columns(frame) else frame
     if not isinstance(result, DataFrame):
@@ -76,4 +138,4 @@ def _transformed(frame: DataFrame, entry: str) -> DataFrame:
             f"The transform {entry} must return a DataFrame, and returned {type(result).__name__}."
         )
     require_usable_names([name for name in result.columns if name != SOURCE_FILE], "The transform's result")
-    return result if malformed is None else result.unionByName(malformed, allowMissingColumns=True)
+    return result

@@ -1,158 +1,150 @@
-"""An ordinary run: judges a batch of new data, and carries out the verdict."""
+"""An ordinary run: takes a batch of new data, judges it, and hands its sorted rows to the loader."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import replace
+import logging
+from dataclasses import dataclass, replace
 
-from pyspark.sql import DataFrame
-
-from dqgate_glue.commands.rules import RulesInForce, version_columns
-from dqgate_glue.commit.loader import Loader, PreparedRows
+from dqgate_glue.commands.batch_reader import BatchReader
+from dqgate_glue.commands.file_columns import outcomes_of_files
+from dqgate_glue.commit.keys import Keys
+from dqgate_glue.commit.loader import Loader, SortedRows, write_attempts
 from dqgate_glue.engine import judgement
+from dqgate_glue.engine.judgement import Judgement, RulesInForce
+from dqgate_glue.engine.own_rules import OwnOutcomes
 from dqgate_glue.engine.row_outcomes import RowOutcomes
 from dqgate_glue.engine.typed_rows import TypedRows
-from dqgate_glue.frames import data_columns, quoted
-from dqgate_glue.journal.records import Batch, BatchReport, StagedBranch
-from dqgate_glue.targets.base import BranchingTarget, write_attempts
+from dqgate_glue.failures import Progress
+from dqgate_glue.journal.ledger import Ledger
+from dqgate_glue.journal.records import Batch, BatchReport
+from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection
 from dqgate_runtime import glue_results
-from dqgate_runtime.gate.record import VerdictSummary, utc_now
-from dqgate_runtime.verdict import RowCounts, RuleOutcome, Verdict, decide
+from dqgate_runtime.gate.gate import Gate
+from dqgate_runtime.gate.record import Run, VerdictSummary, utc_now
+from dqgate_runtime.verdict import Verdict
+
+log = logging.getLogger(__name__)
 
 
+def select_new_data(source: BatchSource, request: BatchRequest, ledger: Ledger, run: Run) -> Selection:
+    """Asks the source for the next batch, and records what it finds that needs no loading."""
+    while (selection := source.select(request)).copies:
+        log.info("%d files have landed before, under another ETag or name.", len(selection.copies))
+        ledger.record_copies(selection.copies)
+    if selection.departed:
+        ledger.forget_contents(selection.departed)
+    if selection.skipped is not None:
+        log.info("Moving past what is in the source without loading it.")
+        ledger.record_skipped(selection.skipped, run)
+    return selection
+
+
+def new_batch(selection: Selection, request: BatchRequest, source: BatchSource, run: Run) -> Batch:
+    return Batch(
+        Batch.new_id(run),
+        run,
+        objects=selection.objects,
+        rereads=selection.rereads,
+        resent=selection.resent,
+        previous_etags=selection.previous_etags,
+        restates=source.is_read_whole,
+        backfill=bool(request.backfill),
+        backlog=selection.backlog,
+    )
+
+
+@dataclass(frozen=True)
 class BatchLoad:
-    def __init__(self, batch: Batch, rows: TypedRows, rules: RulesInForce, loader: Loader) -> None:
-        self._batch = batch
-        self._rows = rows
-        self._rules = rules
-        self._plan = rules.plan
-        self._loader = loader
-        self._committer = loader.committer
-        self._progress = loader.committer.progress
-        self._version_columns = version_columns(loader.committer.target.write_mode, rows.frame)
+    gate: Gate
+    source: BatchSource
+    reader: BatchReader
+    rules: RulesInForce
+    keys: Keys
+    loader: Loader
+    progress: Progress
 
-    def run(self) -> VerdictSummary:
-        audits = self._plan.on_failure == "write_audit_publish"
-        batch, report = self._write_audit_publish() if audits else self._judge_then_load()
-        self._committer.finish(batch, report)
-        assert batch.summary
-        return batch.summary
-
-    def _judge_then_load(self) -> tuple[Batch, BatchReport]:
-        rules, committer, batch = self._rules, self._committer, self._batch
-        self._progress.begin("evaluating the rules")
-        with self._loader.source.naming_unreadable(batch.objects):
-            judged = judgement.judge(
-                self._rows,
-                self._plan,
-                rules.references,
-                rules.waived,
-                evaluator=rules.evaluator,
-                version_columns=self._version_columns,
-            )
-        verdict = judged.verdict
-        self._warn_if_refused(verdict)
-        prepared = (
-            self._loader.prepare(batch, judged.good_rows)
-            if verdict.rows_loaded
-            else PreparedRows(batch, self._rows.frame)
-        )
-        batch, report = self._with_verdict(prepared, verdict, judged.row_outcomes, judged.rows_failed)
-
-        committer.require_lease(batch)
-        if verdict.disposition == "hold":
-            self._progress.begin("copying the batch to the holding table")
-            committer.held_rows.hold(batch, judged.bad_rows)
-        elif verdict.disposition == "split":
-            self._progress.begin("quarantining rows")
-            committer.quarantine.add(batch, judged.bad_rows)
-        if verdict.rows_loaded:
-            self._loader.supersede_quarantined(batch, judged.good_rows, self._rows.frame)
-        if batch.rows_loaded and batch.summary and batch.summary.closes:
-            committer.gate.close_before_load(batch.run, batch.summary)
-        return self._loader.load(batch, prepared.frame, report, from_source=True), report
-
-    def _write_audit_publish(self) -> tuple[Batch, BatchReport]:
-        committer, target, rows = self._committer, self._committer.target, self._rows.frame
-        assert isinstance(target, BranchingTarget), "synth refuses write_audit_publish into any other"
-        with self._loader.source.naming_unreadable(self._batch.objects):
-            total = self._rows.own_outcomes.total
-        prepared = self._loader.prepare(self._batch, rows) if total else PreparedRows(self._batch, rows)
-        of_batch: RowOutcomes | None = None
+    def run(self, batch: Batch) -> Batch:
+        """Returns the finished batch, with its verdict."""
+        batch, rows, evaluated = self._evaluate(batch)
+        finished = None
         for _ in write_attempts():
-            self._progress.begin("writing the branch")
-            branch = target.stage(prepared.batch, prepared.frame) if total > prepared.repeated else None
-            self._progress.begin("auditing the branch")
-            of_batch = of_batch or self._audit_batch(target, branch, prepared)
-            outcomes = [*of_batch.outcomes, *self._audit_table(target.read_with(branch))]
-            verdict = decide(self._plan, outcomes, RowCounts(total), waived=self._rules.waived)
-            self._warn_if_refused(verdict)
-            batch, report = self._with_verdict(prepared, verdict, of_batch, {})
-            if verdict.rows_loaded:
-                self._loader.supersede_quarantined(batch, rows, rows)
-            self._loader.source.require_unchanged(batch.objects)
-            batch = committer.decide(replace(batch, branch=branch), report)
-            if not batch.rows_loaded:
+            judged = self._against_target(batch, rows, evaluated)
+            decided, report = self._with_verdict(batch, judged)
+            verdict, frame = judged.verdict, judged.rows.frame
+            landing, set_aside = verdict.rows_loaded or 0, evaluated.total - (verdict.rows_loaded or 0)
+            bad = judged.bad_rows if set_aside or not verdict.lands else None
+            sorted_rows = SortedRows(frame, judged.good_rows, landing, bad, set_aside)
+            if finished := (self.loader.land if verdict.lands else self.loader.refuse)(
+                decided, sorted_rows, report
+            ):
                 break
-            self._progress.begin("publishing the branch")
-            # What the audit said of the whole table does not hold once another writer has changed it.
-            if committer.commit(batch, only_onto_base=self._plan.table_ruleset is not None):
-                break
-        return batch, report
-
-    def _audit_batch(
-        self, target: BranchingTarget, branch: StagedBranch | None, prepared: PreparedRows
-    ) -> RowOutcomes:
-        audited = self._rows.frame
-        if branch and not prepared.repeated:
-            staged = target.read_staged(branch) or prepared.frame
-            # The table's other columns were filled with NULL, and would hide from the rules that one is missing.
-            own = {name.lower() for name in data_columns(audited)}
-            audited = staged.select(*(quoted(name) for name in staged.columns if name.lower() in own))
-        rules = self._rules
-        return judgement.evaluate(
-            self._rows,
-            rules.references,
-            evaluator=rules.evaluator,
-            version_columns=self._version_columns,
-            shown_to_glue=audited,
+        assert finished
+        log.info(
+            "The verdict is %s with score %.4g. Of %s rows: %s.",
+            verdict.status,
+            verdict.score,
+            finished.rows_total,
+            finished.fates_in_words,
         )
+        return finished
 
-    def _audit_table(self, table: DataFrame | None) -> list[RuleOutcome]:
-        rules = self._rules
-        return judgement.evaluate_table(
-            table or self._rows.frame, self._plan, rules.references, evaluator=rules.evaluator
-        )
-
-    def _warn_if_refused(self, verdict: Verdict) -> None:
-        """Closes the gate at once, as the steps before the final verdict can take minutes."""
-        summary = self._summary(verdict)
-        if summary.closes and summary.refused:
-            self._committer.gate.warn_of_breach(self._batch.run.started_at, summary)
-
-    def _with_verdict(
-        self, prepared: PreparedRows, verdict: Verdict, outcomes: RowOutcomes, rows_failed: Mapping[str, int]
-    ) -> tuple[Batch, BatchReport]:
-        if verdict.rows_loaded:
-            verdict = replace(verdict, rows_loaded=verdict.rows_loaded - prepared.repeated)
-        findings = self._rules.review_result(verdict, self._batch.id) if outcomes.glue_was_asked else {}
-        anomalies = glue_results.anomalous_statistics(findings) if self._plan.notify_on_anomaly else []
-        summary = self._summary(verdict, *anomalies)
+    def _evaluate(self, batch: Batch) -> tuple[Batch, TypedRows, RowOutcomes]:
+        """Evaluates the rules that need only the batch, and counts its rows."""
+        rules, (rows, given) = self.rules, self.reader.read(batch)
+        self.progress.begin("evaluating the rules")
+        with self.source.naming_unreadable(batch.objects):
+            # A file rule without a path must see rows that are not cached yet.
+            count = rows.frame.count() if rules.plan.infers_files else rows.own_outcomes.total
+            if distinct := self.keys.without_copies(batch, rows.frame):
+                rows = replace(rows, frame=distinct)
+            evaluated = judgement.evaluate(
+                rows,
+                rules.references,
+                evaluator=rules.evaluator,
+                version_columns=rules.version_columns(rows.frame),
+            )
+        of_files = OwnOutcomes(0, list(outcomes_of_files(batch, rows, self.reader, rules)))
+        total = max(given, count)  # a transform can also add rows
         batch = replace(
-            prepared.batch, summary=summary, rows_total=verdict.rows_total, rows_loaded=verdict.rows_loaded
+            batch, rows_total=total, rows_filtered=total - count, rows_repeated=count - evaluated.total
         )
-        return batch, BatchReport(verdict, rows_failed, findings)
+        return batch, rows, evaluated.extended(rows.frame, of_files)
 
-    def _summary(self, verdict: Verdict, *anomalies: str) -> VerdictSummary:
-        versions = sorted((file.uri, file.etag) for file in self._batch.objects)
+    def _against_target(self, batch: Batch, rows: TypedRows, evaluated: RowOutcomes) -> Judgement:
+        """Adds the rules that need the target, and decides. Another writer's commit can change their outcomes."""
+        rules = self.rules
+        frame, outcomes = self.keys.against_target(batch, rows.frame)
+        if rules.plan.table_ruleset:
+            table = self.loader.preview(batch, SortedRows(frame, frame, evaluated.total))
+            self.progress.begin("auditing the table")
+            outcomes |= OwnOutcomes(
+                0, judgement.evaluate_table(table, rules.plan, rules.references, evaluator=rules.evaluator)
+            )
+        return judgement.conclude(
+            replace(rows, frame=frame), evaluated.extended(frame, outcomes), rules.waived
+        )
+
+    def _with_verdict(self, batch: Batch, judged: Judgement) -> tuple[Batch, BatchReport]:
+        verdict, summary = judged.verdict, self._summary(batch, judged.verdict)
+        if (
+            summary.closes and summary.refused
+        ):  # at once, as the steps before the final verdict can take minutes
+            self.gate.warn_of_breach(batch.run.started_at, summary)
+        findings = self.rules.review_result(verdict, batch.id) if judged.row_outcomes.glue_was_asked else {}
+        anomalies = glue_results.anomalous_statistics(findings) if self.rules.plan.notify_on_anomaly else []
+        report = BatchReport(verdict, judged.rows_failed, findings)
+        return replace(batch, summary=self._summary(batch, verdict, *anomalies)), report
+
+    def _summary(self, batch: Batch, verdict: Verdict, *anomalies: str) -> VerdictSummary:
+        versions = sorted((file.uri, file.content or file.etag) for file in batch.objects)
         return VerdictSummary.of(
             verdict,
-            run_id=self._batch.run.id,
+            run_id=batch.run.id,
             at=utc_now(),
-            batch_id=self._batch.id,
-            contract_version=self._plan.version,
+            batch_id=batch.id,
+            contract_version=self.rules.plan.version,
             anomalies=anomalies,
             input_id=hashlib.sha256(json.dumps(versions).encode()).hexdigest()[:16],
         )

@@ -6,20 +6,27 @@ other run does anything, so a run that is killed halfway cannot lead to a row be
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
-from dqgate_glue.commands.migrate_rows import CopiedRows
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from dqgate_glue.commands.upgrade import Upgrade
 from dqgate_glue.commit.held_rows import left_over
 from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import tolerated
-from dqgate_glue.journal.records import Batch, Migrations
+from dqgate_glue.frames import ROW_ID
+from dqgate_glue.journal.records import Batch, HeldBatch, Migrations
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import ObjectStore, SourceObject
-from dqgate_glue.tables.row_tables import RowTables
+from dqgate_glue.tables.holding import BATCH_PROPERTY, Holding, of_batches
+from dqgate_glue.tables.quarantine import Quarantine
+from dqgate_glue.tables.row_tables import BATCH_ID, RowTables
 from dqgate_glue.targets.base import BatchTarget
+from dqgate_glue.targets.iceberg_merge import add_versions
 from dqgate_runtime import codec, migration
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import Command
@@ -38,6 +45,7 @@ class Migration:
     store: ObjectStore
     row_tables: RowTables
     target_of: Callable[[str], BatchTarget]
+    upgrade: Callable[[BatchTarget], Upgrade]
 
     def carry_out(self, command: Command) -> None:
         committer, (folder,) = self.committer, command.files
@@ -72,6 +80,7 @@ class Migration:
             journal.ledger.save(replace(journal.ledger.head, gate_table=None))
             return "There was no ledger or row to take over."
         if origin.folder != journal.uri:
+            self.upgrade(self.committer.target).when_due()
             self.committer.recover(journal)
         if not has_rows:
             journal.save_migrations(replace(state, unfinished=origin.gate_id))
@@ -84,7 +93,9 @@ class Migration:
         journal.save_migrations(replace(done, unfinished=origin.gate_id))
         journal.ledger.take_over(old.ledger)
         pending_in = journal if origin.folder == journal.uri else old
-        replace(self.committer, target=self.target_of(origin.gate_id)).recover(pending_in)
+        old_target = self.target_of(origin.gate_id)
+        self.upgrade(old_target).run(pending_in)
+        replace(self.committer, target=old_target).recover(pending_in)
         journal.save_migrations(done)
         return "The job has taken over its ledger and rows."
 
@@ -117,7 +128,8 @@ class Migration:
                 self._add_held(old, rows)
         rows.add_quarantine(committer.quarantine, journal)
         rows.copy_table("replayed")
-        rows.add_tombstones()
+        rows.copy_table("deleted", replacing=True)  # which the upgrade empties
+        rows.add_versions()
 
     def _add_held(self, old: Journal, rows: CopiedRows) -> None:
         """Keeps, beside this gate's own, the old gate's held rows whose files this gate has not taken since."""
@@ -126,13 +138,58 @@ class Migration:
         old_ids = {batch.id for batch in old_batches}
         own_held = [batch for batch in journal.held() if batch.id not in old_ids]
         uris = [file.uri for batch in old_batches for file in batch.objects]
-        taken = {
-            *journal.ledger.look_up("landed", uris),
-            *journal.ledger.look_up("discarded", uris),
-            *(file.uri for batch in filter(None, (*own_held, journal.refused())) for file in batch.objects),
-        }
-        since = Batch("", self.committer.run, objects=tuple(SourceObject(uri, "") for uri in taken))
+        discarded = journal.ledger.look_up("discarded", uris)
+        taken = (
+            *(SourceObject(uri, etag) for uri, etag in discarded.items()),
+            *journal.ledger.landed(uris).values(),
+            *(file for batch in filter(None, (*own_held, journal.refused())) for file in batch.objects),
+        )
+        since = Batch("", self.committer.run, objects=taken)
         if left := left_over(old.held(), refused, since):
             counts = rows.add_held(left)
             counted = [replace(batch, rows=counts.get(batch.id, batch.rows)) for batch in left]
             journal.set_held([*counted, *own_held])
+
+
+@dataclass(frozen=True)
+class CopiedRows:
+    """The rows that `dqgate migrate` has exported to `folder`. Each method can be repeated."""
+
+    tables: RowTables
+    folder: str
+    origin: migration.Origin
+
+    def copy_table(self, kind: str, *, replacing: bool = False) -> None:
+        """Makes this gate's table a copy of the old one, unless it exists and is not to be replaced."""
+        table = self.tables.table(kind)
+        if (rows := self._read(kind)) is not None and (replacing or not table.exists()):
+            batch_id = self.origin.row_tables[kind].get(BATCH_PROPERTY, "")
+            table.replace(rows, {BATCH_PROPERTY: batch_id})
+
+    def add_quarantine(self, quarantine: Quarantine, journal: Journal) -> None:
+        if (rows := self._read("quarantine")) is None:
+            return
+        # The newest batch may have been undone by a job that could not reach the old table.
+        (newest_id,) = rows.agg(F.max(BATCH_ID)).collect()[0]
+        if newest_id and (newest := journal.finished(newest_id)) and newest.state == "abandoned":
+            rows = rows.where(~F.col(BATCH_ID).eqNullSafe(newest_id))
+        if (table := self.tables.table("quarantine")).exists():
+            rows = rows.join(table.read().select(ROW_ID), ROW_ID, "left_anti")
+        quarantine.append_stored(rows)
+
+    def add_held(self, batches: Sequence[HeldBatch]) -> dict[str, int]:
+        """Adds the rows of these batches' files to the holding table, and returns each batch's count."""
+        holding = Holding(self.tables)
+        if (rows := self._read("holding")) is not None:
+            refused_id = self.origin.row_tables["holding"].get(BATCH_PROPERTY)
+            holding.add_earlier(of_batches(rows, batches, refused_id), [batch.id for batch in batches])
+        return holding.row_counts()
+
+    def add_versions(self) -> None:
+        if (rows := self._read("versions")) is not None:
+            add_versions(self.tables.table("versions"), rows)  # a version that is there twice does no harm
+
+    def _read(self, kind: str) -> DataFrame | None:
+        if kind not in self.origin.row_tables:
+            return None
+        return self.tables.catalog.spark().read.parquet(self.folder + migration.rows_file(kind))

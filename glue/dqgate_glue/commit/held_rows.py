@@ -1,21 +1,29 @@
-"""Keeps a refused batch's rows until they land, are replaced by a new version of their file, or are discarded.
+"""Keeps a refused batch's rows until they land, come again in a later batch, or are discarded.
 
-The next run takes a refused batch's files again, so its copy can usually go. But files can vanish meanwhile,
-as under a lifecycle rule, and then the copy is all that is left of their rows.
+The next run takes a refused batch's files again, so its copy can usually go. But a file can vanish meanwhile,
+as under a lifecycle rule, or be overwritten by the next delivery. Then the copy is all that is left of its rows.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
 
+from dqgate_glue import identity
+from dqgate_glue.frames import FAILED_RULES, MALFORMED, SOURCE_FILE, column, data_columns, note
 from dqgate_glue.journal.records import Batch, HeldBatch
 from dqgate_glue.journal.store import Journal
-from dqgate_glue.tables.holding import Holding
-from dqgate_glue.targets.base import BatchTarget, BranchingTarget
+from dqgate_glue.matching import digest, flag_recurring, is_complete, texts, unread_texts
+from dqgate_glue.objects import SourceObject
+from dqgate_glue.tables.holding import Holding, filled_columns
+from dqgate_glue.tables.row_tables import BATCH_ID, SUPERSEDED_BY
+from dqgate_glue.targets.base import BatchTarget
+
+_SAME, _SAME_KEY, _SIMILAR = "dqgate_same", "dqgate_same_key", "dqgate_similar"
 
 
 @dataclass(frozen=True)
@@ -23,65 +31,159 @@ class HeldRows:
     journal: Journal
     holding: Holding
     target: BatchTarget
+    primary_key: Sequence[str]
 
-    def hold(self, batch: Batch, rows: DataFrame) -> None:
-        """Copies a refused batch to the holding table, in place of the rows that it has read again."""
+    def hold(self, batch: Batch, rows: DataFrame) -> int:
+        """Copies a refused batch to the holding table, in place of the files that it has read again."""
         refused = self.journal.refused()
         left = left_over(self.journal.held(), refused, batch)
-        self.holding.hold(batch.id, rows, self.holding.rows_of_earlier(left, refused.id if refused else None))
+        earlier = self.holding.rows_of(left, refused.id if refused else None)
+        return self.holding.hold(batch.id, rows, earlier and self._marked(earlier, left, batch, rows))
+
+    def mark_superseded(self, batch: Batch, rows: DataFrame) -> None:
+        """Marks the held rows that come again in a batch which is not copied itself."""
+        earlier, refused = self.journal.held(), self.journal.refused()
+        left = left_over(earlier, refused, batch)
+        if _overwritten(left, batch):
+            refused_id = refused.id if refused else None
+            if stored := self.holding.rows_of(
+                left_over(earlier, refused, replace(batch, objects=())), refused_id
+            ):
+                self.holding.keep_only(self._marked(stored, left, batch, rows), refused_id)
+
+    def copy_of(self, batch: Batch, needed: Sequence[str]) -> DataFrame | None:
+        """Returns a refused batch's stored rows, without the columns that only other batches have filled."""
+        refused = self.journal.refused()
+        rows = self.holding.rows_of([_as_held(batch)], refused.id if refused else None)
+        if rows is None:
+            return None
+        total, filled = filled_columns(rows)
+        if not total and self.holding.batch_id() != batch.id:
+            return None
+        unused = {*data_columns(rows), BATCH_ID} - {*filled, *needed}
+        return rows.select(*(column(name) for name in rows.columns if name not in unused))
 
     def settle(self, batch: Batch) -> None:
         """Lets go of the held rows that a finished batch has dealt with. It can be repeated."""
         earlier, refused = self.journal.held(), self.journal.refused()
-        left = left_over(earlier, refused, batch)
+        if not (earlier or refused or batch.refused or self.holding.batch_id()):
+            return
+        left, refused_id = left_over(earlier, refused, batch), refused.id if refused else None
         still_refused = batch if batch.refused else None
-        copy_of = self.holding.batch_id()
-        has_written_table = batch.refused and copy_of == batch.id
-        if not batch.settles_refusal:
-            self.holding.remove(batch.id, batch.uris)
-            still_refused = refused and replace(
-                refused, objects=tuple(file for file in refused.objects if file.uri not in batch.uris)
-            )
-        elif not has_written_table and (copy_of or left != earlier):
-            self.holding.keep_only(self.holding.rows_of_earlier(left, refused.id if refused else None))
+        if refused and not batch.settles_refusal:
+            still_refused = replace(refused, objects=_not_taken(refused.objects, batch))
+        if _overwritten(left, batch):
+            self.holding.remove_superseded(batch.id)
+        if not (batch.refused and _has_copy(batch)):
+            staying = still_refused if still_refused and _has_copy(still_refused) else None
+            batches = [*left, *([_as_held(staying)] if staying else [])]
+            self.holding.keep_only(self.holding.rows_of(batches, refused_id), staying.id if staying else None)
+        left = self._recounted(left)
+        self._drop_branches([*earlier, refused], [*left, still_refused])
         if left != earlier:
-            self.journal.set_held(self._recounted(left))
+            self.journal.set_held(left)
         self.journal.set_refused(still_refused)
-        self.target.drop_staged(keep=[kept.branch for kept in (*left, still_refused) if kept and kept.branch])
 
     def expire(self, before: datetime | None) -> None:
-        """Deletes the rows that were held before a time, and forgets the batches that have none left."""
+        """Deletes the rows of earlier batches that were held before a time. The refused batch keeps all of its."""
+        earlier = self.journal.held()
         if before:
-            self.holding.forget_before(before)
-        if (earlier := self.journal.held()) and (left := self._recounted(earlier)) != earlier:
+            self.holding.forget_before(before, [batch.id for batch in earlier])
+        if (left := self._recounted(earlier)) != earlier:
+            self._drop_branches(earlier, left)
             self.journal.set_held(left)
 
     def _recounted(self, batches: Sequence[HeldBatch]) -> tuple[HeldBatch, ...]:
         counts = self.holding.row_counts() if batches else {}
-        for batch in batches:
-            if (
-                batch.branch
-                and isinstance(self.target, BranchingTarget)
-                and self.target.can_publish(batch.branch)
-            ):
-                counts[batch.id] = batch.rows
         return tuple(replace(batch, rows=counts[batch.id]) for batch in batches if batch.id in counts)
+
+    def _drop_branches(
+        self, before: Sequence[Batch | HeldBatch | None], after: Sequence[Batch | HeldBatch | None]
+    ) -> None:
+        old, new = ({batch.branch for batch in part if batch and batch.branch} for part in (before, after))
+        self.target.drop_branches(old - new)
+
+    def _marked(
+        self, stored: DataFrame, left: Sequence[HeldBatch], batch: Batch, rows: DataFrame
+    ) -> DataFrame:
+        """Marks the held rows that a new version of their file brings again."""
+        uris = _overwritten(left, batch)
+        if not uris:
+            return stored
+        is_overwritten = F.coalesce(F.col(SOURCE_FILE).isin(list(uris)), F.lit(False))
+        new = rows.withColumn(SOURCE_FILE, identity.file_of(rows)).where(is_overwritten)
+        sequence_by = self.target.write_mode.sequence_by
+        key = [*self.primary_key, *filter(None, [sequence_by])] if self.primary_key else []
+        old = _flag_superseded(stored.where(is_overwritten), new, key)
+        marked = old.withColumn(SUPERSEDED_BY, F.when(F.col(_SAME), batch.id)).drop(_SAME)
+        return marked.unionByName(stored.where(~is_overwritten), allowMissingColumns=True)
 
 
 def left_over(earlier: Sequence[HeldBatch], refused: Batch | None, batch: Batch) -> tuple[HeldBatch, ...]:
     """Returns the held batches, the refused one included, less the files that a new batch has taken."""
     held = {kept.id: kept for kept in earlier}
-    has_copy = refused and refused.summary and refused.summary.disposition in ("hold", "keep_branch")
-    if refused and has_copy and batch.settles_refusal and refused.id != batch.id:
+    if refused and _has_copy(refused) and batch.settles_refusal and refused.id != batch.id:
         # A file that was only being read again has its rows in the target.
-        files = tuple(file for file in refused.objects if refused.previous_etags.get(file.uri) != file.etag)
-        held_at = refused.decided_at or refused.run.started_at
-        held.setdefault(
-            refused.id, HeldBatch(refused.id, refused.rows_total or 0, held_at, files, refused.branch)
-        )
-    taken = batch.uris
-    narrowed = (
-        replace(kept, objects=tuple(file for file in kept.objects if file.uri not in taken))
-        for kept in held.values()
-    )
+        unchanged = refused.unchanged
+        files = tuple(file for file in refused.objects if file.uri not in unchanged)
+        held.setdefault(refused.id, replace(_as_held(refused), objects=files))
+    narrowed = (replace(kept, objects=_not_taken(kept.objects, batch)) for kept in held.values())
     return tuple(kept for kept in narrowed if kept.objects)
+
+
+def _flag_superseded(old: DataFrame, new: DataFrame, key: Sequence[str]) -> DataFrame:
+    """Sets `_SAME` in the rows of a file's old version that its new version has too, as they were or mended.
+
+    The next `latest.csv` is a new version as well. So without a key, a bad row counts as mended only if every row
+    of its file comes again: the good ones as they were, and the bad ones in the columns that broke no rule.
+    """
+    _, filled = filled_columns(old)
+    rules = " ".join(text for (text,) in old.select(F.explode(FAILED_RULES)).distinct().collect()).lower()
+    sound = [name for name in filled if f'"{name.lower()}"' not in rules]
+
+    def same_in(names: Sequence[str], *, needs_all: bool = False) -> Callable[[DataFrame], Column]:
+        def sameness(rows: DataFrame) -> Column:
+            values = texts(rows, names)
+            is_known = is_complete(values) if needs_all else note(rows, MALFORMED).isNull()
+            return F.when(is_known & F.lit(bool(names)), digest([F.col(SOURCE_FILE), *values]))
+
+        return sameness
+
+    def identical(rows: DataFrame) -> Column:
+        return digest([F.col(SOURCE_FILE), *texts(rows, filled), *unread_texts(rows)])
+
+    flagged = flag_recurring(old, new, _SAME, identical)
+    flagged = flag_recurring(flagged, new, _SAME_KEY, same_in(key, needs_all=True))
+    flagged = flag_recurring(flagged, new, _SIMILAR, same_in(sound), F.col(_SAME).desc())
+    is_mended = (F.size(FAILED_RULES) > 0) & F.col(_SIMILAR)
+    is_explained = F.col(_SAME) | is_mended | F.col(MALFORMED).isNotNull()
+    is_correction = F.min(is_explained).over(Window.partitionBy(BATCH_ID, SOURCE_FILE))
+    superseded = F.col(_SAME) | F.col(_SAME_KEY) | (is_mended & is_correction)
+    return flagged.withColumn(_SAME, superseded).drop(_SAME_KEY, _SIMILAR)
+
+
+def _not_taken(files: Sequence[SourceObject], batch: Batch) -> tuple[SourceObject, ...]:
+    """Leaves out the files that the batch has. An ordinary batch may have found one under a new name."""
+    taken = {file.uri: file for file in batch.objects}
+    contents = {file.content for file in batch.objects if file.content and batch.kind == "batch"}
+    return tuple(
+        file
+        for file in files
+        if file.content not in contents and not (file.uri in taken and file.is_version(taken[file.uri]))
+    )
+
+
+def _overwritten(held: Sequence[HeldBatch], batch: Batch) -> set[str]:
+    """Returns the names of the held files of which the batch has another version."""
+    return (
+        {file.uri for kept in held for file in kept.objects} & batch.uris if batch.kind == "batch" else set()
+    )
+
+
+def _has_copy(batch: Batch) -> bool:
+    return batch.summary is not None and batch.summary.disposition in ("hold", "keep_branch")
+
+
+def _as_held(batch: Batch) -> HeldBatch:
+    held_at = batch.decided_at or batch.run.started_at
+    return HeldBatch(batch.id, batch.rows_total or 0, held_at, batch.objects, batch.branch)

@@ -3,18 +3,126 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from dqgate_glue.deployment import Deployment
-from dqgate_glue.journal.ledger import Ledger
-from dqgate_glue.journal.records import Batch
+from dqgate_glue.frames import FILE_HASH, SOURCE_FILE, note
+from dqgate_glue.journal.ledger import REMEMBERED_COMMITS, Ledger
+from dqgate_glue.journal.records import LandedBatch
 from dqgate_glue.journal.store import Journal
+from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables.quarantine import Quarantine
+from dqgate_glue.tables.row_tables import RowTables
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate.record import Run
 
 log = logging.getLogger(__name__)
+
+EVERYTHING = ("/",)
+"""The backfill that starts over, if the target has lost what the job loaded."""
+
+
+@dataclass(frozen=True)
+class TargetCheck:
+    """Compares the job's commits with the target's history."""
+
+    journal: Journal
+    source: BatchSource
+    target: BatchTarget
+    quarantine: Quarantine
+
+    def reconcile(self) -> str | None:
+        """Lets the batches that were rolled back wait again. Returns the cause if the target is beyond that."""
+        ledger, target = self.journal.ledger, self.target
+        head = ledger.head
+        if head.target_id is None:
+            return None
+        if head.target_id != target.id:
+            return f"The job has loaded {head.target_id}, and its target is now {target.id}."
+        history = target.history(head.commits, head.checked_snapshot)
+        if history is None:
+            return f"The target, {target.id}, has been dropped since the job loaded it."
+        if not history.is_traced or len(history.undone) >= REMEMBERED_COMMITS:
+            return f"The history of {target.id} does not show the job's last commit, so the table may lack its rows."
+        self._reopen(history.undone)
+        ledger.record_checked(
+            history.snapshot_id
+            if head.commits and history.snapshot_id != head.commits[-1].snapshot_id
+            else None
+        )
+        return None
+
+    def start_over(self, run: Run, row_tables: RowTables) -> None:
+        """Lets all that is in the source wait again. Its files will bring their bad rows again too."""
+        log.warning("Starting over. The rows of files that have left the source cannot be loaded again.")
+        ledger = self.journal.ledger
+        if stored := self.quarantine.waiting():
+            origins = (
+                stored.select(SOURCE_FILE, note(stored, FILE_HASH))
+                .dropna(subset=SOURCE_FILE)
+                .distinct()
+                .collect()
+            )
+            by_name, by_content = (
+                ledger.landed({uri for uri, _ in origins}),
+                ledger.landed_as(found for _, found in origins),
+            )
+            present = {
+                (uri, content): file
+                for uri, content in origins
+                if (file := by_content.get(content) or by_name.get(uri)) and content in (None, file.content)
+            }
+            changed = set(self.source.changed(list(present.values())))
+            self.quarantine.remove_files(
+                [origin for origin, file in present.items() if file.uri not in changed]
+            )
+        if (versions := row_tables.table("versions")).exists():
+            versions.clear()
+        ledger.start_over(run)
+
+    def _reopen(self, undone: Sequence[LandedBatch]) -> None:
+        ledger = self.journal.ledger
+        for commit in reversed(undone):
+            if (batch := self.journal.finished(commit.id)) is None:
+                raise InputError(
+                    f"Batch {commit.id} was rolled back, and its record is missing. Restore {self.journal.uri}batches/."
+                )
+            log.warning(
+                "Batch %s was rolled back out of the target. Its rows wait to be loaded again.", batch.id
+            )
+            self.target.undo(batch)
+            if batch.kind == "replay":
+                self.quarantine.restore_replayed(batch)
+            unchanged = batch.unchanged
+            # Since it landed, a file may have been uploaded again or renamed.
+            present = {
+                file.uri: self._present_version(file) for file in batch.objects if file.uri not in unchanged
+            }
+            changed = set(self.source.changed(list(present.values())))
+            if changed:
+                log.warning("%d of its files have changed or gone, such as %s.", len(changed), min(changed))
+            # Files that are judged again will bring their bad rows again.
+            again = {uri for uri, file in present.items() if file.uri not in changed}
+            self.quarantine.undo(batch, only_files=None if again == batch.uris else again)
+            names = {file.uri for file in present.values()}
+            previous = {uri: batch.previous_etags.get(uri) for uri in batch.uris}
+            ledger.record_rollback(batch, {**dict.fromkeys(names), **previous})
+
+    def _present_version(self, file: SourceObject) -> SourceObject:
+        landed = self.journal.ledger.landed_as([file.content]).get(str(file.content), file)
+        # An equal file that came at another time is another delivery.
+        return landed if landed.modified_at == file.modified_at else file
+
+
+def lost_target_error(cause: str, gate_id: str) -> InputError:
+    return InputError(
+        f"{cause} To load all that is in the source again, run the job once with --backfill /. If the target has "
+        f'every row that it should have, say so with: dqgate discard {gate_id} --waiting --reason "..."'
+    )
 
 
 def require_same_hub(ledger: Ledger, deployment: Deployment) -> None:
@@ -42,41 +150,6 @@ def require_current_ledger(
             f"again. Restore {ledger.uri}, or skip all that is now in the source with "
             f'dqgate discard {deployment.gate_id} --waiting --reason "..."'
         )
-
-
-def reopen_rolled_back(
-    journal: Journal, source: BatchSource, target: BatchTarget, quarantine: Quarantine
-) -> None:
-    """Lets the rows of each batch that was rolled back out of the target wait to be loaded again."""
-    commits = journal.ledger.head.commits
-    undone = target.rolled_back(commits)
-    if not undone:
-        return
-    loaded_since: set[str] = set()
-    for commit in reversed(commits[commits.index(undone[0]) :]):
-        batch = journal.finished(commit.id)
-        if batch is None:
-            continue
-        if commit not in undone:
-            loaded_since |= batch.uris
-            continue
-        log.warning("Batch %s was rolled back out of the target. Its rows wait to be loaded again.", batch.id)
-        target.undo(batch)
-        _reopen(batch, source, quarantine)
-        previous = {uri: batch.previous_etags.get(uri) for uri in batch.uris - loaded_since}
-        journal.ledger.record_rollback(batch.id, previous)
-
-
-def _reopen(batch: Batch, source: BatchSource, quarantine: Quarantine) -> None:
-    if batch.kind == "replay" and not quarantine.restore_replayed(batch):
-        log.warning(
-            "Only the latest replay's rows are kept, so those of batch %s cannot be put back.", batch.id
-        )
-    gone = source.changed(batch.objects)
-    if gone:
-        log.warning("%d of its files have changed or gone, such as %s.", len(gone), gone[0])
-    # Files that are judged again will bring their bad rows again.
-    quarantine.undo(batch, only_files=batch.uris.difference(gone) if gone else None)
 
 
 def _must_migrate(other: str, old_gate_id: str, deployment: Deployment) -> InputError:

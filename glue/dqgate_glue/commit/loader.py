@@ -1,78 +1,268 @@
-"""Takes rows that may land to the target, without doubling or wiping out rows that are there."""
+"""Takes each of a batch's rows to its place, counts them there, and commits.
+
+An ordinary run, a release and a replay all come this one way. They differ only in how they sort their rows.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from dqgate_glue.commit import overwritten_partitions, resent_files
+from dqgate_glue import identity
+from dqgate_glue.commit.held_rows import HeldRows
+from dqgate_glue.commit.keys import Keys
+from dqgate_glue.commit.overwritten_partitions import OverwrittenPartitions, Restatement
 from dqgate_glue.commit.protocol import Committer
-from dqgate_glue.frames import ARRIVAL
+from dqgate_glue.failures import Progress
+from dqgate_glue.frames import FAILED_RULES, MALFORMED, REPEATS, UNCONVERTED, any_of, is_repeat, note
+from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch, BatchReport
+from dqgate_glue.matching import has_unread_text, texts
 from dqgate_glue.sources.base import BatchSource
-from dqgate_glue.targets.base import write_attempts
+from dqgate_glue.tables.quarantine import Quarantine
+from dqgate_glue.targets.base import BatchTarget, Write
+from dqgate_runtime.errors import InputError, UnfinishedError
+from dqgate_runtime.plan import WELL_FORMED, Plan
+
+_WRITE_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
-class PreparedRows:
+class SortedRows:
+    """A batch's rows, as its verdict or the gatekeeper has sorted them. A part that has no rows can be None."""
+
+    everything: DataFrame
+    good: DataFrame
+    """Those that may land."""
+    good_count: int
+    bad: DataFrame | None = None
+    """Those to quarantine or to hold, each with the rules that it broke."""
+    bad_count: int = 0
+    from_source: bool = True
+    """Whether they were read from the batch's files, which must then not have changed."""
+
+
+@dataclass(frozen=True)
+class _Prepared:
     batch: Batch
-    """With the partitions that it overwrites."""
-    frame: DataFrame
-    """What is to be written."""
-    repeated: int = 0
-    """How many rows were left out because an earlier version of their file has loaded them."""
+    rows: SortedRows
+    """Less those that repeat."""
+    write: Write | None
+    restatement: Restatement | None
+    accepted: DataFrame
+    """The good rows that the target can take, whether or not they change it."""
 
 
 @dataclass(frozen=True)
 class Loader:
+    """A batch comes with `rows_total`, and with the counts of the rows that were dealt with before it came."""
+
+    plan: Plan
     committer: Committer
+    ledger: Ledger
     source: BatchSource
-    primary_key: Sequence[str]
+    target: BatchTarget
+    quarantine: Quarantine
+    held_rows: HeldRows
+    keys: Keys
+    progress: Progress
 
-    def prepare(self, batch: Batch, rows: DataFrame) -> PreparedRows:
-        """Aligns the rows with the target, and raises if loading them would do harm."""
-        committer, target = self.committer, self.committer.target
-        committer.progress.begin("fitting the rows to the target")
-        frame, mode = target.prepare(batch, rows), target.write_mode
-        if self._may_repeat_keys(batch):
-            return PreparedRows(batch, *resent_files.without_repeats(frame, batch, self.primary_key, target))
-        if mode.kind == "overwrite_partitions" and not batch.is_late and not self.source.is_read_whole:
-            batch = replace(
-                batch, partitions=overwritten_partitions.files_by_partition(frame, batch, mode.partition_by)
+    def land(self, batch: Batch, rows: SortedRows, report: BatchReport | None = None) -> Batch | None:
+        """Loads the good rows and quarantines the bad. Returns None if another writer's commit means sorting again."""
+        prepared = self._prepare(batch, rows)
+        batch, write, rows = prepared.batch, prepared.write, prepared.rows
+        self.committer.require_lease(batch)
+        batch = self._set_aside(prepared)
+        if write:
+            batch = replace(batch, rows_loaded=write.count, removes_rows=write.removed is not None)
+            self.committer.announce(_with_counts(batch))
+            self.progress.begin("loading the target")
+            branch, loaded = self.target.stage(batch, write)
+            batch = replace(batch, branch=branch, rows_loaded=loaded)
+        return self._commit(batch, rows, report)
+
+    def refuse(self, batch: Batch, rows: SortedRows, report: BatchReport) -> Batch | None:
+        """Keeps a copy of the rows, unless the action is to write none. An audited batch also gets a branch."""
+        assert batch.summary and rows.bad
+        self.committer.require_lease(batch)
+        held = rows.bad_count
+        if batch.summary.disposition == "refuse":
+            self.held_rows.mark_superseded(batch, rows.everything)
+        else:
+            self.progress.begin("copying the batch to the holding table")
+            held = self.held_rows.hold(batch, identity.identified(rows.bad, rows.everything, batch.objects))
+        if batch.summary.disposition == "keep_branch":
+            batch = self._with_branch(
+                batch, replace(rows, good=rows.everything, good_count=held, bad=None, bad_count=0)
             )
-            overwritten_partitions.require_no_loss(batch, committer.journal.ledger, self.source, mode)
-        return PreparedRows(batch, frame)
+        return self._commit(replace(batch, rows_held=held, rows_loaded=0), rows, report)
 
-    def supersede_quarantined(self, batch: Batch, landing: DataFrame, judged: DataFrame) -> None:
-        """Marks the quarantined rows that the batch has newer versions of, so that no replay loads them."""
-        quarantine, mode = self.committer.quarantine, self.committer.target.write_mode
-        if mode.kind == "merge" and not mode.sequence_by:
-            quarantine.mark_superseded(batch, landing, self.primary_key)
-        elif self._may_repeat_keys(batch):
-            # A row that is still bad is in quarantine anew. Only the rows of earlier batches give way.
-            resent = judged.where(resent_files.is_resent(judged, batch))
-            quarantine.mark_superseded(
-                batch, resent.withColumn(ARRIVAL, F.lit(batch.arrival())), self.primary_key
+    def preview(self, batch: Batch, rows: SortedRows) -> DataFrame:
+        """Returns the whole target as it would be if the rows landed."""
+        prepared = self._prepare(batch, rows)
+        if prepared.write:
+            return self.target.preview(prepared.batch, prepared.write)
+        return self.target.read(rows.everything.schema) or rows.everything
+
+    def _prepare(self, batch: Batch, rows: SortedRows) -> _Prepared:
+        """Works out what is to be written, and raises if that would do harm. It writes nothing."""
+        self.progress.begin("fitting the rows to the target")
+        mode, restatement = self.target.write_mode, None
+        is_behind = any(file.arrival < self.ledger.head.newest_arrival for file in batch.objects)
+        batch = replace(batch, is_behind=is_behind, rows_loaded=0, rows_outdated=0)
+        rows = self._without_unloadable(batch, rows)
+        accepted, repeats = rows.good, is_repeat(rows.good) if REPEATS in rows.good.columns else None
+        if mode.kind == "overwrite_partitions" and not batch.restates:
+            restatement = self._partitions.plan(batch, rows.good, rows.bad)
+            batch = restatement.batch
+            if not (batch.restates or batch.is_late):
+                repeats = identity.is_from(rows.good, batch.unchanged)
+        if repeats is not None:
+            rows, repeated = _without(rows, repeats)
+            batch = replace(batch, rows_repeated=(batch.rows_repeated or 0) + repeated)
+
+        removed = restatement.emptied if restatement else None
+        if batch.restates and self.source.passes_on_deletes(batch.objects):
+            removed = self.target.keys_missing_from(rows.everything)
+        write = None
+        if rows.good_count or removed:
+            write = replace(self.target.prepare(batch, rows.good, rows.good_count), removed=removed)
+            batch = replace(batch, rows_outdated=rows.good_count - write.count)
+        return _Prepared(
+            batch, rows, write if write and (write.count or removed) else None, restatement, accepted
+        )
+
+    def _without_unloadable(self, batch: Batch, rows: SortedRows) -> SortedRows:
+        """Moves to the bad rows those whose loading would lose something for good.
+
+        A merge would make one row of all that have no key. After a release, no file may be left to have a text.
+        """
+        mode, good = self.target.write_mode, rows.good
+        causes: list[Column] = []
+        if mode.kind == "merge":
+            ordering = (*self.plan.primary_key, *filter(None, [mode.sequence_by]))
+            causes += (note(good, UNCONVERTED)[name].isNotNull() for name in ordering)
+            causes += (
+                note(good, MALFORMED).isNotNull(),
+                ~any_of(part.isNotNull() for part in texts(good, self.plan.primary_key)),
             )
+        if batch.kind == "release":
+            causes.append(has_unread_text(good))
+        if not (causes and rows.good_count and (count := good.where(any_of(causes)).count())):
+            return rows
+        broken = (
+            F.when(note(good, UNCONVERTED)[rule.column].isNotNull(), rule.text)
+            for rule in self.plan.rules
+            if rule.kind == "type"
+        )
+        rules = F.array_compact(F.array(*broken, F.when(note(good, MALFORMED).isNotNull(), WELL_FORMED.text)))
+        key_rules = F.lit([rule.text for rule in self.plan.rules if rule.is_primary_key]).cast(
+            "array<string>"
+        )
+        bad = good.where(any_of(causes)).withColumn(
+            FAILED_RULES, F.when(F.size(rules) > 0, rules).otherwise(key_rules)
+        )
+        return replace(
+            rows,
+            good=good.where(~any_of(causes)),
+            good_count=rows.good_count - count,
+            bad=rows.bad.unionByName(bad) if rows.bad else bad,
+            bad_count=rows.bad_count + count,
+        )
 
-    def load(
-        self, batch: Batch, rows: DataFrame, report: BatchReport | None = None, *, from_source: bool
-    ) -> Batch:
-        """Stages prepared rows, decides and commits. `from_source` says that they were read from the batch's files."""
-        committer = self.committer
-        if batch.rows_loaded:
-            committer.progress.begin("loading the target")
-        for _ in write_attempts():
-            batch = replace(batch, branch=committer.target.stage(batch, rows) if batch.rows_loaded else None)
-            if from_source:
-                self.source.require_unchanged(batch.objects)
-            batch = committer.decide(batch, report)
-            if not batch.rows_loaded or committer.commit(batch):
-                break
+    def _set_aside(self, prepared: _Prepared) -> Batch:
+        """Brings the row tables up to date, in ways that count only once the batch stands."""
+        batch, rows, quarantine = prepared.batch, prepared.rows, self.quarantine
+        if batch.kind == "replay":  # its bad rows stay where they are
+            if rows.bad_count != batch.rows_total:
+                quarantine.note_replayed(batch, prepared.accepted)
+            return replace(batch, rows_quarantined=rows.bad_count)
+        self.held_rows.mark_superseded(batch, rows.everything)
+        batch = replace(batch, supersedes=self._supersede_quarantined(prepared), rows_quarantined=0)
+        if not (rows.bad and rows.bad_count):
+            return batch
+        self.progress.begin("quarantining rows")
+        quarantine.add(batch, identity.identified(rows.bad, rows.everything, batch.objects))
+        return replace(batch, rows_quarantined=quarantine.last_added())
+
+    def _supersede_quarantined(self, prepared: _Prepared) -> bool:
+        batch, rows, restatement = prepared.batch, prepared.rows, prepared.restatement
+        new = rows.everything if batch.resent else rows.bad if rows.bad_count else None
+        compares = (
+            new is not None
+            and self.plan.primary_key
+            and self.target.write_mode.kind != "overwrite_partitions"
+        )
+        if not (compares or (restatement and restatement.dropped_files)) or not (
+            stored := self.quarantine.waiting()
+        ):
+            return False
+        if restatement:
+            return self.quarantine.mark_superseded(
+                batch, self._partitions.rows_replaced(restatement, stored, rows.good)
+            )
+        assert new is not None
+        return self.quarantine.mark_superseded(batch, self.keys.quarantined_again(batch, stored, new))
+
+    def _with_branch(self, batch: Batch, rows: SortedRows) -> Batch:
+        """Shows a refused batch on a branch, unless that would leave something of it in the target's schema."""
+        assert batch.summary
+        with suppress(InputError):  # the verdict says more than that the rows do not fit
+            prepared = self._prepare(batch, rows)
+            write, declared = prepared.write, self.plan.column_types.keys()
+            if write and (
+                not write.new_columns or (self.target.schema() is None and set(write.new_columns) <= declared)
+            ):
+                self.progress.begin("writing the branch")
+                return replace(batch, branch=self.target.stage(prepared.batch, write)[0])
+        return replace(batch, summary=replace(batch.summary, disposition="hold"))
+
+    def _commit(self, batch: Batch, rows: SortedRows, report: BatchReport | None) -> Batch | None:
+        if rows.from_source:
+            self.source.require_unchanged(batch.objects)
+        batch = _with_counts(batch)
+        if report and batch.summary:
+            counts: dict[str, Any] = {"rows_total": batch.rows_total, **batch.fates}
+            report = replace(
+                report, verdict=replace(report.verdict, disposition=batch.summary.disposition, **counts)
+            )
+        return self.committer.commit(batch, report)
+
+    @property
+    def _partitions(self) -> OverwrittenPartitions:
+        return OverwrittenPartitions(self.ledger, self.source, self.target)
+
+
+def write_attempts() -> Iterator[int]:
+    """Counts the tries to sort and land a batch, and raises when they run out."""
+    yield from range(_WRITE_ATTEMPTS)
+    raise UnfinishedError(
+        f"Other writers changed the target during each of {_WRITE_ATTEMPTS} tries to load it."
+    )
+
+
+def _without(rows: SortedRows, repeats: Column) -> tuple[SortedRows, int]:
+    """Leaves out the good and the bad rows that the job has already, and counts them."""
+    good = rows.good.where(repeats).count() if rows.good_count else 0
+    bad = rows.bad.where(repeats).count() if rows.bad else 0
+    left = replace(
+        rows,
+        good=rows.good.where(~repeats),
+        good_count=rows.good_count - good,
+        bad=rows.bad and rows.bad.where(~repeats),
+        bad_count=rows.bad_count - bad,
+    )
+    return left, good + bad
+
+
+def _with_counts(batch: Batch) -> Batch:
+    """Copies a judged batch's counts into its verdict. A release leaves the verdict as it was reached."""
+    if batch.summary is None or batch.kind != "batch":
         return batch
-
-    def _may_repeat_keys(self, batch: Batch) -> bool:
-        return bool(batch.resent and self.primary_key) and not self.committer.target.write_mode.replaces_rows
+    counts: dict[str, Any] = {"rows_total": batch.rows_total, **batch.fates}
+    return replace(batch, summary=replace(batch.summary, **counts))

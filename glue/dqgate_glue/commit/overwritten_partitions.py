@@ -1,80 +1,246 @@
-"""Keeps a late file from wiping out the rows that other files have loaded into its partition.
+"""Decides what a batch does to the partitions that it has rows for, under `overwrite_partitions`.
 
-The files of a `key=value` folder are read together, which settles most cases. For any other layout, the ledger
-remembers which files each partition was loaded from, and a batch that would drop their rows is refused.
+The files of a `key=value` folder are read and judged together. If the batch only adds files, their rows are
+appended, and all that the partition has stays. Otherwise the batch restates its partitions, and the run fails
+if that would drop rows which nobody has taken back. The ledger lists the files that each partition has rows from.
 """
 
 from __future__ import annotations
 
-import hashlib
-import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
+from pyspark.sql.types import StructType
 
+from dqgate_glue import identity
 from dqgate_glue.formats.column_names import partition_field
-from dqgate_glue.formats.files import readable_uri
-from dqgate_glue.frames import SOURCE_FILE, column, note
+from dqgate_glue.frames import SOURCE_FILE, data_columns, literal, small_frame
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch
-from dqgate_glue.objects import SourceObject
+from dqgate_glue.matching import has_columns, texts
 from dqgate_glue.sources.base import BatchSource
-from dqgate_glue.write_mode import WriteMode
+from dqgate_glue.tables import schema_alignment
+from dqgate_glue.targets import schemas
+from dqgate_glue.targets.base import BatchTarget
+from dqgate_glue.targets.partitions import Partitioning, partition_name
 from dqgate_runtime.errors import InputError
 
-_TIME_PATTERNS = {"year": "yyyy", "month": "yyyy-MM", "day": "yyyy-MM-dd", "hour": "yyyy-MM-dd-HH"}
 _LISTED_FILES = 3
+_LATE = "+"
+"""Ends the name of the ledger's entry for the files whose rows a replay or a late release added to a partition."""
+_NO_FILE = ""
+"""Stands there for rows that reading a file again would not bring."""
 
 
-def files_by_partition(
-    rows: DataFrame, batch: Batch, partition_by: Sequence[str]
-) -> dict[str, tuple[str, ...]]:
-    """Returns the files that have rows for each partition. A partition goes by a hash, as its values are a row's."""
-    # Buckets are left out, which can only make two partitions look like one.
-    fields = [field for field in map(partition_field, partition_by) if field[0] != "bucket"]
-    values = F.array(*(_partition_value(rows, *field).cast("string") for field in fields))
-    found: dict[str, set[str]] = {}
-    pairs = rows.select(values.alias("partition"), note(rows, SOURCE_FILE).alias("file")).distinct()
-    for partition, uri in pairs.select("partition", readable_uri(F.col("file"))).collect():
-        name = hashlib.sha256(json.dumps(partition).encode()).hexdigest()[:16]
+@dataclass(frozen=True)
+class Restatement:
+    batch: Batch
+    """With its partitions, and with whether it `restates` them."""
+    emptied: DataFrame | None = None
+    """A row for each partition that it restates as empty."""
+    dropped_files: Collection[str] = ()
+    """The files outside the batch whose rows it replaces."""
+
+
+@dataclass(frozen=True)
+class OverwrittenPartitions:
+    ledger: Ledger
+    source: BatchSource
+    target: BatchTarget
+
+    def plan(self, batch: Batch, good: DataFrame, bad: DataFrame | None) -> Restatement:
+        """Raises if the batch would replace rows that the target is to keep."""
+        schema = self.target.schema() or good.schema
+        schemas.require_partition_columns("The target", good.schema, self.target.write_mode.partition_by)
+        rows = self._partition_columns(good, schema)
+        landing = self._files_by_partition(rows)
+        if batch.is_late:
+            return Restatement(self._with_late_rows(batch, landing))
+
+        rejected = self._files_by_partition(self._partition_columns(bad, schema)) if bad else {}
+        empty_files = self._empty_folders(batch, landing, schema)
+        empty = self._files_by_partition(empty_files) if empty_files else {}
+        before = self.ledger.partitions([key for name in (*landing, *empty) for key in (name, name + _LATE)])
+        emptied = [name for name in empty if name not in landing and name in before]
+        files = {
+            name: {*landing.get(name, ()), *rejected.get(name, ()), *empty.get(name, ())}
+            for name in (*landing, *emptied)
+        }
         # A transform can drop the file's name.
-        found.setdefault(name, set()).update([uri] if uri else batch.uris)
-    return {name: tuple(sorted(uris)) for name, uris in found.items()}
+        has_names = not any(_NO_FILE in uris for uris in files.values())
+        files = {name: uris if _NO_FILE not in uris else batch.uris for name, uris in files.items()}
+        missing = {uri for name in files for uri in before.get(name, ())} - batch.uris
+        late = {uri for name in files for uri in before.get(name + _LATE, ())}
 
+        policy, unchanged = self.target.write_mode.earlier_files, batch.unchanged
+        gone, discarded = self._explain(batch, missing) if policy != "replace" else (missing, set())
+        unknown = [name for name in landing if name not in before and name + _LATE not in before]
+        others = (
+            self._rows_of_others(batch, rows, unknown, landing) if policy == "require" or unchanged else None
+        )
+        restates = (
+            policy == "replace"
+            or batch.backfill
+            or bool(batch.resent or gone or others)
+            or not (has_names and (unchanged or late or discarded))
+        )
+        if restates and policy != "replace":
+            self._require_none_lost(
+                batch, discarded, late, {uri for uris in rejected.values() for uri in uris}
+            )
+            if others and policy == "require":
+                self._require_repeated(others, good)
 
-def require_no_loss(batch: Batch, ledger: Ledger, source: BatchSource, mode: WriteMode) -> None:
-    """Raises if the batch would replace the rows of a file that it lacks, where the target is to keep them."""
-    if mode.earlier_files == "replace":
-        return
-    etags = ledger.look_up("landed", ledger.files_of(batch.partitions) - batch.uris)
-    gone = set(source.changed([SourceObject(*entry) for entry in etags.items()]))
-    if still_there := etags.keys() - gone:
-        raise InputError(
-            f"The batch would overwrite partitions that hold rows from {_listed(still_there)}. If it adds to those "
-            "rows, name all the files in one --backfill. If it restates them, remove the old files from the source, "
-            "or give the target earlier_files='replace'."
+        entries = {
+            name: tuple(sorted(uris if restates else {*uris, *before.get(name, ())}))
+            for name, uris in files.items()
+        }
+        if restates:
+            entries |= {name + _LATE: () for name in files if name + _LATE in before}
+        rereads = batch.rereads if restates else ()
+        batch = replace(
+            batch, restates=restates, rereads=rereads, partitions=entries, previous_partitions=before
         )
-    if gone and mode.earlier_files == "require":
-        raise InputError(
-            f"The batch would overwrite partitions that hold rows from {_listed(gone)}, which the source has lost. "
-            "Put those files back, or drop the late one with `dqgate discard --file`."
+        if not restates:
+            return Restatement(batch)
+        if empty_files and emptied:
+            uris = [uri for name in emptied for uri in empty[name]]
+            return Restatement(batch, empty_files.where(identity.is_from(empty_files, uris)), missing)
+        return Restatement(batch, None, missing)
+
+    def rows_replaced(self, plan: Restatement, stored: DataFrame, good: DataFrame) -> DataFrame:
+        """Returns the quarantined rows of the files that a restatement drops, so that no replay brings them back."""
+        rows = stored.where(F.col(SOURCE_FILE).isin(list(plan.dropped_files)))
+        partitioning = self._partitioning
+        if not has_columns(rows, partitioning.columns):
+            return rows.limit(0)
+        restated = good.select(partitioning.values(good).alias("dqgate_partition")).distinct()
+        return rows.join(restated, partitioning.values(rows) == restated["dqgate_partition"], "left_semi")
+
+    @property
+    def _partitioning(self) -> Partitioning:
+        return Partitioning(self.target.write_mode.partition_by)
+
+    def _partition_columns(self, rows: DataFrame, schema: StructType) -> DataFrame:
+        """Returns each row's file, and the columns that decide its partition in the target's types."""
+        names = {name.lower() for name in self._partitioning.columns}
+        wanted = StructType([field for field in schema if field.name.lower() in names])
+        aligned = schema_alignment.align(rows.schema, wanted)
+        return rows.select(*(part.value.alias(name) for name, part in aligned.items()), SOURCE_FILE)
+
+    def _files_by_partition(self, rows: DataFrame) -> dict[str, set[str]]:
+        found: dict[str, set[str]] = {}
+        pairs = rows.select(self._partitioning.values(rows).alias("values"), SOURCE_FILE).distinct()
+        for values, uri in pairs.select("values", identity.file_of(pairs)).collect():
+            found.setdefault(partition_name(values), set()).add(uri or _NO_FILE)
+        return found
+
+    def _empty_folders(
+        self, batch: Batch, landing: Mapping[str, set[str]], schema: StructType
+    ) -> DataFrame | None:
+        """Returns a row for each file that loads nothing, if its folder tells its partition."""
+        filled, names = {uri for uris in landing.values() for uri in uris}, self._partitioning.columns
+        transforms = {partition_field(field)[0] for field in self.target.write_mode.partition_by}
+        folders = [
+            {
+                SOURCE_FILE: file.uri.replace("%", "%25"),
+                **{f"_{index}": values[name.lower()] for index, name in enumerate(names)},
+            }
+            for file in batch.objects
+            if file.uri not in filled
+            and (values := {key.lower(): value for key, value in file.partition.items()}).keys()
+            >= set(map(str.lower, names))
+        ]
+        if not folders or _NO_FILE in filled or not transforms <= {"identity", "bucket"}:
+            return None
+        fields = ",".join([*(f"_{index}:string" for index in range(len(names))), f"{SOURCE_FILE}:string"])
+        frame = small_frame(SparkSession.active(), folders, fields).toDF(*names, SOURCE_FILE)
+        return self._partition_columns(frame, schema)
+
+    def _with_late_rows(self, batch: Batch, landing: Mapping[str, set[str]]) -> Batch:
+        """Notes that a few rows are added, which must not take the place of their whole partitions."""
+        before = self.ledger.partitions([name + _LATE for name in landing])
+        entries = {
+            name + _LATE: tuple(
+                sorted({*before.get(name + _LATE, ()), *(uris if batch.kind == "replay" else [_NO_FILE])})
+            )
+            for name, uris in landing.items()
+        }
+        return replace(batch, restates=False, rereads=(), partitions=entries, previous_partitions=before)
+
+    def _explain(self, batch: Batch, missing: set[str]) -> tuple[set[str], set[str]]:
+        """Finds which of the partitions' other files have gone or were discarded, and raises for any that is lost."""
+        landed = self.ledger.landed(missing)
+        renamed = self.ledger.landed_as(file.content for file in landed.values())
+        files = [renamed.get(str(file.content), file) for file in landed.values()]
+        files = [file for file in files if file.uri not in batch.uris]
+        discarded = set(self.ledger.look_up("discarded", [file.uri for file in files]))
+        gone = set(self.source.changed(files)) - discarded
+        if still_there := {file.uri for file in files} - gone - discarded:
+            raise InputError(
+                f"The batch would overwrite partitions that hold rows from {_listed(still_there)}. If it adds to "
+                "those rows, name all the files in one --backfill. If it restates them, give the target "
+                "earlier_files='replace', or 'keep' if the producer removes the old files."
+            )
+        if gone and self.target.write_mode.earlier_files == "require":
+            raise InputError(
+                f"The batch would overwrite partitions that hold rows from {_listed(gone)}, which the source has lost. "
+                "Put those files back, or drop the late one with `dqgate discard --file`. If the producer removes the "
+                "files that it replaces, give the target earlier_files='keep'."
+            )
+        return gone, discarded
+
+    def _rows_of_others(
+        self, batch: Batch, rows: DataFrame, unknown: Collection[str], landing: Mapping[str, set[str]]
+    ) -> DataFrame | None:
+        """Returns the target's rows in the partitions that this job has never written, if there are any."""
+        # A file that is sent again may have loaded its partition before the ledger listed partitions.
+        names = {name for name in unknown if not landing[name].intersection(batch.resent)}
+        landed = self.target.read(rows.schema) if names else None
+        if landed is None:
+            return None
+        partitioning = self._partitioning
+        distinct = rows.select(partitioning.values(rows)).distinct().collect()
+        wanted = [values for (values,) in distinct if partition_name(values) in names]
+        probe = rows.where(
+            F.array_contains(literal(wanted, "array<array<string>>"), partitioning.values(rows))
         )
+        others = partitioning.rows_in(landed, probe)
+        return None if others.isEmpty() else others
+
+    def _require_none_lost(
+        self, batch: Batch, discarded: set[str], late: set[str], rejected: set[str]
+    ) -> None:
+        if discarded:
+            raise InputError(
+                f"The batch would overwrite partitions that hold rows from {_listed(discarded)}, whose present version "
+                "was discarded. Have that file sent again, or take it as it is with --backfill."
+            )
+        lost = late & {
+            _NO_FILE,
+            *(rejected & batch.unchanged),
+            *(late - batch.uris if _NO_FILE in rejected else ()),
+        }
+        if lost and not batch.backfill:
+            origin = f" from {_listed(lost - {_NO_FILE})}" if lost - {_NO_FILE} else ""
+            raise InputError(
+                f"The batch would overwrite partitions that hold replayed or released rows{origin}, which it does not "
+                "bring again. Have the producer send them too, or give them up with a --backfill of those partitions."
+            )
+
+    def _require_repeated(self, others: DataFrame, good: DataFrame) -> None:
+        names = data_columns(others)
+        aligned = schema_alignment.align(good.schema, others.schema)
+        again = good.select(*(part.value.alias(name) for name, part in aligned.items()))
+        if lost := others.select(*texts(others, names)).exceptAll(again.select(*texts(again, names))).count():
+            raise InputError(
+                f"The batch would overwrite partitions that hold {lost} rows which this job did not load, "
+                "and which the batch lacks. Put their files into the source and name all in one --backfill, "
+                "delete those rows from the target, or give the target earlier_files='replace'."
+            )
 
 
 def _listed(uris: Collection[str]) -> str:
     return ", ".join(sorted(uris)[:_LISTED_FILES]) + (" and more" if len(uris) > _LISTED_FILES else "")
-
-
-def _partition_value(rows: DataFrame, transform: str, name: str, width: tuple[int, ...]) -> Column:
-    value = column(name)
-    if transform in _TIME_PATTERNS:
-        return F.date_format(value, _TIME_PATTERNS[transform])
-    if transform != "truncate":
-        return value
-    data_type = rows.select(value).schema[0].dataType
-    if not isinstance(data_type, T.NumericType):
-        return F.substring(value, 1, width[0])
-    unscaled = value * 10**data_type.scale if isinstance(data_type, T.DecimalType) else value
-    return unscaled - F.pmod(unscaled, F.lit(width[0]))

@@ -19,6 +19,7 @@ from dqgate_glue.journal.store import Journal
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.results import ResultTables
 from dqgate_glue.targets.base import BatchTarget
+from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.gate import Gate, LeaseLost
 from dqgate_runtime.gate.record import Run, utc_now
 from dqgate_runtime.verdict import Verdict
@@ -52,23 +53,30 @@ class Committer:
         except LeaseLost:
             # The other run has looked for leftovers already. A release or a discard shares its id with others.
             if batch.kind in ("batch", "replay"):
-                self.target.undo(batch)
-                self.quarantine.undo(batch)
+                self._undo(batch)
             raise
 
-    def decide(self, batch: Batch, report: BatchReport | None = None) -> Batch:
-        """Records the decision. A batch that loads no rows then stands, and any other once it is committed."""
+    def announce(self, batch: Batch) -> None:
+        """Closes the gate before rows that breach the contract are written."""
+        if batch.kind == "batch" and batch.rows_loaded and batch.summary and batch.summary.closes:
+            self.gate.close_before_load(batch.run, batch.summary)
+
+    def commit(self, batch: Batch, report: BatchReport | None = None) -> Batch | None:
+        """Decides, commits and finishes a staged batch. Returns None, with all undone, if it must be staged again."""
+        _require_balance(batch)
         self.require_lease(batch)
         batch = replace(batch, state="decided", decided_at=utc_now())
         if report:
             self.journal.save_report(report)
+        # A batch that changes nothing in the target stands from here on, and any other once it is committed.
         self.journal.save_pending(batch)
+        if batch.commits:
+            self.gate.require_lease(self.run)
+            if not self.target.commit(batch):
+                self._undo(batch)
+                return None
+        self.finish(batch, report)
         return batch
-
-    def commit(self, batch: Batch, *, only_onto_base: bool = False) -> bool:
-        """Commits a decided batch. Returns False if it must be staged again."""
-        self.gate.require_lease(self.run)
-        return self.target.commit(batch, only_onto_base=only_onto_base)
 
     def finish(self, batch: Batch, report: BatchReport | None = None, *, again: bool = False) -> None:
         """Does everything that follows the commit. `again` says that some of it may have been done."""
@@ -77,8 +85,8 @@ class Committer:
         if batch.kind == "discard":
             self.journal.ledger.record_discarded(batch.objects)
         elif not batch.refused:
-            self.journal.ledger.record_landed(batch)
-            self._clean_quarantine(batch)
+            self.journal.ledger.record_landed(batch, self.target.id)
+            self.quarantine.settle(batch)
         self.results.write(batch, report, again=again)
 
         batch = replace(
@@ -124,17 +132,11 @@ class Committer:
         return None
 
     def _stands(self, batch: Batch) -> bool:
-        return batch.state == "decided" and (not batch.rows_loaded or self.target.has_landed(batch))
+        return batch.state == "decided" and (not batch.commits or self.target.has_landed(batch))
 
-    def _clean_quarantine(self, batch: Batch) -> None:
-        if batch.kind == "replay":
-            if batch.rows_loaded:
-                self.quarantine.remove_replayed()
-            self.quarantine.remove_superseded()
-            return
-        self.quarantine.remove_reread(batch)
-        if batch.resent and not self.target.write_mode.replaces_rows:
-            self.quarantine.remove_superseded(by=batch.id)
+    def _undo(self, batch: Batch) -> None:
+        self.target.undo(batch)
+        self.quarantine.undo(batch)
 
     def _tell_gate(self, batch: Batch) -> None:
         backlog = batch.backlog or self.inherited_backlog
@@ -151,10 +153,22 @@ class Committer:
             self.gate.record_verdict(batch.run, batch.summary, backlog=backlog and not batch.refused)
 
 
+def _require_balance(batch: Batch) -> None:
+    """Raises unless each row that was read has gone exactly one way. The parts are counted where they were written."""
+    fates = batch.fates
+    if batch.kind != "discard" and (sum(fates.values()) != batch.rows_total or min(fates.values()) < 0):
+        raise UnfinishedError(
+            f"{batch.rows_total} rows were read, and {batch.fates_in_words}, so nothing was committed. "
+            "A transform or a rule that gives other results each time it runs can cause this."
+        )
+
+
 def _outcome_of_command(batch: Batch) -> str:
     if batch.command and batch.command.files:
         return f"Discarded {', '.join(sorted(batch.uris))}."
     if batch.kind == "discard":
         return f"Discarded batch {batch.id}."
     origin = "quarantined rows" if batch.kind == "replay" else f"rows of batch {batch.id}"
-    return f"Loaded {batch.rows_loaded} of {batch.rows_total} {origin}."
+    if batch.rows_loaded == batch.rows_total:
+        return f"Loaded {batch.rows_loaded} of {batch.rows_total} {origin}."
+    return f"Loaded {batch.rows_loaded} of {batch.rows_total} {origin}: {batch.fates_in_words}."

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from pyspark.sql import DataFrame
 
@@ -12,9 +13,29 @@ from dqgate_glue.engine.evaluator import GlueEvaluator, GlueOutcomes, Purpose
 from dqgate_glue.engine.own_rules import OwnOutcomes
 from dqgate_glue.engine.row_outcomes import RowOutcomes
 from dqgate_glue.engine.typed_rows import TypedRows
-from dqgate_glue.frames import data_of
+from dqgate_glue.frames import ARRIVAL, data_of
+from dqgate_glue.matching import has_columns
+from dqgate_glue.write_mode import WriteMode
 from dqgate_runtime.plan import Plan, PlanRule
 from dqgate_runtime.verdict import RowCounts, RuleOutcome, Verdict, decide, quarantining_rules
+
+
+@dataclass(frozen=True)
+class RulesInForce:
+    """What the steps of one of the job's runs share in order to judge rows."""
+
+    plan: Plan
+    references: Mapping[str, DataFrame]
+    waived: Collection[str]
+    evaluator: GlueEvaluator
+    review_result: Callable[[Verdict, str], Mapping[str, Any]]
+    """Takes a verdict and its batch's id, and returns what only Glue's stored result has."""
+    write_mode: WriteMode
+
+    def version_columns(self, rows: DataFrame) -> Sequence[str]:
+        """Returns the columns that tell the versions of a key apart, which only a merge can take."""
+        names = (ARRIVAL, self.write_mode.sequence_by) if self.write_mode.kind == "merge" else ()
+        return [name for name in names if name and has_columns(rows, [name])]
 
 
 @dataclass(frozen=True)
@@ -73,6 +94,12 @@ def judge(
     """
     typed = rows if isinstance(rows, TypedRows) else TypedRows.of(rows, plan)
     evaluated = evaluate(typed, references, evaluator=evaluator, version_columns=version_columns)
+    return conclude(typed, evaluated, waived)
+
+
+def conclude(typed: TypedRows, evaluated: RowOutcomes, waived: Collection[str]) -> Judgement:
+    """Decides on rows whose rules have been evaluated."""
+    plan = typed.plan
     quarantining = quarantining_rules(plan, evaluated.outcomes, waived=waived)
     counts = RowCounts(evaluated.total, evaluated.count_failing(quarantining))
     return Judgement(decide(plan, evaluated.outcomes, counts, waived=waived), typed, evaluated, quarantining)
@@ -85,12 +112,10 @@ def evaluate(
     evaluator: GlueEvaluator,
     version_columns: Sequence[str] = (),
     purpose: Purpose = "batch",
-    shown_to_glue: DataFrame | None = None,
     also_marking: Collection[PlanRule] = (),
 ) -> RowOutcomes:
     """Evaluates the rules whose scope is the batch, without deciding.
 
-    :param shown_to_glue: What Glue evaluates in place of the rows, such as their copy on a branch.
     :param also_marking: Rules that mark the rows which break them even if they pass.
     """
     plan, frame = rows.plan, rows.frame
@@ -104,7 +129,7 @@ def evaluate(
     sent = [rule for rule in rules if rule not in without_rows and rule not in versioned]
 
     def ask_glue(asked: Sequence[PlanRule], added: Sequence[str], why: Purpose) -> GlueOutcomes:
-        data = absent_columns.data_with(shown_to_glue or frame, rows, added)
+        data = absent_columns.data_with(frame, rows, added)
         return evaluator.evaluate(data, plan, asked, references, why)
 
     added = absent_columns.needed_by(sent, rows)

@@ -42,7 +42,13 @@ class OwnOutcomes:
     """Those of the rules that some row breaks."""
 
     def __or__(self, other: OwnOutcomes) -> OwnOutcomes:
-        return OwnOutcomes(self.total, [*self.outcomes, *other.outcomes], {**self.failures, **other.failures})
+        failures = {**self.failures, **other.failures}
+        for rule in self.failures.keys() & other.failures.keys():
+            both = self.failures[rule], other.failures[rule]
+            failures[rule] = FailingRows(
+                any_of(part.condition for part in both), max(part.rows for part in both)
+            )
+        return OwnOutcomes(self.total, [*self.outcomes, *other.outcomes], failures)
 
 
 def evaluate_own_rules(

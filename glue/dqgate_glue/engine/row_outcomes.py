@@ -72,6 +72,10 @@ class RowOutcomes:
         # Two rows that share a fingerprint by chance fail this run, and not the next.
         self._salt = secrets.token_hex(4)
 
+    def extended(self, rows: DataFrame, more: OwnOutcomes) -> RowOutcomes:
+        """Adds outcomes that were found later. `rows` are the same rows, with any columns that those need."""
+        return RowOutcomes(self._plan, rows, self._of_glue, self._own | more, self._marking)
+
     def everything(self) -> DataFrame:
         """Returns every row, with the rules that it broke in `FAILED_RULES`."""
         return self._labelled.drop(_OF_GLUE)
@@ -86,7 +90,8 @@ class RowOutcomes:
         """Returns how many rows broke each rule, by the rule's id."""
         marked = self._marks.rows_by_rule if self._marks else {}
         of_glue = {rule.id: rows for text, rows in marked.items() for rule in self._marked_by(text)}
-        return of_glue | {rule.id: failing.rows for rule, failing in self._own.failures.items()}
+        own = self._own.failures.items()
+        return of_glue | {rule.id: max(failing.rows, of_glue.get(rule.id, 0)) for rule, failing in own}
 
     def count_failing_any(self, rules: Collection[PlanRule]) -> int:
         """Counts the rows that broke any of the rules, and checks that they are the ones that Glue marked."""
@@ -133,7 +138,7 @@ class RowOutcomes:
         joined = self._rows.select("*", self._fingerprint(self._rows)).join(marks, _FINGERPRINT, "left")
         of_glue = F.coalesce(_OF_GLUE, none)
         return joined.drop(_FINGERPRINT).withColumn(
-            FAILED_RULES, F.concat(of_glue, own) if broken else of_glue
+            FAILED_RULES, F.array_union(of_glue, own) if broken else of_glue
         )
 
     @cached_property

@@ -26,15 +26,16 @@ from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import Run
 
 T = TypeVar("T")
-Section = Literal["landed", "discarded", "partitions"]
+Section = Literal["landed", "discarded", "contents", "partitions"]
 
-SEGMENTED_FORMAT = 2
-"""A ledger without segments stays at format 1, which every release can read."""
+LEDGER_FORMAT = 3
+"""It also stands for the job's other records and its row tables, which `upgrade` brings up to it."""
 SEGMENT_ENTRIES = 2000
 FILES_AT_ONCE = 100_000
 """How many listed files are looked up together. It bounds the driver's memory."""
 
-_REMEMBERED_COMMITS = 500
+REMEMBERED_COMMITS = 500
+_REMEMBERED_CONTENTS = 2000
 _PARALLEL_READS = 16
 _REMOVED = ""  # hides what an older segment says
 
@@ -53,18 +54,27 @@ class LedgerHead:
     landed: Mapping[str, str] = field(default_factory=dict)
     """ETags by URI, as is `discarded`."""
     discarded: Mapping[str, str] = field(default_factory=dict)
+    contents: Mapping[str, str] = field(default_factory=dict)
+    """By URI, the ETag, content and time of the version that has landed, as JSON."""
+    recent: Mapping[str, str] = field(default_factory=dict)
+    """The URIs of the latest files that landed, by their content. With them, a renamed file is recognized."""
     partitions: Mapping[str, str] = field(default_factory=dict)
     """For each partition of the target that was overwritten, the URIs that it was loaded from, as JSON."""
     segments: tuple[Segment, ...] = ()
     """Oldest first."""
     commits: tuple[LandedBatch, ...] = ()
+    checked_snapshot: int | None = None
+    """A later snapshot of the target that was seen to descend from all of `commits`."""
+    target_id: str | None = None
+    """The table or the prefix that has been loaded."""
+    newest_arrival: str = ""
     known_until: datetime | None = None
     """The start of the last run whose load is in the ledger."""
     listed_at: datetime | None = None
     """When a run last listed a date-ordered source in full, and left nothing waiting."""
     gate_table: str | None = None
     """The table that holds the verdicts on these files."""
-    format: int = 1
+    format: int = LEDGER_FORMAT
 
 
 class Ledger:
@@ -74,13 +84,16 @@ class Ledger:
         self._folder = folder
         self.uri = folder + "ledger.json.gz"
         self._head: LedgerHead | None = None
+        self.is_stored = False
+        """Whether `head`, once it has been read, came from S3."""
 
     @property
     def head(self) -> LedgerHead:
         if self._head is None:
             data = self._read(self.uri)
+            self.is_stored = data is not None
             self._head = (
-                codec.decode_stored(LedgerHead, data, SEGMENTED_FORMAT, self.uri) if data else LedgerHead()
+                codec.decode_stored(LedgerHead, data, LEDGER_FORMAT, self.uri) if data else LedgerHead()
             )
         return self._head
 
@@ -112,26 +125,65 @@ class Ledger:
                 some = [file for file in some if etags.get(file.uri) != file.etag]
             yield from some
 
-    def files_of(self, partitions: Collection[str]) -> set[str]:
-        """Returns the URIs of the files that these partitions of the target were last loaded from."""
-        return {uri for uris in self.look_up("partitions", partitions).values() for uri in json.loads(uris)}
+    def landed(self, uris: Collection[str]) -> dict[str, SourceObject]:
+        """Returns the version that last landed under each of these names, with its content if that is known."""
+        etags = self.look_up("landed", uris)
+        hashed = {uri: file for uri, file in self.last_hashed(etags).items() if file.etag == etags[uri]}
+        return {uri: hashed.get(uri) or SourceObject(uri, etag) for uri, etag in etags.items()}
 
-    def record_landed(self, batch: Batch) -> None:
-        head, commits = self.head, self.head.commits
-        if batch.branch and batch.rows_loaded and batch.decided_at:
-            commit = LandedBatch(batch.id, batch.branch.head, batch.decided_at)
-            commits = (*(earlier for earlier in commits if earlier.id != batch.id), commit)
+    def last_hashed(self, uris: Collection[str]) -> dict[str, SourceObject]:
+        """Returns the last version with a known content that landed under each name, even if it was rolled back."""
+        entries = {uri: json.loads(entry) for uri, entry in self.look_up("contents", uris).items()}
+        return {
+            uri: SourceObject(uri, etag, modified_at=at and datetime.fromisoformat(at), content=content)
+            for uri, (etag, content, at) in entries.items()
+        }
+
+    def landed_as(self, contents: Iterable[str | None]) -> dict[str, SourceObject]:
+        """Returns the files, among those that have lately landed, that have these contents."""
+        names = self.head.recent
+        wanted = {content for content in contents if content in names}
+        files = self.landed({names[content] for content in wanted if content})
+        return {file.content: file for file in files.values() if file.content and file.content in wanted}
+
+    def partitions(self, names: Collection[str]) -> dict[str, tuple[str, ...]]:
+        """Returns the URIs that the ledger lists for each of these partitions of the target."""
+        return {name: tuple(json.loads(uris)) for name, uris in self.look_up("partitions", names).items()}
+
+    def record_landed(self, batch: Batch, target_id: str) -> None:
+        files = batch.objects
+        if batch.is_late:  # a later version may have landed under the same name
+            known = self.landed(batch.uris)
+            files = tuple(
+                file for file in files if file.uri not in known or known[file.uri].arrival < file.arrival
+            )
+        head = self._with_landed(files)
+        commits = [commit for commit in head.commits if commit.id != batch.id]
+        if batch.branch and batch.commits and batch.decided_at:
+            commits.append(LandedBatch(batch.id, batch.branch.head, batch.decided_at))
+            head = replace(head, checked_snapshot=None)
+        elif commits and (batch.rows_repeated or batch.rows_outdated):
+            # Its rows were left out because of what had landed. If that is rolled back, they must wait again.
+            commits.append(replace(commits[-1], id=batch.id))
         self.save(
             replace(
-                self._with_landed(batch.objects),
-                partitions={
-                    **head.partitions,
-                    **{name: json.dumps(uris) for name, uris in batch.partitions.items()},
-                },
-                commits=commits[-_REMEMBERED_COMMITS:],
+                head,
+                partitions={**head.partitions, **_as_entries(batch.partitions)},
+                commits=tuple(commits[-REMEMBERED_COMMITS:]),
                 known_until=head.known_until if batch.kind == "replay" else batch.run.started_at,
+                newest_arrival=max([head.newest_arrival, *(file.arrival for file in batch.objects)]),
+                target_id=target_id if batch.commits else head.target_id,
             )
         )
+
+    def record_copies(self, copies: Iterable[SourceObject]) -> None:
+        """Counts files as landed because their content has, under another ETag or another name."""
+        self.save(self._with_landed(copies))
+
+    def forget_contents(self, contents: Collection[str]) -> None:
+        """Makes these contents count as new if they come under another name."""
+        recent = {content: uri for content, uri in self.head.recent.items() if content not in contents}
+        self.save(replace(self.head, recent=recent))
 
     def record_skipped(self, files: Iterable[SourceObject], run: Run) -> None:
         """Counts files as landed though nothing was loaded, and so declares the ledger up to date."""
@@ -147,12 +199,37 @@ class Ledger:
     def record_discarded(self, files: Iterable[SourceObject]) -> None:
         self.save(replace(self.head, discarded={**self.head.discarded, **_etags(files)}))
 
-    def record_rollback(self, batch_id: str, etags: Mapping[str, str | None]) -> None:
-        """Forgets a commit, and puts back the ETags that had landed before it."""
-        restored = {uri: etag or _REMOVED for uri, etag in etags.items()}
-        commits = tuple(commit for commit in self.head.commits if commit.id != batch_id)
+    def record_rollback(self, batch: Batch, etags: Mapping[str, str | None]) -> None:
+        """Forgets a commit, and puts back the ETags and the partitions' files from before it."""
+        head = self.head
+        partitions = {name: batch.previous_partitions.get(name, ()) for name in batch.partitions}
         self.save(
-            replace(self.head, landed={**self.head.landed, **restored}, commits=commits, listed_at=None)
+            replace(
+                head,
+                landed={**head.landed, **{uri: etag or _REMOVED for uri, etag in etags.items()}},
+                partitions={**head.partitions, **_as_entries(partitions)},
+                commits=tuple(commit for commit in head.commits if commit.id != batch.id),
+                checked_snapshot=None,
+                listed_at=None,
+            )
+        )
+
+    def record_checked(self, snapshot_id: int | None) -> None:
+        if snapshot_id != self.head.checked_snapshot:
+            self.save(replace(self.head, checked_snapshot=snapshot_id))
+
+    def forget_target(self) -> None:
+        """Takes the target as it is, whatever has become of the job's commits."""
+        self.save(replace(self.head, commits=(), checked_snapshot=None, target_id=None))
+
+    def start_over(self, run: Run) -> None:
+        """Forgets all that has landed. What was discarded stays so."""
+        head = self.head
+        segments = tuple(segment for segment in head.segments if segment.section == "discarded")
+        self.save(
+            LedgerHead(
+                discarded=head.discarded, segments=segments, known_until=run.started_at, format=head.format
+            )
         )
 
     def take_over(self, older: Ledger) -> None:
@@ -168,16 +245,15 @@ class Ledger:
             replace(
                 head,
                 segments=(*(segment for segment in segments if segment not in head.segments), *head.segments),
-                commits=tuple(dict.fromkeys((*theirs.commits, *head.commits)))[-_REMEMBERED_COMMITS:],
+                commits=tuple(dict.fromkeys((*theirs.commits, *head.commits)))[-REMEMBERED_COMMITS:],
                 known_until=max(filter(None, (head.known_until, theirs.known_until)), default=None),
                 gate_table=None,
+                recent={**theirs.recent, **head.recent},
+                checked_snapshot=head.checked_snapshot if head.commits else theirs.checked_snapshot,
+                target_id=head.target_id or theirs.target_id,
+                newest_arrival=max(head.newest_arrival, theirs.newest_arrival),
             )
         )
-
-    def split_if_full(self) -> None:
-        """Migrates a large ledger of format 1, which has all its entries in its head."""
-        if any(len(getattr(self.head, section)) >= SEGMENT_ENTRIES for section in get_args(Section)):
-            self.save(self.head)
 
     def save(self, head: LedgerHead) -> None:
         """Moves each full section into segments, and then writes the head, which makes the change count."""
@@ -185,18 +261,28 @@ class Ledger:
             if len(entries := getattr(head, section)) >= SEGMENT_ENTRIES:
                 segments = (*head.segments, *self._write_segments(section, entries))
                 head = replace(head, segments=segments, **{section: {}})  # type: ignore[arg-type]
-        head = replace(
-            head,
-            gate_table=head.gate_table or self._gate_table,
-            format=SEGMENTED_FORMAT if head.segments else 1,
-        )
+        head = replace(head, gate_table=head.gate_table or self._gate_table)
         self._store.put(self.uri, gzip.compress(codec.dumps(head).encode()))
-        self._head = head
+        self._head, self.is_stored = head, True
 
     def _with_landed(self, files: Iterable[SourceObject]) -> LedgerHead:
+        files = list(files)
         head, etags = self.head, _etags(files)
+        hashed = {file.content: file.uri for file in files if file.content}
+        recent = [*(entry for entry in head.recent.items() if entry[0] not in hashed), *hashed.items()]
+        contents = {
+            file.uri: codec.dumps([file.etag, file.content, file.modified_at])
+            for file in files
+            if file.content
+        }
         removed = dict.fromkeys(self.look_up("discarded", etags), _REMOVED)
-        return replace(head, landed={**head.landed, **etags}, discarded={**head.discarded, **removed})
+        return replace(
+            head,
+            landed={**head.landed, **etags},
+            discarded={**head.discarded, **removed},
+            contents={**head.contents, **contents},
+            recent=dict(recent[-_REMEMBERED_CONTENTS:]),
+        )
 
     def _write_segments(self, section: Section, entries: Mapping[str, str]) -> list[Segment]:
         def write(keys: Sequence[str]) -> Segment:
@@ -231,6 +317,10 @@ def in_chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
+
+
+def _as_entries(partitions: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    return {name: json.dumps(uris) if uris else _REMOVED for name, uris in partitions.items()}
 
 
 def _etags(files: Iterable[SourceObject]) -> dict[str, str]:

@@ -14,6 +14,7 @@ from dqgate_runtime.gate.record import Command, Run, VerdictSummary
 from dqgate_runtime.verdict import Verdict
 
 JOURNAL_FORMAT = 1
+FATES = ("rows_loaded", "rows_quarantined", "rows_held", "rows_repeated", "rows_outdated", "rows_filtered")
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,18 @@ class Batch:
     previous_etags: Mapping[str, str] = field(default_factory=dict)
     """What had landed under the objects' URIs before. A rollback of the target restores it."""
     partitions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """For each partition of the target that the batch overwrites, the objects that its rows came from."""
+    """Under `overwrite_partitions`, the ledger's new entries for the partitions that the batch writes."""
+    previous_partitions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    restates: bool = False
+    """Whether its rows take the place of all that the source has loaded, or has loaded into their partitions."""
+    is_behind: bool = False
+    """Whether a file that came later than one of its own has landed."""
+    removes_rows: bool = False
+    """Whether it takes rows out of the target that have left the source, even if it loads none."""
+    supersedes: bool = False
+    """Whether it has marked rows of earlier batches in the quarantine, which go once it stands."""
+    backfill: bool = False
+    """Whether someone has named its files."""
     backlog: bool = False
     """Whether the source's caps left files waiting."""
     settles_refusal: bool = True
@@ -52,6 +64,11 @@ class Batch:
     branch: StagedBranch | None = None
     rows_total: int | None = None
     rows_loaded: int | None = None
+    rows_quarantined: int | None = None
+    rows_held: int | None = None
+    rows_repeated: int | None = None
+    rows_outdated: int | None = None
+    rows_filtered: int | None = None
     decided_at: datetime | None = None
     format: int = JOURNAL_FORMAT
 
@@ -73,9 +90,25 @@ class Batch:
     def uris(self) -> set[str]:
         return {file.uri for file in self.objects}
 
-    def arrival(self, position: int = 0) -> str:
-        """Returns the `ARRIVAL` of the batch's file at this position, counted from 1 and oldest first."""
-        return f"{self.run.started_at:%Y%m%dt%H%M%S%f}_{position:07}"
+    @property
+    def unchanged(self) -> set[str]:
+        """The objects that have landed as they are, and are being read again."""
+        return {file.uri for file in self.objects if self.previous_etags.get(file.uri) == file.etag}
+
+    @property
+    def commits(self) -> bool:
+        """Whether it changes the target."""
+        return bool(self.rows_loaded) or self.removes_rows
+
+    @property
+    def fates(self) -> dict[str, int]:
+        """How many of its rows went each way. Together they must be `rows_total`."""
+        return {name: getattr(self, name) or 0 for name in FATES}
+
+    @property
+    def fates_in_words(self) -> str:
+        counted = (f"{count} {name.removeprefix('rows_')}" for name, count in self.fates.items() if count)
+        return ", ".join(counted) or "none loaded"
 
 
 @dataclass(frozen=True)
@@ -92,14 +125,14 @@ class BatchReport:
 
 @dataclass(frozen=True)
 class HeldBatch:
-    """What is left of an earlier refused batch: rows whose files were gone when the next batch was taken."""
+    """What is left of an earlier refused batch: rows whose files had gone or changed by the next batch."""
 
     id: str
     rows: int
     held_at: datetime
     objects: tuple[SourceObject, ...]
     branch: StagedBranch | None = None
-    """Where the rows are under `write_audit_publish`. Otherwise they are in the holding table."""
+    """Under `write_audit_publish`, the branch that shows the batch in the target."""
 
 
 @dataclass(frozen=True)

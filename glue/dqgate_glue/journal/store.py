@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import (
@@ -31,6 +31,7 @@ class Journal:
         self._store = store
         self.uri = uri
         self.ledger = Ledger(store, uri, gate_table)
+        self._known: dict[str, Any] = {}
 
     def pending(self) -> Batch | None:
         return self._load(Batch, "pending.json")
@@ -60,6 +61,7 @@ class Journal:
 
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(copy, (record.uri for record in self._store.under(f"{other.uri}batches/"))))
+        self._known.clear()
 
     def refused(self) -> Batch | None:
         return self._load(Batch, "refused.json")
@@ -94,14 +96,19 @@ class Journal:
         return uri
 
     def _load(self, kind: type[T], key: str) -> T | None:
-        uri = self.uri + key
-        body = self._store.get(uri)
-        return (
-            None if body is None else codec.decode_stored(kind, codec.parse(body, uri), JOURNAL_FORMAT, uri)
-        )
+        if key not in self._known:
+            body = self._store.get(uri := self.uri + key)
+            self._known[key] = (
+                None
+                if body is None
+                else codec.decode_stored(kind, codec.parse(body, uri), JOURNAL_FORMAT, uri)
+            )
+        record: T | None = self._known[key]
+        return record
 
     def _save(self, key: str, record: object | None) -> None:
         if record is None:
             self._store.delete(self.uri + key)
         else:
             self._store.put(self.uri + key, codec.dumps(record).encode())
+        self._known[key] = record

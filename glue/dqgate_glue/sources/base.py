@@ -57,6 +57,10 @@ class Selection:
     backlog: bool = False
     skipped: Iterable[SourceObject] | None = None
     """Objects to count as landed, though nothing is loaded."""
+    copies: tuple[SourceObject, ...] = ()
+    """Files whose content has landed. Record them, and select again."""
+    departed: tuple[str, ...] = ()
+    """The contents that have left the source, and so are news if they come again."""
     is_full_listing: bool = False
     """Whether a source that usually lists only its recent prefixes has listed all of them."""
 
@@ -96,6 +100,10 @@ class BatchSource(Protocol):
     def require_unchanged(self, objects: Sequence[SourceObject]) -> None:
         """Raises if the rows that were read may belong to a newer version of an object."""
         return
+
+    def passes_on_deletes(self, objects: Sequence[SourceObject]) -> bool:
+        """Tells whether a key that these objects lack has been deleted, and not merely left out."""
+        return False
 
     def find(self, uri: str) -> SourceObject | None:
         """Returns the present version of one of the source's files."""

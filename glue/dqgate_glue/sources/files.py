@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import TypeVar
 
 from pyspark.sql import DataFrame
@@ -24,6 +26,8 @@ from dqgate_runtime.errors import InputError, UnfinishedError
 T = TypeVar("T")
 PartitionValues = Mapping[str, str | None]
 
+_PARALLEL_READS = 16
+
 
 class FileSource(BatchSource):
     def __init__(self, layout: Layout, context: SourceContext, max_files: int, max_bytes: int) -> None:
@@ -31,6 +35,7 @@ class FileSource(BatchSource):
         self._context = context
         self._ledger = context.ledger
         self._caps = max_files, max_bytes
+        self._hashes: dict[tuple[str, str], str | None] = {}
 
     @abstractmethod
     def list_files(self, predicate: str | None = None) -> Iterator[SourceObject]:
@@ -39,7 +44,7 @@ class FileSource(BatchSource):
     def select(self, request: BatchRequest) -> Selection:
         if request.is_narrowed:
             # No cap applies: the run that follows a backlog would not know what this one was asked for.
-            return self._selection(self._narrowed(request), waiting=0)
+            return self._selection(request, self._narrowed(request), waiting=0)
         return self._oldest_new(self.list_files(), request)
 
     def waiting(self) -> Iterable[SourceObject]:
@@ -102,7 +107,7 @@ class FileSource(BatchSource):
         # Without the refused files, a pass on others would open the gate.
         refused = {file.uri for file in request.refused}
         return self._selection(
-            *selection.oldest_within(self._ledger.unsettled(listing), *self._caps, refused)
+            request, *selection.oldest_within(self._ledger.unsettled(listing), *self._caps, refused)
         )
 
     def _narrowed(self, request: BatchRequest) -> list[SourceObject]:
@@ -120,15 +125,20 @@ class FileSource(BatchSource):
             chosen += self._ledger.unsettled(selection.successors(self.list_files(), request.refused))
         return chosen
 
-    def _selection(self, chosen: list[SourceObject], waiting: int) -> Selection:
+    def _selection(self, request: BatchRequest, chosen: list[SourceObject], waiting: int) -> Selection:
         """Describes the chosen files, out of `waiting` new ones, by what the ledger knows of them."""
         overwrites = self._context.write_mode.kind == "overwrite_partitions"
         if overwrites and chosen:
             chosen = [*chosen, *self._rest_of_partitions(chosen, is_capped=waiting > len(chosen))]
-        files = sorted({file.uri: file for file in chosen}.values(), key=lambda file: file.arrival_order)
-        landed = self._ledger.look_up("landed", [file.uri for file in files])
+        before = self._ledger.landed([file.uri for file in chosen])
+        files = self._with_contents({file.uri: file for file in chosen}.values(), request.refused)
+        if copies := self._copies(files, before):
+            return Selection(copies=copies)
+        files.sort(key=lambda file: file.arrival_order)
+        landed = {uri: file.etag for uri, file in before.items()}
         known = [file for file in files if file.uri in landed]
         resent = tuple(file.uri for file in known if landed[file.uri] != file.etag)
+        backlog = waiting > len(files) - len(known) + len(resent)
         return Selection(
             tuple(files),
             # A name alone is not enough: `latest.csv` has other rows each time, unless it lies in a partition.
@@ -137,8 +147,68 @@ class FileSource(BatchSource):
             ),
             resent=resent,
             previous_etags=landed,
-            backlog=waiting > len(files) - len(known) + len(resent),
+            backlog=backlog,
+            departed=self._departed() if files and waiting and not backlog else (),
         )
+
+    def _with_contents(
+        self, files: Collection[SourceObject], refused: Sequence[SourceObject]
+    ) -> list[SourceObject]:
+        """Hashes the files. Content that has landed under its name, or was refused, keeps the time when it first came."""
+        names = {file.uri for file in files}
+        known = self._ledger.last_hashed(names) | {file.uri: file for file in refused if file.content}
+        renamed = {file.content: file for file in refused if file.content and file.uri not in names}
+
+        def with_content(file: SourceObject) -> SourceObject:
+            earlier = known.get(file.uri)
+            content = earlier.content if earlier and earlier.etag == file.etag else self._content_hash(file)
+            first = earlier if earlier and earlier.content == content else renamed.get(str(content), file)
+            return replace(file, content=content, modified_at=first.modified_at)
+
+        with ThreadPoolExecutor(_PARALLEL_READS) as pool:
+            return list(pool.map(with_content, files))
+
+    def _content_hash(self, file: SourceObject) -> str | None:
+        if (file.uri, file.etag) not in self._hashes:
+            self._hashes[file.uri, file.etag] = self._context.store.content_hash(file)
+        return self._hashes[file.uri, file.etag]
+
+    def _copies(
+        self, files: Sequence[SourceObject], landed: Mapping[str, SourceObject]
+    ) -> tuple[SourceObject, ...]:
+        """Returns the files that are a landed one uploaded again, or renamed.
+
+        Two files that lie in the source side by side are two deliveries, even if their bytes are equal.
+        """
+        new = [
+            file
+            for file in files
+            if file.content and (file.uri not in landed or landed[file.uri].etag != file.etag)
+        ]
+        uploaded = tuple(
+            file for file in new if file.uri in landed and landed[file.uri].content == file.content
+        )
+        if uploaded:
+            return uploaded
+        originals = self._ledger.landed_as(file.content for file in new)
+        gone = set(self.changed(list(originals.values())))
+        renamed = {
+            file.content: replace(file, modified_at=original.modified_at)
+            for file in new
+            if (original := originals.get(str(file.content))) and original.uri in gone
+        }
+        return tuple(renamed.values())
+
+    def _departed(self) -> tuple[str, ...]:
+        """Finds the landed contents that have gone without being renamed, where the latest file decides a row.
+
+        If one comes again after this batch, its producer has gone back to an earlier state, and it must land.
+        """
+        mode, recent = self._context.write_mode, self._ledger.head.recent
+        if not mode.replaces_rows or mode.sequence_by:
+            return ()
+        present = self._context.store.current_etags(set(recent.values()))
+        return tuple(content for content, uri in recent.items() if uri not in present)
 
     def _rest_of_partitions(self, chosen: Sequence[SourceObject], *, is_capped: bool) -> list[SourceObject]:
         """Returns the other files of the partitions that the batch will overwrite, whose rows it must not lose."""

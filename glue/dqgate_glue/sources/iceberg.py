@@ -22,7 +22,9 @@ from dqgate_glue.sources.base import (
     both,
     filtered,
 )
+from dqgate_glue.tables.iceberg import DELETES_PROPERTY
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate.record import utc_now
 
 
 class IcebergSource(BatchSource):
@@ -33,6 +35,7 @@ class IcebergSource(BatchSource):
         self._predicate = settings.predicate
         self._ledger = context.ledger
         self.layout = Layout(self._table.name, "parquet")
+        self._merges = context.write_mode.kind == "merge"
         self.is_read_whole = context.write_mode.replaces_rows
 
     def select(self, request: BatchRequest) -> Selection:
@@ -40,13 +43,14 @@ class IcebergSource(BatchSource):
         if request.backfill:
             raise InputError(f"{name} is an Iceberg table, which has no prefixes. Use --predicate.")
         uri = f"{name} WHERE {request.predicate}" if request.predicate else name
-        version, position = SourceObject(uri, str(snapshot_id)), self._position(uri)
+        version, position = SourceObject(uri, str(snapshot_id), modified_at=utc_now()), self._position(uri)
         if snapshot_id is None or snapshot_id == position:
             return Selection()
         if not self.is_read_whole:
             self._require_no_overlap(uri)
         operations = self._table.operations_since(position, snapshot_id) if position else None
-        if operations is not None and not operations & {"append", "overwrite"}:
+        news = {"append", "overwrite", *(["delete"] if self.passes_on_deletes([version]) else [])}
+        if operations is not None and not operations & news:
             # Compaction brings no rows. The position must move on all the same, or its trail would expire.
             return Selection(skipped=[version])
         return Selection(
@@ -87,6 +91,11 @@ class IcebergSource(BatchSource):
 
     def changed(self, objects: Sequence[SourceObject]) -> list[str]:
         return [version.uri for version in objects if not self._table.has_snapshot(int(version.etag))]
+
+    def passes_on_deletes(self, objects: Sequence[SourceObject]) -> bool:
+        # Only those of change data. In any other table, old rows may be deleted merely to save space.
+        is_all = self._merges and [version.uri for version in objects] == [self._table.name]
+        return is_all and self._table.property(DELETES_PROPERTY) is not None
 
     def _rows_since(self, position: int, snapshot_id: int) -> DataFrame:
         """Returns the rows that were appended since the last batch, and are still in the table."""

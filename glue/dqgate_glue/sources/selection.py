@@ -6,6 +6,7 @@ import heapq
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
+from math import ceil
 
 from dqgate_glue.objects import SourceObject
 from dqgate_runtime.data.files import (
@@ -60,15 +61,16 @@ def oldest_within(
 ) -> tuple[list[SourceObject], int]:
     """Returns the oldest files that fit the caps, and how many files there are in all.
 
-    It takes at least one file, and every file whose URI is in `always`, whatever the caps say.
+    A backlog is split evenly, or a rule such as `RowCount` would refuse its short tail. It takes at least one file, and
+    every file whose URI is in `always`, whatever the caps say.
     """
     chosen: list[SourceObject] = []
-    total = 0
+    total = total_bytes = 0
 
     def others() -> Iterator[SourceObject]:
-        nonlocal total
+        nonlocal total, total_bytes
         for file in files:
-            total += 1
+            total, total_bytes = total + 1, total_bytes + file.size
             if file.uri in always:
                 chosen.append(file)
             else:
@@ -76,9 +78,11 @@ def oldest_within(
 
     oldest = heapq.nsmallest(max_files, others(), key=lambda file: file.arrival_order)
     size = sum(file.size for file in chosen)
+    by_count, by_size = ceil(total / max_files), ceil(total_bytes / max_bytes)
     for file in oldest:
+        has_share = len(chosen) * by_count >= total or (by_size > 1 and size * by_size >= total_bytes)
         size += file.size
-        if chosen and (len(chosen) >= max_files or size > max_bytes):
+        if chosen and (has_share or size > max_bytes):
             break
         chosen.append(file)
     return chosen, total

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, cast
 
 from py4j.protocol import Py4JJavaError
@@ -19,10 +19,11 @@ from pyspark.sql import types as T
 from dqgate_glue.formats.column_names import partition_field
 from dqgate_glue.frames import quoted
 from dqgate_glue.journal.records import StagedBranch
-from dqgate_runtime.errors import InputError
 from dqgate_runtime.retries import attempts
 
 DEFAULT_CATALOG = "dqgate"
+DELETES_PROPERTY = "dqgate.deletes"
+"""Marks a target that takes the deletes of change data, so that a contract which reads it passes them on."""
 _PLAIN_NAME = re.compile(r"[a-z0-9_]+")
 PROPERTIES = {
     "format-version": "2",  # Athena cannot read version 3
@@ -32,6 +33,8 @@ PROPERTIES = {
     "write.metadata.delete-after-commit.enabled": "true",
     "write.metadata.previous-versions-max": "50",
 }
+READ_EVERY_RUN = {**PROPERTIES, "commit.manifest.min-count-to-merge": "3"}
+"""For a table that each run searches. Every manifest costs each search a request."""
 
 
 def lenient_catalog(catalog: str) -> str:
@@ -68,19 +71,20 @@ class IcebergTable:
         self._exists = self._exists or bool(self._catalog.tableExists(self._identifier))
         return self._exists
 
-    def create(self, schema: T.StructType, partition_by: Sequence[str] = ()) -> None:
+    def create(
+        self,
+        schema: T.StructType,
+        partition_by: Sequence[str] = (),
+        properties: Mapping[str, str] = PROPERTIES,
+    ) -> None:
         converted = self._converted(schema)
         spec = self._java("PartitionSpec").builderFor(converted)
         names = {name.lower(): name for name in schema.names}
         for transform, name, width in map(partition_field, partition_by):
-            if name.lower() not in names:
-                raise InputError(
-                    f"Table {self.name} is to be partitioned by {name!r}, which the batch lacks."
-                )
             spec = getattr(spec, transform)(names[name.lower()], *width)
         builder = self._catalog.buildTable(self._identifier, converted).withPartitionSpec(spec.build())
         try:
-            builder.withLocation(self.location).withProperties(PROPERTIES).create()
+            builder.withLocation(self.location).withProperties(dict(properties)).create()
         except Py4JJavaError:
             if not self.exists():  # otherwise another job was first, which is as good
                 raise
@@ -107,8 +111,10 @@ class IcebergTable:
                 found.add((transform, name.lower(), (int(width),) if width else ()))
         return found
 
-    def written_at(self, branch: str) -> datetime:
-        return datetime.fromtimestamp(self._fresh().snapshot(branch).timestampMillis() / 1000, UTC)
+    def last_commit(self, branch: str = "main") -> tuple[int, int]:
+        """Returns the id of a branch's newest snapshot, and how many rows Iceberg says that it added."""
+        snapshot = self._fresh().snapshot(branch)
+        return int(snapshot.snapshotId()), int(snapshot.summary().get("added-records") or 0)
 
     def add_columns(self, schema: T.StructType) -> None:
         """Adds what `schema` has and the table lacks, at any depth."""
@@ -151,15 +157,8 @@ class IcebergTable:
     def snapshot_id(self, branch: str = "main") -> int | None:
         return _id_of(self._fresh().snapshot(branch))
 
-    def parent_of(self, snapshot_id: int) -> int | None:
-        parent: int | None = self._fresh().snapshot(snapshot_id).parentId()
-        return parent
-
     def has_snapshot(self, snapshot_id: int) -> bool:
         return self._fresh().snapshot(snapshot_id) is not None
-
-    def operation_of(self, snapshot_id: int) -> str:
-        return str(self._fresh().snapshot(snapshot_id).operation())
 
     def operations_since(self, earlier: int, later: int) -> set[str] | None:
         """Returns what was done between two snapshots, or None if `earlier` is not a known ancestor of `later`."""
@@ -221,14 +220,13 @@ class IcebergTable:
     def sql_name_of(self, branch: str) -> str:
         return f"{self.sql_name}.{quoted('branch_' + branch)}"
 
-    def start_branch(self, name: str, lifetime: timedelta) -> int | None:
+    def start_branch(self, name: str) -> int | None:
         """Makes the branch, anew if it exists, and returns the snapshot of `main` that it starts from."""
         self.drop_branches([name])
         for _ in attempts(f"make a branch of {self.name}"):
             transaction = self._fresh().newTransaction()
             base = _id_of(transaction.table().currentSnapshot())
-            references = transaction.manageSnapshots().createBranch(name)
-            references.setMaxRefAgeMs(name, int(lifetime.total_seconds() * 1000)).commit()
+            transaction.manageSnapshots().createBranch(name).commit()
             if _committed(transaction):
                 break
         return base
@@ -272,13 +270,14 @@ class IcebergTable:
                 break
         return True
 
-    def clear(self, property_name: str) -> None:
-        """Deletes every row, and the property that describes them."""
+    def clear(self, property_name: str | None = None) -> None:
+        """Deletes every row, and the property that describes them, if any."""
         transaction = self._fresh().newTransaction()
         transaction.newDelete().deleteFromRowFilter(
             self._java("expressions.Expressions").alwaysTrue()
         ).commit()
-        transaction.updateProperties().remove(property_name).commit()
+        if property_name:
+            transaction.updateProperties().remove(property_name).commit()
         transaction.commitTransaction()
 
     def compact(self, where_equal: Mapping[str, str]) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dqgate_glue.journal.records import Batch, BatchReport
+from dqgate_glue.journal.records import FATES, Batch, BatchReport
 from dqgate_runtime.plan import Plan
 
 RESULT_FORMAT = 1
@@ -52,6 +52,7 @@ SCHEMAS: Mapping[str, Mapping[str, str]] = {
         "objects": "int",
         "started_at": "timestamp",
         "ordered_by": "string",
+        **dict.fromkeys(("rows_held", "rows_repeated", "rows_outdated", "rows_filtered"), "bigint"),
     },
 }
 
@@ -85,14 +86,14 @@ def rows_of(plan: Plan, gate_id: str, batch: Batch, report: BatchReport | None) 
 
 
 def _verdict(plan: Plan, batch: Batch, report: BatchReport | None) -> Row:
-    left = (batch.rows_total or 0) - (batch.rows_loaded or 0)
+    counted = report.verdict if report else batch
     row = {
         "kind": batch.kind,
         "on_failure": plan.on_failure,
         "enforced": plan.enforce,
         "rows_total": batch.rows_total,
         "rows_loaded": batch.rows_loaded,
-        "rows_quarantined": left if batch.kind == "replay" else 0,
+        **{name: getattr(counted, name) or 0 for name in FATES if name != "rows_loaded"},
         "objects": len(batch.objects),
         "started_at": batch.run.started_at.isoformat(),
         "ordered_by": batch.command.by if batch.command else None,
@@ -107,7 +108,6 @@ def _verdict(plan: Plan, batch: Batch, report: BatchReport | None) -> Row:
         "score": verdict.score,
         "rules_total": len(verdict.results),
         "rules_failed": sum(result.failed for result in verdict.results),
-        "rows_quarantined": verdict.rows_quarantined,
         "causes": verdict.causes,
     }
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
@@ -10,7 +11,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dqgate_glue.formats.conversion import as_text, is_nested
-from dqgate_glue.frames import UNCONVERTED, any_of, column, literal, texts_by_name, try_cast
+from dqgate_glue.frames import EXACT_JSON, UNCONVERTED, any_of, column, literal, texts_by_name, try_cast
+
+OWN_TYPES = "dqgate_own_types"
+OWN_VALUES = "dqgate_own_values"
+
+ScalarChoice = Callable[[T.DataType, T.DataType], T.DataType]
 
 _TIMES = (T.DateType, T.TimestampType, T.TimestampNTZType)
 
@@ -27,12 +33,15 @@ def storable(schema: T.StructType) -> T.StructType:
     return T.StructType([T.StructField(field.name, _nullable(field.dataType)) for field in schema.fields])
 
 
-def widened(table: T.StructType, batch: T.StructType) -> T.StructType:
-    """Returns the table's schema with the batch's new fields."""
+def widened(table: T.StructType, batch: T.StructType, choose: ScalarChoice | None = None) -> T.StructType:
+    """Returns the table's schema with the batch's new fields. A scalar keeps its type, unless there is a `choose`."""
     of_batch, known = _by_name(batch), _by_name(table)
     fields = [
         T.StructField(
-            field.name, _widened(field.dataType, of_batch[key].dataType), field.nullable, field.metadata
+            field.name,
+            _widened(field.dataType, of_batch[key].dataType, choose),
+            field.nullable,
+            field.metadata,
         )
         if key in of_batch
         else field
@@ -70,19 +79,72 @@ def align(batch: T.StructType, table: T.StructType) -> dict[str, AlignedColumn]:
 
 
 def align_keeping_text(rows: DataFrame, table: T.StructType) -> DataFrame:
-    """Returns the rows in a row table's schema. A value that does not fit is kept as text, in `UNCONVERTED`."""
-    fields, values, texts = _by_name(rows.schema), {}, {}
+    """Returns the rows in a row table's schema, in such a way that `with_own_types` can undo it.
+
+    A value that does not fit is shown as text in `UNCONVERTED`, and kept with its type in `OWN_VALUES`.
+    """
+    values, own_types, own_values = _keeping_text(rows, table)
+    if own_types:
+        schema = F.lit(T.StructType(own_types).json())
+        values[OWN_TYPES] = F.coalesce(values[OWN_TYPES], schema)
+        values[OWN_VALUES] = F.coalesce(values[OWN_VALUES], F.to_json(F.struct(*own_values), EXACT_JSON))
+    return rows.select(*(value.alias(name) for name, value in values.items()))
+
+
+def with_own_types(rows: DataFrame, own_types: str) -> DataFrame:
+    """Gives stored rows that share a value of `OWN_TYPES` the types that they had before they were stored."""
+    own = T.StructType.fromJson(json.loads(own_types))
+    kept, by_name = F.from_json(OWN_VALUES, own, EXACT_JSON), _by_name(own)
+    wanted = T.StructType([by_name.get(key, field) for key, field in _by_name(rows.schema).items()])
+    values, _, _ = _keeping_text(rows, wanted)
+    # The column comes first, as someone may have mended it.
+    values |= {name: F.coalesce(values[name], kept[name]) for name in own.names}
+    restored = F.array(*(F.when(kept[name].isNotNull(), F.lit(name.lower())) for name in own.names))
+    notes = F.map_filter(
+        values[UNCONVERTED], lambda name, _: ~F.array_contains(F.array_compact(restored), F.lower(name))
+    )
+    values[UNCONVERTED] = F.when(F.size(notes) > 0, notes)
+    return rows.select(*(value.alias(name) for name, value in values.items()))
+
+
+def typed_fields(schema: T.StructType) -> T.StructType:
+    """Leaves out the fields that have no type yet, because every value so far was NULL."""
+
+    def typed(data_type: T.DataType) -> T.DataType | None:
+        if isinstance(data_type, T.StructType):
+            return struct if (struct := typed_fields(data_type)).fields else None
+        if isinstance(data_type, T.ArrayType):
+            return None if (element := typed(data_type.elementType)) is None else T.ArrayType(element)
+        return None if isinstance(data_type, T.NullType) else data_type
+
+    types = {field.name: typed(field.dataType) for field in schema.fields}
+    return T.StructType([T.StructField(name, kind) for name, kind in types.items() if kind is not None])
+
+
+def _keeping_text(
+    rows: DataFrame, table: T.StructType
+) -> tuple[dict[str, Column], list[T.StructField], list[Column]]:
+    """Returns the aligned values, the fields whose type changes, and their values where those do not survive."""
+    fields, values, texts, own_types, own_values = _by_name(rows.schema), {}, {}, [], []
     for name, aligned in align(rows.schema, table).items():
-        values[name] = aligned.value
-        if aligned.misfit is not None:
-            field = fields[name.lower()]
-            values[name] = F.when(~aligned.misfit.eqNullSafe(True), aligned.value)
-            texts[name] = F.when(aligned.misfit, as_text(column(field.name), field.dataType))
+        values[name], field = aligned.value, fields.get(name.lower())
+        if field is None or isinstance(field.dataType, T.NullType):
+            continue
+        value, is_lost = column(field.name), aligned.misfit
+        if is_lost is not None:
+            values[name] = F.when(~is_lost.eqNullSafe(True), aligned.value)
+            texts[name] = F.when(is_lost, as_text(value, field.dataType))
+        elif is_nested(field.dataType) and not is_nested(table[name].dataType):
+            is_lost = F.lit(True)
+        if is_lost is not None:
+            own_types.append(T.StructField(name, _nullable(field.dataType)))
+            own_values.append(F.when(is_lost, value).alias(name))
     if texts:
         none = literal({}, "map<string,string>")
-        both = F.map_concat(F.coalesce(UNCONVERTED, none), F.coalesce(texts_by_name(texts), none))
+        earlier, added = F.coalesce(values[UNCONVERTED], none), F.coalesce(texts_by_name(texts), none)
+        both = F.map_zip_with(earlier, added, lambda _, old, new: F.coalesce(new, old))
         values[UNCONVERTED] = F.when(F.size(both) > 0, both)
-    return rows.select(*(value.alias(name) for name, value in values.items()))
+    return values, own_types, own_values
 
 
 def _aligned(value: Column, have: T.DataType, want: T.DataType) -> AlignedColumn:
@@ -143,14 +205,16 @@ def _by_name(schema: T.StructType) -> dict[str, T.StructField]:
     return {field.name.lower(): field for field in schema.fields}
 
 
-def _widened(table: T.DataType, batch: T.DataType) -> T.DataType:
+def _widened(table: T.DataType, batch: T.DataType, choose: ScalarChoice | None) -> T.DataType:
     if isinstance(table, T.StructType) and isinstance(batch, T.StructType):
-        return widened(table, batch)
+        return widened(table, batch, choose)
     if isinstance(table, T.ArrayType) and isinstance(batch, T.ArrayType):
-        return T.ArrayType(_widened(table.elementType, batch.elementType), table.containsNull)
+        return T.ArrayType(_widened(table.elementType, batch.elementType, choose), table.containsNull)
     if isinstance(table, T.MapType) and isinstance(batch, T.MapType):
-        return T.MapType(table.keyType, _widened(table.valueType, batch.valueType), table.valueContainsNull)
-    return table
+        return T.MapType(
+            table.keyType, _widened(table.valueType, batch.valueType, choose), table.valueContainsNull
+        )
+    return choose(table, batch) if choose else table
 
 
 def _nullable(data_type: T.DataType) -> T.DataType:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 from pyspark.sql import DataFrame
 from pyspark.sql.types import StructType
@@ -19,10 +18,7 @@ from dqgate_glue.tables.row_tables import RowTables
 from dqgate_glue.write_mode import WriteMode
 from dqgate_runtime import codec
 from dqgate_runtime.aws import Clients
-from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.plan import Plan
-
-_WRITE_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,6 @@ class TargetContext:
     """The contract's own tables. They also know its gate id, its prefix and the Iceberg catalog."""
     source: SourceSettings
     primary_key: Sequence[str] = ()
-    row_retention_days: int | None = None
     plan: Plan | None = None
     """Set to keep the target's table described as this plan says."""
     old_gate_id: str | None = None
@@ -54,19 +49,52 @@ class TargetContext:
         return codec.dumps(LastLoad(self.row_tables.uri, batch.run.started_at))
 
 
+@dataclass(frozen=True)
+class Write:
+    """What a batch changes in the target."""
+
+    rows: DataFrame
+    """In the target's schema. For a merge, only the versions that count."""
+    count: int
+    schema: StructType
+    """What the target's schema must be to take them."""
+    new_columns: Sequence[str] = ()
+    removed: DataFrame | None = None
+    """The keys of a merge, or the partitions of an overwrite, whose rows go though none take their place."""
+
+
+@dataclass(frozen=True)
+class TargetHistory:
+    """What has become of the job's commits."""
+
+    snapshot_id: int | None = None
+    undone: Sequence[LandedBatch] = ()
+    """Those that someone has rolled back, oldest first."""
+    is_traced: bool = True
+    """False if the history does not tell, as when the table was replaced."""
+
+
 class BatchTarget(Protocol):
     """Stages a batch out of sight, commits it in one step, and can tell afterwards whether it did."""
 
+    id: str
+    """The table's name, or the prefix."""
     write_mode: WriteMode = WriteMode()
 
-    def prepare(self, batch: Batch, rows: DataFrame) -> DataFrame:
-        """Returns the rows as the target will store them, or raises if it cannot. `dqgate_` columns pass through."""
+    def schema(self) -> StructType | None:
+        """Returns the schema that rows must fit, if the target has one yet."""
 
-    def stage(self, batch: Batch, rows: DataFrame) -> StagedBranch | None:
-        """Writes prepared rows where readers do not look yet. Staging a batch again starts afresh."""
+    def read(self, like: StructType) -> DataFrame | None:
+        """Returns the rows that have landed. Where files do not tell a type, it is that of the schema `like`."""
 
-    def commit(self, batch: Batch, *, only_onto_base: bool = False) -> bool:
-        """Makes the staged rows count. Returns False if another writer's commit means staging them again."""
+    def prepare(self, batch: Batch, rows: DataFrame, count: int) -> Write:
+        """Works out what these `count` rows change, or raises if the target cannot take them. It writes nothing."""
+
+    def stage(self, batch: Batch, write: Write) -> tuple[StagedBranch | None, int]:
+        """Writes the rows where readers do not look yet, and returns how many it has written."""
+
+    def commit(self, batch: Batch) -> bool:
+        """Makes the staged rows count. Returns False if another writer has changed what they depend on."""
 
     def has_landed(self, batch: Batch) -> bool:
         """Tells whether the last batch that the job tried to commit is in the target."""
@@ -77,43 +105,21 @@ class BatchTarget(Protocol):
     def last_load(self) -> LastLoad | None:
         """Returns which job last loaded this source into the target, and when."""
 
-    def read(self, schema: StructType) -> DataFrame | None:
-        """Returns the rows that have landed, with at least the columns of these prepared rows."""
+    def history(self, commits: Sequence[LandedBatch], checked: int | None) -> TargetHistory | None:
+        """Returns None if the target is gone. `checked` is a snapshot that is known to descend from the commits."""
 
-    def schema(self) -> StructType | None:
-        """Returns the schema that rows must fit, if the target has one yet."""
+    def preview(self, batch: Batch, write: Write) -> DataFrame:
+        """Returns the whole target as the write would leave it."""
+        raise AssertionError("Synth allows `scope: table` only into a table.")
+
+    def keys_missing_from(self, rows: DataFrame) -> DataFrame | None:
+        """Returns the keys that the job has merged into the target, and that these rows lack."""
         return None
 
-    def rolled_back(self, commits: Sequence[LandedBatch]) -> list[LandedBatch]:
-        """Returns those of the job's commits that someone has since undone."""
-        return []
-
-    def drop_staged(self, *, keep: Collection[StagedBranch]) -> None:
-        """Removes the refused batches that the target itself was keeping."""
+    def drop_branches(self, branches: Collection[StagedBranch]) -> None:
+        """Removes the branches that showed refused batches."""
         return
 
-    def maintain(self, now: datetime) -> None:
+    def maintain(self) -> None:
         """Does the target's daily upkeep."""
         return
-
-
-@runtime_checkable
-class BranchingTarget(BatchTarget, Protocol):
-    """A target whose staged rows can be read, as `write_audit_publish` needs."""
-
-    def can_publish(self, branch: StagedBranch) -> bool:
-        """Tells whether the branch is still as it was staged."""
-
-    def read_staged(self, branch: StagedBranch) -> DataFrame | None:
-        """Returns the rows that the branch adds, or None if they cannot be told from the others."""
-
-    def read_with(self, branch: StagedBranch | None) -> DataFrame | None:
-        """Returns the whole table as it would be once the branch is published."""
-
-
-def write_attempts() -> Iterator[int]:
-    """Counts the tries to stage and commit a batch, and raises when they run out."""
-    yield from range(_WRITE_ATTEMPTS)
-    raise UnfinishedError(
-        f"Other writers changed the target during each of {_WRITE_ATTEMPTS} tries to load it."
-    )

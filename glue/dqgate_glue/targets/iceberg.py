@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from datetime import datetime, timedelta
 from functools import cached_property
 
 from pyspark.sql import DataFrame
@@ -11,21 +10,21 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from dqgate_glue.deployment import IcebergTargetSettings
-from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import tolerated
-from dqgate_glue.frames import ARRIVAL, SOURCE_FILE, data_of
+from dqgate_glue.formats.column_names import partition_field
+from dqgate_glue.frames import ARRIVAL, POSITION, column, data_of, note, same_key
 from dqgate_glue.journal.records import Batch, LandedBatch, LastLoad, StagedBranch
-from dqgate_glue.tables.iceberg import IcebergTable
-from dqgate_glue.targets import descriptions, iceberg_history
-from dqgate_glue.targets.base import BranchingTarget, TargetContext
+from dqgate_glue.tables import schema_alignment
+from dqgate_glue.tables.iceberg import DELETES_PROPERTY, PROPERTIES, READ_EVERY_RUN, IcebergTable
+from dqgate_glue.targets import descriptions, iceberg_history, schemas
+from dqgate_glue.targets.base import BatchTarget, TargetContext, TargetHistory, Write
 from dqgate_glue.targets.iceberg_merge import DELETES, IcebergMerge
-from dqgate_glue.targets.iceberg_schema import aligned_columns
+from dqgate_glue.targets.partitions import Partitioning
 from dqgate_glue.write_mode import WriteMode
+from dqgate_runtime.errors import InputError
 
-_DEFAULT_BRANCH_DAYS = 30
 
-
-class IcebergTarget(BranchingTarget):
+class IcebergTarget(BatchTarget):
     """Every batch is written to a branch. Publishing it also sets a table property to the batch's id.
 
     A property, unlike a snapshot's summary, outlasts whatever expires snapshots before the next run.
@@ -38,113 +37,137 @@ class IcebergTarget(BranchingTarget):
         self._batch_property = f"dqgate.{gate_id}.batch"
         self._last_load_property = f"dqgate.source.{context.source_id}"
         self._branch_prefix = f"dqgate_{gate_id.replace('-', '_')}_"
-        self._branch_lifetime = timedelta(days=context.row_retention_days or _DEFAULT_BRANCH_DAYS)
+        self._partitioning = Partitioning(settings.partition_by)
+        self._snapshots_read: set[int | None] = set()
+        self.id = f"{settings.database}.{settings.table}"
         self.write_mode = WriteMode(
-            settings.mode, settings.partition_by, settings.earlier_files, settings.sequence_by
+            settings.mode,
+            settings.partition_by,
+            settings.earlier_files,
+            settings.sequence_by,
+            ignores_new_columns=settings.new_columns == "ignore",
         )
 
-    def prepare(self, batch: Batch, rows: DataFrame) -> DataFrame:
+    def schema(self) -> StructType | None:
+        return self._table.schema() if self._table.exists() else None
+
+    def read(self, like: StructType) -> DataFrame | None:
+        snapshot_id = self._table.snapshot_id() if self._table.exists() else None
+        self._snapshots_read.add(snapshot_id)
+        # Not by the snapshot's id, which would give the columns of that time. `commit` notices any later change.
+        return self._table.read() if snapshot_id else None
+
+    def prepare(self, batch: Batch, rows: DataFrame, count: int) -> Write:
+        present = self.schema()
+        of_batch = schema_alignment.typed_fields(data_of(rows).schema)
+        schema = self._schema_for(present, of_batch)
+        new_columns = tuple(schema_alignment.new_fields(present or StructType(), schema))
+        if self._settings.mode != "merge":
+            fitted = rows.select(*schemas.fitted(self.id, rows, schema))
+            return Write(fitted, count, schema, new_columns)
+
+        merge, landed, plan = self._merge, self.read(schema), self._context.plan
+        merge.require_columns(rows, "The batch")
+        rows = merge.with_deletes(rows, present if landed else None, plan.optional_columns if plan else ())
+        notes = (note(rows, name).alias(name) for name in (ARRIVAL, POSITION))
+        fitted = rows.select(*schemas.fitted(self.id, rows, schema, ~F.col(DELETES)), *notes, DELETES)
+        merge.require_columns(fitted, f"Table {self.id}")
+        changes = merge.changes(batch, fitted, landed)
+        return Write(changes, changes.count(), schema, new_columns)
+
+    def keys_missing_from(self, rows: DataFrame) -> DataFrame | None:
+        landed = self.read(rows.schema)
+        return self._merge.keys_missing_from(rows, landed) if landed else None
+
+    def preview(self, batch: Batch, write: Write) -> DataFrame:
+        landed = self.read(write.schema) or data_of(write.rows).limit(0)
+        if self._settings.mode == "merge":
+            return self._merge.applied(landed, write.rows, write.removed)
+        for partitions in filter(None, (write.rows, write.removed) if self._overwrites(batch) else ()):
+            landed = self._partitioning.rows_outside(landed, partitions)
+        return landed.unionByName(write.rows, allowMissingColumns=True)
+
+    def stage(self, batch: Batch, write: Write) -> tuple[StagedBranch, int]:
+        table, name, settings = self._table, self._branch_name(batch), self._settings
         self._describe()
-        merge = self._merge if self._settings.mode == "merge" else None
-        if merge:
-            merge.require_columns(rows, "The batch")
-        deletes = merge.deletes(rows) if merge else F.lit(False)
-        notes = [name for name in (SOURCE_FILE, ARRIVAL) if name in rows.columns]
-        prepared = rows.select(
-            *aligned_columns(self._table, self._settings, rows, ~deletes), *notes, deletes.alias(DELETES)
-        )
-        if merge:
-            merge.require_columns(prepared, f"Table {self._table.name}")
-            # A replay knows which of its rows later files have superseded, and a release does not.
-            if (
-                batch.kind == "release"
-                and batch.is_late
-                and not merge.sequence_by
-                and merge.has_keys_of(prepared)
-            ):
-                raise OrderRefused(
-                    f"Some held rows of batch {batch.id} have keys that are in {self._table.name}, whose rows may be "
-                    "newer. Delete those from the holding table, or give the target a sequence_by."
-                )
-        return prepared
+        if not table.exists():
+            is_searched = settings.mode == "merge" or self._context.primary_key
+            table.create(write.schema, settings.partition_by, READ_EVERY_RUN if is_searched else PROPERTIES)
+        elif write.new_columns:
+            table.add_columns(write.schema)
+        if write.new_columns:
+            self._describe()
+        base = table.start_branch(name)
+        if settings.mode == "merge":
+            if not batch.refused:
+                self._merge.record(batch, write.rows)
+            self._merge.write(write.rows, write.removed, name)
+            return StagedBranch(name, base, table.last_commit(name)[0]), write.count
 
-    def stage(self, batch: Batch, rows: DataFrame) -> StagedBranch:
-        table, name, mode = self._table, self._branch_name(batch), self._mode(batch)
-        self._describe()  # the table, or a column, may be new
-        self._drop_tombstones([name])
-        base = table.start_branch(name, self._branch_lifetime)
-        writer = (
-            data_of(rows).writeTo(table.sql_name_of(name)).option("snapshot-property.dqgate.batch", batch.id)
+        if self._overwrites(batch):
+            self._clear_partitions(write, name)
+        writer = write.rows.writeTo(table.sql_name_of(name)).option(
+            "snapshot-property.dqgate.batch", batch.id
         )
-        if mode == "append":
-            writer.append()
-        elif mode == "overwrite_partitions":
+        if self._overwrites(batch):
             writer.overwritePartitions()
         else:
-            self._merge.write(rows, name, base, is_late=batch.is_late)
-        head = table.snapshot_id(name)
-        assert head is not None
-        return StagedBranch(name, base, head)
+            writer.append()
+        head, added = table.last_commit(name)
+        return StagedBranch(name, base, head), added if write.count else 0
 
-    def commit(self, batch: Batch, *, only_onto_base: bool = False) -> bool:
+    def commit(self, batch: Batch) -> bool:
         assert batch.branch
-        is_append = self._mode(batch) == self._table.operation_of(batch.branch.head) == "append"
+        if self._snapshots_read - {batch.branch.base}:
+            return False
         properties = {self._batch_property: batch.id}
         if batch.objects:
             properties[self._last_load_property] = self._context.load_note(batch)
-        return self._table.publish(batch.branch, properties, only_onto_base=only_onto_base or not is_append)
+        merges = self._settings.mode == "merge"
+        if merges and (self._settings.delete_when or batch.removes_rows):
+            properties[DELETES_PROPERTY] = "true"
+        only_onto_base = bool(self._snapshots_read) or merges or self._overwrites(batch)
+        return self._table.publish(batch.branch, properties, only_onto_base=only_onto_base)
 
     def has_landed(self, batch: Batch) -> bool:
         if self._table.property(self._batch_property) != batch.id:
             return False
         # A rollback moves the table's snapshot, and leaves its properties as they are.
-        snapshot_id = batch.branch.head if batch.branch else self._snapshot_of(batch)
-        return not (
-            snapshot_id
-            and batch.decided_at
-            and self.rolled_back([LandedBatch(batch.id, snapshot_id, batch.decided_at)])
+        commits = (
+            [LandedBatch(batch.id, batch.branch.head, batch.decided_at)]
+            if batch.branch and batch.decided_at
+            else []
         )
+        history = self.history(commits, None) if commits else None
+        return not (history and history.undone)
 
     def undo(self, batch: Batch) -> None:
-        self._drop([self._branch_name(batch)])
+        self._snapshots_read.clear()
+        self._table.drop_branches([self._branch_name(batch)])
+        # A run that was only slow may have committed before its branch was dropped.
+        if self._settings.mode == "merge" and not self.has_landed(batch):
+            self._merge.forget(batch)
 
     def last_load(self) -> LastLoad | None:
         text = self._table.property(self._last_load_property)
         return LastLoad.from_json(text) if text else None
 
-    def read(self, schema: StructType) -> DataFrame | None:
-        return self.read_with(None)
+    def history(self, commits: Sequence[LandedBatch], checked: int | None) -> TargetHistory | None:
+        settings, context = self._settings, self._context
+        files = iceberg_history.metadata_files(
+            context.clients.glue, context.store, settings.database, settings.table
+        )
+        return iceberg_history.history(files, commits, checked)
 
-    def schema(self) -> StructType | None:
-        return self._table.schema() if self._table.exists() else None
+    def drop_branches(self, branches: Collection[StagedBranch]) -> None:
+        if branches:
+            self._table.drop_branches([branch.name for branch in branches])
 
-    def rolled_back(self, commits: Sequence[LandedBatch]) -> list[LandedBatch]:
-        return iceberg_history.rolled_back(self._metadata(), commits) if commits else []
-
-    def drop_staged(self, *, keep: Collection[StagedBranch]) -> None:
-        kept = {branch.name for branch in keep}
-        self._drop([name for name in self._own_branches() if name not in kept])
-
-    def maintain(self, now: datetime) -> None:
+    def maintain(self) -> None:
         self._describe()
-        # Iceberg applies a branch's maximum age only when someone expires the table's snapshots.
-        oldest = now - self._branch_lifetime
-        self._drop([name for name in self._own_branches() if self._table.written_at(name) < oldest])
         if self._settings.upkeep and self._table.exists():
             self._table.compact({})
             self._table.expire_snapshots()
-
-    def can_publish(self, branch: StagedBranch) -> bool:
-        return self._table.exists() and self._table.snapshot_id(branch.name) == branch.head
-
-    def read_staged(self, branch: StagedBranch) -> DataFrame | None:
-        # The files of a merge mix new rows with old.
-        if self._settings.mode != "append":
-            return None
-        return self._table.read_appended(self._table.parent_of(branch.head), branch.head)
-
-    def read_with(self, branch: StagedBranch | None) -> DataFrame | None:
-        return self._table.read(branch.head if branch else None) if self._table.exists() else None
 
     @cached_property
     def _table(self) -> IcebergTable:
@@ -154,9 +177,9 @@ class IcebergTarget(BranchingTarget):
     @cached_property
     def _merge(self) -> IcebergMerge:
         settings, context = self._settings, self._context
-        tombstones = context.row_tables.table("deleted")
+        versions = context.row_tables.table("versions")
         return IcebergMerge(
-            self._table, context.primary_key, settings.sequence_by, settings.delete_when, tombstones
+            self._table, context.primary_key, settings.sequence_by, settings.delete_when, versions
         )
 
     def _describe(self) -> None:
@@ -171,36 +194,45 @@ class IcebergTarget(BranchingTarget):
                     self._table, in_catalog["Table"], context.plan, context.row_tables.gate_id
                 )
 
-    def _metadata(self) -> iceberg_history.Metadata:
-        settings, context = self._settings, self._context
-        return iceberg_history.read_metadata(
-            context.clients.glue, context.store, settings.database, settings.table
-        )
+    def _schema_for(self, present: StructType | None, of_batch: StructType) -> StructType:
+        """Returns the schema that the table must have to take the batch."""
+        settings = self._settings
+        if present and settings.mode == "overwrite_partitions":
+            self._require_partitioning()
+        if present and settings.new_columns == "fail":
+            schemas.require_no_new_fields(self.id, present, of_batch)
+        if present and settings.new_columns != "add":
+            return present
+        schema = schema_alignment.widened(present or StructType(), of_batch)
+        schemas.require_distinct_paths(schema)
+        if not present:
+            schemas.require_partition_columns(f"Table {self.id}", schema, settings.partition_by)
+        return schema
 
-    def _snapshot_of(self, batch: Batch) -> int | None:
-        """Finds the snapshot of a batch whose record, written by an earlier release, does not name it."""
-        snapshots = self._metadata().get("snapshots", ())
-        own = [
-            snapshot for snapshot in snapshots if snapshot.get("summary", {}).get("dqgate.batch") == batch.id
-        ]
-        return int(max(own, key=lambda snapshot: snapshot["timestamp-ms"])["snapshot-id"]) if own else None
+    def _require_partitioning(self) -> None:
+        # A table with coarser partitions, or none, would lose rows that the batch does not restate.
+        wanted = self._settings.partition_by
+        fields = {(transform, name.lower(), width) for transform, name, width in map(partition_field, wanted)}
+        if self._table.partitioning() != fields:
+            raise InputError(
+                f"Table {self.id} is not partitioned by {', '.join(wanted)}, so overwriting its partitions "
+                "could delete other rows. Make partition_by and the table agree."
+            )
 
-    def _drop(self, branches: Sequence[str]) -> None:
-        self._drop_tombstones(branches)
-        self._table.drop_branches(branches)
+    def _clear_partitions(self, write: Write, branch: str) -> None:
+        """Deletes what Iceberg's overwrite would leave: the partitions and buckets for which there is no new row."""
+        partitioning = self._partitioning
+        for partitions in filter(None, (write.removed, write.rows if partitioning.has_buckets else None)):
+            old = partitioning.rows_in(self._table.read(), partitions)
+            self._table.merge(
+                old.select(*map(column, partitioning.columns)).distinct(),
+                f"ON {same_key('kept', 'changes', partitioning.columns)} WHEN MATCHED THEN DELETE",
+                branch=branch,
+            )
 
-    def _drop_tombstones(self, branches: Sequence[str]) -> None:
-        if self._settings.delete_when:
-            self._merge.drop_tombstones(branches)
-
-    def _own_branches(self) -> list[str]:
-        return [name for name in self._table.branches() if name.startswith(self._branch_prefix)]
-
-    def _mode(self, batch: Batch) -> str:
-        # A few late rows must not take the place of their whole partition.
-        is_partial = batch.is_late and self._settings.mode == "overwrite_partitions"
-        return "append" if is_partial else self._settings.mode
+    def _overwrites(self, batch: Batch) -> bool:
+        return self._settings.mode == "overwrite_partitions" and batch.restates
 
     def _branch_name(self, batch: Batch) -> str:
-        # A release that writes the rows again leaves the audited branch alone until it has succeeded.
+        # A release leaves the refused batch's branch alone until it has succeeded.
         return self._branch_prefix + batch.id + ("_release" if batch.kind == "release" else "")

@@ -1,13 +1,15 @@
-"""Finds which commits a rollback has undone, from an Iceberg table's metadata file. It needs no Spark."""
+"""Finds which commits a rollback has undone, from an Iceberg table's metadata files. It needs no Spark."""
 
 from __future__ import annotations
 
 import gzip
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from math import inf
 from typing import TYPE_CHECKING, Any
 
 from dqgate_glue.journal.records import LandedBatch
 from dqgate_glue.objects import ObjectStore
+from dqgate_glue.targets.base import TargetHistory
 from dqgate_runtime import codec
 
 if TYPE_CHECKING:
@@ -16,36 +18,51 @@ if TYPE_CHECKING:
 Metadata = Mapping[str, Any]
 
 
-def read_metadata(glue: GlueClient, store: ObjectStore, database: str, name: str) -> Metadata:
-    """Returns the table's current metadata, which is empty if there is no such table."""
+def metadata_files(glue: GlueClient, store: ObjectStore, database: str, name: str) -> Iterator[Metadata]:
+    """Yields the table's current metadata, if there is such a table, and then the earlier ones that are kept."""
     try:
         parameters = glue.get_table(DatabaseName=database, Name=name)["Table"].get("Parameters", {})
     except glue.exceptions.EntityNotFoundException:
-        return {}
-    uri = parameters.get("metadata_location")
-    if not uri or (body := store.get(uri)) is None:
-        return {}
-    is_compressed = uri.endswith((".gz.metadata.json", ".gz"))
-    metadata: Metadata = codec.parse(gzip.decompress(body) if is_compressed else body, uri)
-    return metadata
+        return
+    uris = [current] if (current := parameters.get("metadata_location")) else []
+    while uris and (body := store.get(uri := uris.pop())) is not None:
+        metadata: Metadata = codec.parse(gzip.decompress(body) if body.startswith(b"\x1f\x8b") else body, uri)
+        yield metadata
+        uris = uris or [entry["metadata-file"] for entry in metadata.get("metadata-log", ())]
 
 
-def rolled_back(metadata: Metadata, commits: Sequence[LandedBatch]) -> list[LandedBatch]:
-    """Returns the commits that the current snapshot's ancestry passes by.
+def history(
+    files: Iterable[Metadata], commits: Sequence[LandedBatch], checked: int | None
+) -> TargetHistory | None:
+    """Follows the current snapshot's ancestors back to one of the commits, or to the snapshot that was checked.
 
-    A commit that is older than every known ancestor has merely expired, or the table was rebuilt with its rows.
+    An expired ancestor is looked up in the earlier metadata files. Returns None if there is no table.
     """
-    snapshots = {snapshot["snapshot-id"]: snapshot for snapshot in metadata.get("snapshots", ())}
-    ancestry, oldest_ms = set(), float("inf")
-    snapshot = snapshots.get(metadata.get("current-snapshot-id"))
-    while snapshot:
-        parent_id = snapshot.get("parent-snapshot-id")
+    files = iter(files)
+    if (metadata := next(files, None)) is None:
+        return None
+    snapshots, current = _snapshots(metadata), metadata.get("current-snapshot-id")
+    later_commits = {commit.snapshot_id: commits[index + 1 :] for index, commit in enumerate(commits)}
+    if checked:
+        later_commits[checked] = ()
+    snapshot_id, oldest_ms = current, inf
+    while commits and snapshot_id not in (None, -1):
+        while (
+            snapshot_id not in later_commits
+            and snapshot_id not in snapshots
+            and (earlier := next(files, None))
+        ):
+            snapshots |= _snapshots(earlier)
+        snapshot = snapshots.get(snapshot_id, {})
         # An append that was put on top of another writer's commit has a new id, and names the one it copies.
-        copied_id = int(snapshot.get("summary", {}).get("source-snapshot-id", 0))
-        ancestry |= {snapshot["snapshot-id"], parent_id, copied_id}
-        oldest_ms, snapshot = snapshot["timestamp-ms"], snapshots.get(parent_id)
-    return [
-        commit
-        for commit in commits
-        if commit.snapshot_id not in ancestry and oldest_ms < commit.at.timestamp() * 1000
-    ]
+        for known in (snapshot_id, int(snapshot.get("summary", {}).get("source-snapshot-id", 0))):
+            if known in later_commits:
+                return TargetHistory(current, later_commits[known])
+        snapshot_id, oldest_ms = snapshot.get("parent-snapshot-id"), snapshot.get("timestamp-ms", oldest_ms)
+    # The ancestry has none of the commits. It shows a rollback only if it reaches back to before one of them.
+    undone = [commit for commit in commits if oldest_ms < commit.at.timestamp() * 1000]
+    return TargetHistory(current, undone, is_traced=bool(undone or not commits))
+
+
+def _snapshots(metadata: Metadata) -> dict[int, Metadata]:
+    return {snapshot["snapshot-id"]: snapshot for snapshot in metadata.get("snapshots", ())}

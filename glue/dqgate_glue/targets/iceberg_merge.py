@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
 
-from dqgate_glue.frames import ARRIVAL, column, data_columns, note, quoted, same_key
+from dqgate_glue.errors import OrderRefused
+from dqgate_glue.frames import ARRIVAL, POSITION, column, data_columns, data_of, note, quoted, same_key
+from dqgate_glue.journal.records import Batch
+from dqgate_glue.matching import has_columns, within_range
 from dqgate_glue.tables import schema_alignment
-from dqgate_glue.tables.iceberg import IcebergTable
+from dqgate_glue.tables.iceberg import READ_EVERY_RUN, IcebergTable
+from dqgate_glue.tables.row_tables import BATCH_ID
 from dqgate_runtime.errors import InputError
 
 DELETES = "dqgate_deletes"
 """True in a row that deletes its key."""
-
-_BRANCH = "dqgate_branch"
 
 
 @dataclass(frozen=True)
@@ -26,52 +30,94 @@ class IcebergMerge:
     key: Sequence[str]
     sequence_by: str | None
     delete_when: str | None
-    tombstones: IcebergTable
-    """The key and sequence of each deleted row, which keep an older update from bringing it back.
+    versions: IcebergTable
+    """The key, sequence and file's time of each change that has landed, so that an older one cannot undo it.
 
-    Each names the branch that its delete was staged on, and counts once that branch is gone. Publishing
-    removes the branch, so the tombstones take effect in the same commit as the deletes.
+    A batch adds its rows before its commit. They go again if it is undone or rolled back.
     """
 
-    def deletes(self, rows: DataFrame) -> Column:
-        """Returns the condition that marks a row as a delete."""
+    def with_deletes(self, rows: DataFrame, table: StructType | None, optional: Sequence[str]) -> DataFrame:
+        """Adds `DELETES`. A column that the batch lacks is NULL, if the contract or the table knows it."""
         if not self.delete_when:
-            return F.lit(False)
-        try:
-            rows.where(self.delete_when)
-        except AnalysisException as error:
-            raise InputError(
-                f"delete_when={self.delete_when!r} is not a Spark SQL condition on the batch's columns."
-            ) from error
-        return F.coalesce(F.expr(self.delete_when), F.lit(False))
+            return rows.withColumn(DELETES, F.lit(False))
+        words = {(name or word).lower() for name, word in re.findall(r"`([^`]+)`|(\w+)", self.delete_when)}
+        types = {field.name.lower(): field.dataType for field in table or ()}
+        # A table that has no rows yet has none to delete.
+        known = words if table is None else words & {*types, *map(str.lower, optional)}
+        absent = sorted(name for name in known if not has_columns(rows, [name]))
+        for added in ((), absent):
+            nulls = {name: F.lit(None).cast(types[name]) if name in types else F.lit(None) for name in added}
+            try:
+                deletes = F.coalesce(F.expr(self.delete_when), F.lit(False))
+                return rows.withColumns(nulls).withColumn(DELETES, deletes).drop(*added)
+            except AnalysisException as error:
+                cause = error
+        raise InputError(
+            f"delete_when={self.delete_when!r} is not a Spark SQL condition on the batch's columns. If it names "
+            "one that only some files have, declare that column in the contract. A transform must keep it."
+        ) from cause
 
     def require_columns(self, rows: DataFrame, subject: str) -> None:
-        present = {name.lower() for name in rows.columns}
         for name in self._identifying_columns:
-            if name.lower() not in present:
+            if not has_columns(rows, [name]):
                 role = "its sequence_by" if name == self.sequence_by else "part of its key"
-                raise InputError(f"{subject} has no column {name!r}, which the merge needs as {role}.")
+                raise InputError(
+                    f"{subject} has no column {name!r}, which the merge needs as {role}. A transform must keep it."
+                )
 
-    def has_keys_of(self, rows: DataFrame) -> bool:
-        matches = F.expr(same_key("kept", "changes", self.key))
-        return not rows.alias("changes").join(self.table.read().alias("kept"), matches, "left_semi").isEmpty()
+    def changes(self, batch: Batch, rows: DataFrame, landed: DataFrame | None) -> DataFrame:
+        """Returns the latest version of each key in the rows, unless a later one has landed."""
+        changes, near = self._latest_versions(rows), within_range(rows, self.key[0])
+        same = F.expr(same_key("kept", "changes", self.key))
+        if landed and self.sequence_by:
+            kept, incoming = (F.col(f"{side}.{quoted(self.sequence_by)}") for side in ("kept", "changes"))
+            is_newer = (kept >= incoming if batch.is_late else kept > incoming) | (
+                kept.isNotNull() & incoming.isNull()
+            )
+            changes = changes.alias("changes").join(
+                landed.where(near).alias("kept"), same & is_newer, "left_anti"
+            )
+        # A batch whose files are the newest can be outdated only by a sequence, and the table has that of each row.
+        is_behind = batch.is_late or batch.is_behind
+        if (is_behind or (self.sequence_by and self.delete_when)) and (known := self._known(rows)):
+            order = [*filter(None, [self.sequence_by]), ARRIVAL]
+            kept, incoming = (
+                F.struct(*(F.col(f"{side}.{quoted(name)}").alias(name) for name in order))
+                for side in ("kept", "changes")
+            )
+            known = known.where(near) if is_behind else known.where(near).where(F.col(DELETES) == F.lit(True))
+            changes = changes.alias("changes").join(
+                known.alias("kept"), same & (kept > incoming), "left_anti"
+            )
+        if landed and batch.kind == "release" and batch.is_late and not self.sequence_by:
+            self._require_known_order(batch, rows, landed.where(near))
+        return changes.localCheckpoint()
 
-    def write(self, rows: DataFrame, branch: str, base: int | None, *, is_late: bool) -> None:
-        """Applies prepared rows to the branch. With `is_late`, a row must be strictly newer than the table's."""
-        changes = self._latest_versions(rows)
-        if self.sequence_by:
-            changes = self._without_outdated(changes, self.sequence_by, base, is_late=is_late)
-        changes = changes.localCheckpoint()
-        if self.sequence_by and self.delete_when:
-            self._add_tombstones(changes.where(F.col(DELETES)), branch)
+    def keys_missing_from(self, rows: DataFrame, landed: DataFrame) -> DataFrame | None:
+        """Returns the keys that this contract has loaded, that are still in the table, and that the rows lack."""
+        if (known := self._known(landed)) is None:
+            return None
+        keys = self._keyed(
+            self._keyed(known.select(*map(column, self.key)), rows, "left_anti"), landed, "left_semi"
+        )
+        missing = keys.distinct().localCheckpoint()
+        return None if missing.isEmpty() else missing
 
+    def applied(self, landed: DataFrame, changes: DataFrame, removed: DataFrame | None) -> DataFrame:
+        """Returns the table as `write` would leave it."""
+        kept = self._keyed(landed, self._leaving_keys(changes, removed), "left_anti")
+        return kept.unionByName(data_of(changes.where(~F.col(DELETES))), allowMissingColumns=True)
+
+    def write(self, changes: DataFrame, removed: DataFrame | None, branch: str) -> None:
+        """Applies the changes to the branch, and deletes the `removed` keys."""
         # Deleting and inserting, unlike an update, also mends a key that the table has twice.
         names = [quoted(name) for name in data_columns(changes)]
         inserts = changes.where(~F.col(DELETES)).select(*names, F.lit(True).alias("dqgate_inserts"))
-        removals = changes.select(*map(column, self.key), F.lit(False).alias("dqgate_inserts"))
+        removals = self._leaving_keys(changes, removed).withColumn("dqgate_inserts", F.lit(False))
         self.table.merge(
             inserts.unionByName(removals, allowMissingColumns=True),
             f"ON {same_key('kept', 'changes', self.key)} AND NOT changes.dqgate_inserts "
+            f"AND {within_range(removals, self.key[0], alias='kept')} "
             "WHEN MATCHED THEN DELETE "
             f"WHEN NOT MATCHED AND changes.dqgate_inserts THEN INSERT ({', '.join(names)}) "
             f"VALUES ({', '.join('changes.' + name for name in names)})",
@@ -79,45 +125,74 @@ class IcebergMerge:
             is_materialized=True,
         )
 
-    def drop_tombstones(self, branches: Collection[str]) -> None:
-        """Takes back the deletes of branches that will not be published. Call it before dropping them."""
-        for branch in branches:
-            self.tombstones.delete(f"{_BRANCH} = :value", branch)
+    def record(self, batch: Batch, changes: DataFrame) -> None:
+        if batch.restates and (known := self._known(changes)):
+            # A source that is read whole would otherwise add all its keys in every run.
+            unknown = self._keyed(changes.where(~F.col(DELETES)), known, "left_anti")
+            changes = unknown.unionByName(changes.where(F.col(DELETES)))
+        names = (*self._identifying_columns, ARRIVAL, DELETES)
+        add_versions(self.versions, changes.select(*map(column, names), F.lit(batch.id).alias(BATCH_ID)))
+
+    def forget(self, batch: Batch) -> None:
+        self.versions.delete(f"{BATCH_ID} = :value", batch.id)
 
     @property
     def _identifying_columns(self) -> list[str]:
         return list(dict.fromkeys([*self.key, *filter(None, [self.sequence_by])]))
 
+    def _known(self, like: DataFrame) -> DataFrame | None:
+        """Returns the versions that have landed, in the types that these rows have."""
+        if not self.versions.exists():
+            return None
+        versions, wanted = self.versions.read(), like.select(*map(column, self._identifying_columns)).schema
+        aligned = schema_alignment.align(versions.schema, wanted)
+        return versions.select(*(part.value.alias(name) for name, part in aligned.items()), ARRIVAL, DELETES)
+
+    def _keyed(self, rows: DataFrame, others: DataFrame, how: str) -> DataFrame:
+        keys = others.select(*(column(name).alias(name) for name in self.key))
+        return rows.alias("changes").join(
+            keys.alias("kept"), F.expr(same_key("kept", "changes", self.key)), how
+        )
+
+    def _leaving_keys(self, changes: DataFrame, removed: DataFrame | None) -> DataFrame:
+        keys = changes.select(*map(column, self.key))
+        return keys if removed is None else keys.union(removed)
+
     def _latest_versions(self, rows: DataFrame) -> DataFrame:
         """Keeps one row for each key: the highest sequence, then the later file, then the later record."""
-        order = [
-            *map(column, filter(None, [self.sequence_by])),
-            note(rows, ARRIVAL),
-            F.col("dqgate_position"),
-        ]
+        order = [*map(column, filter(None, [self.sequence_by])), F.col(ARRIVAL), note(rows, POSITION)]
         latest_first = Window.partitionBy(*map(column, self.key)).orderBy(
             *(part.desc_nulls_last() for part in order)
         )
-        numbered = rows.withColumn("dqgate_position", F.monotonically_increasing_id())
-        return numbered.withColumn("dqgate_rank", F.row_number().over(latest_first)).where("dqgate_rank = 1")
+        ranked = rows.withColumn("dqgate_rank", F.row_number().over(latest_first))
+        return ranked.where("dqgate_rank = 1").drop("dqgate_rank")
 
-    def _without_outdated(
-        self, changes: DataFrame, sequence_by: str, base: int | None, *, is_late: bool
-    ) -> DataFrame:
-        names = list(map(column, self._identifying_columns))
-        known = self.table.read(base).select(*names)
-        if self.tombstones.exists():
-            in_force = self.tombstones.read().where(~F.col(_BRANCH).isin(self.table.branches()))
-            known = known.union(in_force.select(*names))
-        kept, incoming = (F.col(f"{side}.{quoted(sequence_by)}") for side in ("kept", "changes"))
-        is_newer = (kept >= incoming if is_late else kept > incoming) | (kept.isNotNull() & incoming.isNull())
-        outdated = F.expr(same_key("kept", "changes", self.key)) & is_newer
-        return changes.alias("changes").join(known.alias("kept"), outdated, "left_anti")
+    def _require_known_order(self, batch: Batch, rows: DataFrame, landed: DataFrame) -> None:
+        known = self._known(rows)
+        of_others = landed if known is None else self._keyed(landed, known, "left_anti")
+        if not self._keyed(rows, of_others, "left_semi").isEmpty():
+            raise OrderRefused(
+                f"Some held rows of batch {batch.id} have keys that are in {self.table.name}, whose rows may be "
+                "newer. Delete those from the holding table, or give the target a sequence_by."
+            )
 
-    def _add_tombstones(self, deletes: DataFrame, branch: str) -> None:
-        rows = deletes.select(*map(column, self._identifying_columns), F.lit(branch).alias(_BRANCH))
-        if rows.isEmpty():
-            return
-        if not self.tombstones.exists():
-            self.tombstones.create(schema_alignment.storable(rows.schema))
-        rows.writeTo(self.tombstones.sql_name).append()
+
+def add_versions(table: IcebergTable, rows: DataFrame) -> None:
+    """Appends to a contract's table of versions, whose key or sequence may have been another."""
+    if not table.exists():
+        table.create(schema_alignment.storable(rows.schema), [DELETES], READ_EVERY_RUN)
+    schema = table.schema()
+    if any(schema_alignment.new_fields(schema, rows.schema)):
+        table.add_columns(schema := schema_alignment.widened(schema, rows.schema))
+    # A key that has grown from int to long must not be cut.
+    wider = [
+        field
+        for field in rows.schema
+        if field.name in schema.names
+        and (schema[field.name].dataType.typeName(), field.dataType.typeName()) == ("integer", "long")
+    ]
+    if wider:
+        table.add_columns(StructType(wider))
+        schema = table.schema()
+    aligned = schema_alignment.align(rows.schema, schema)
+    rows.select(*(part.value.alias(name) for name, part in aligned.items())).writeTo(table.sql_name).append()

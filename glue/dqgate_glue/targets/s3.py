@@ -2,61 +2,88 @@
 
 from __future__ import annotations
 
-from pyspark.sql import DataFrame
-from pyspark.sql.types import StructType
+from collections.abc import Sequence
+
+from pyspark.sql import DataFrame, DataFrameReader
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from dqgate_glue.deployment import S3TargetSettings
 from dqgate_glue.formats.column_names import shown
 from dqgate_glue.formats.conversion import is_nested
-from dqgate_glue.frames import data_of
-from dqgate_glue.journal.records import JOURNAL_FORMAT, Batch, LastLoad
-from dqgate_glue.targets.base import BatchTarget, TargetContext
+from dqgate_glue.frames import EXACT_JSON, column, data_of
+from dqgate_glue.journal.records import JOURNAL_FORMAT, Batch, LandedBatch, LastLoad
+from dqgate_glue.tables import schema_alignment
+from dqgate_glue.targets import schemas
+from dqgate_glue.targets.base import BatchTarget, TargetContext, TargetHistory, Write
 from dqgate_runtime import codec
-from dqgate_runtime.data.files import BATCH_FOLDER, LANDED_MARKER
+from dqgate_runtime.data.files import BATCH_FOLDER, HIVE_NULL, LANDED_MARKER
+from dqgate_runtime.data.reserved_columns import OWN_PREFIX
 from dqgate_runtime.errors import InputError
 
-_TIMESTAMPS = {"timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"}  # Spark's default drops microseconds
 _FORMAT_OPTIONS: dict[str, dict[str, str]] = {
     "parquet": {},
-    "json": _TIMESTAMPS,
+    "json": EXACT_JSON,
     "csv": {
-        **_TIMESTAMPS,
+        **EXACT_JSON,
         "header": "true",
         "escape": '"',
         "ignoreLeadingWhiteSpace": "false",
         "ignoreTrailingWhiteSpace": "false",
     },
 }
+_NARROWEST_FIRST = (
+    (T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType()),
+    (T.FloatType(), T.DoubleType()),
+)
 
 
 class S3Target(BatchTarget):
-    """Each batch has a folder of its own, which counts once its marker is there."""
+    """Each batch has a folder of its own, which counts once its marker is there. All follow one stored schema."""
 
     def __init__(self, settings: S3TargetSettings, context: TargetContext) -> None:
         self._settings = settings
         self._context = context
         self._store = context.store
         self._last_load_uri = f"{settings.uri}_dqgate_source_{context.source_id}"
+        self._schema_uri = f"{settings.uri}_dqgate_schema"
+        self.id = settings.uri
 
-    def prepare(self, batch: Batch, rows: DataFrame) -> DataFrame:
-        names = {name.lower() for name in rows.columns}
-        for name in self._settings.partition_by:
-            if name.lower() not in names:
-                raise InputError(f"The target is to be partitioned by {name!r}, which the batch lacks.")
-        for field in data_of(rows).schema.fields:
-            if self._settings.format == "csv" and is_nested(field.dataType):
+    def schema(self) -> T.StructType | None:
+        if (text := self._store.get(self._schema_uri)) is None:
+            return None
+        stored = codec.parse(text, self._schema_uri)
+        codec.require_format(stored["format"], JOURNAL_FORMAT, self._schema_uri)
+        return T.StructType.fromJson(stored["schema"])
+
+    def read(self, like: T.StructType) -> DataFrame | None:
+        if not (folders := self._landed_folders()):
+            return None
+        return self._reader().schema(self._schema_for(like)).options(basePath=self.id).load(folders)
+
+    def prepare(self, batch: Batch, rows: DataFrame, count: int) -> Write:
+        settings, schema = self._settings, self._schema_for(rows.schema)
+        schemas.require_partition_columns("The target", data_of(rows).schema, settings.partition_by)
+        for field in schema.fields:
+            if settings.format == "csv" and is_nested(field.dataType):
                 raise InputError(
                     f"Column {shown(field.name)} is nested, and CSV cannot hold it. Write Parquet or JSON."
                 )
-        return rows
+        fitted = rows.select(*schemas.fitted(self.id, rows, schema))
+        self._require_folder_names(fitted)
+        return Write(fitted, count, schema)
 
-    def stage(self, batch: Batch, rows: DataFrame) -> None:
+    def stage(self, batch: Batch, write: Write) -> tuple[None, int]:
         settings = self._settings
         self.undo(batch)
-        writer = data_of(rows).write.format(settings.format).options(**_FORMAT_OPTIONS[settings.format])
+        if write.schema != self.schema():
+            stored = {"format": JOURNAL_FORMAT, "schema": write.schema.jsonValue()}
+            self._store.put(self._schema_uri, codec.dumps(stored).encode())
+        writer = write.rows.write.format(settings.format).options(**_FORMAT_OPTIONS[settings.format])
         writer.partitionBy(*settings.partition_by).save(self._folder(batch), mode="append")
+        return None, write.rows.count()
 
-    def commit(self, batch: Batch, *, only_onto_base: bool = False) -> bool:
+    def commit(self, batch: Batch) -> bool:
         marker = {"format": JOURNAL_FORMAT, "batch_id": batch.id, "rows": batch.rows_loaded}
         self._store.put(self._folder(batch) + LANDED_MARKER, codec.dumps(marker).encode())
         if batch.objects:
@@ -73,20 +100,62 @@ class S3Target(BatchTarget):
         text = self._store.get(self._last_load_uri)
         return LastLoad.from_json(text) if text else None
 
-    def read(self, schema: StructType) -> DataFrame | None:
-        settings = self._settings
-        listed = self._store.under(f"{settings.uri}{BATCH_FOLDER}=")
-        folders = [
+    def history(self, commits: Sequence[LandedBatch], checked: int | None) -> TargetHistory | None:
+        return TargetHistory() if self._store.get(self._schema_uri) or self.last_load() else None
+
+    def _schema_for(self, rows: T.StructType) -> T.StructType:
+        """Returns the stored schema, with the rows' new columns at its end."""
+        of_batch = schema_alignment.typed_fields(
+            T.StructType([f for f in rows if not f.name.startswith(OWN_PREFIX)])
+        )
+        stored = self.schema() or self._schema_of_newest_folder(of_batch)
+        return schema_alignment.widened(
+            stored, of_batch, None if self._settings.format == "parquet" else _wider
+        )
+
+    def _schema_of_newest_folder(self, of_batch: T.StructType) -> T.StructType:
+        """Finds what the files say of their schema, for a target that has none stored. JSON says nothing."""
+        folders = self._landed_folders() if self._settings.format != "json" else []
+        if not folders:
+            return T.StructType()
+        found = self._reader().option("recursiveFileLookup", "true").load(folders[-1]).schema
+        as_batch = (lambda _, wanted: wanted) if self._settings.format == "csv" else None
+        return schema_alignment.widened(schema_alignment.storable(found), of_batch, as_batch)
+
+    def _require_folder_names(self, rows: DataFrame) -> None:
+        """Refuses the partition values that a reader would take for NULL."""
+        names = self._settings.partition_by
+        unusable = (F.count_if(column(name).cast("string").isin("", HIVE_NULL)) for name in names)
+        for name, count in zip(names, rows.agg(*unusable).collect()[0] if names else (), strict=True):
+            if count:
+                raise InputError(
+                    f"{count} of the batch's values of {shown(name)} are empty or {HIVE_NULL}, which as a folder's "
+                    "name reads as NULL. Give the column a min_length or values, change them in a transform, or "
+                    "use Target.iceberg."
+                )
+
+    def _landed_folders(self) -> list[str]:
+        listed = self._store.under(f"{self.id}{BATCH_FOLDER}=")
+        return [
             file.uri.removesuffix(LANDED_MARKER) for file in listed if file.uri.endswith(f"/{LANDED_MARKER}")
         ]
-        if not folders:
-            return None
-        reader = self._context.row_tables.catalog.spark().read.format(settings.format).schema(schema)
-        options = {
-            **_FORMAT_OPTIONS[settings.format],
-            **({"multiLine": "true"} if settings.format == "csv" else {}),
-        }
-        return reader.options(basePath=settings.uri, **options).load(folders)
+
+    def _reader(self) -> DataFrameReader:
+        kind = self._settings.format
+        reader = self._context.row_tables.catalog.spark().read.format(kind).options(**_FORMAT_OPTIONS[kind])
+        return reader.option("multiLine", "true") if kind == "csv" else reader
 
     def _folder(self, batch: Batch) -> str:
-        return f"{self._settings.uri}{BATCH_FOLDER}={batch.id}/"
+        return f"{self.id}{BATCH_FOLDER}={batch.id}/"
+
+
+def _wider(stored: T.DataType, batch: T.DataType) -> T.DataType:
+    """Lets a number gain digits. In text, unlike in Parquet, the older files can be read as the wider type."""
+    if isinstance(stored, T.DecimalType) and isinstance(batch, T.DecimalType):
+        scale = max(stored.scale, batch.scale)
+        whole = max(stored.precision - stored.scale, batch.precision - batch.scale)
+        return T.DecimalType(whole + scale, scale) if whole + scale <= 38 else stored
+    for family in _NARROWEST_FIRST:
+        if stored in family and batch in family:
+            return max(stored, batch, key=family.index)
+    return stored

@@ -20,6 +20,7 @@ from dqgate_glue.tables.catalog import IcebergCatalog
 from dqgate_glue.tables.iceberg import IcebergTable
 from dqgate_glue.tables.row_tables import RowTables
 from dqgate_runtime import codec, names
+from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import GateSettings
 from dqgate_runtime.gate.registry import load_plan
@@ -67,6 +68,30 @@ class Pipeline:
 
     def put(self, key, body):
         self.store.put(self.source_uri + key, body.encode() if isinstance(body, str) else body)
+
+    def put_in_parts(self, key, body):
+        """Gives the same bytes another ETag, as every upload does under SSE-KMS."""
+        s3, where = (
+            self.store.s3,
+            dict(zip(("Bucket", "Key"), S3Uri.parse(self.source_uri + key), strict=True)),
+        )
+        where["UploadId"] = s3.create_multipart_upload(**where)["UploadId"]
+        part = {"PartNumber": 1, "ETag": s3.upload_part(**where, PartNumber=1, Body=body)["ETag"]}
+        s3.complete_multipart_upload(**where, MultipartUpload={"Parts": [part]})
+
+    def roll_back(self, snapshot_id):
+        self.table()._fresh().manageSnapshots().rollbackTo(snapshot_id).commit()
+
+    def sql(self, statement):
+        """Runs a statement in which `{target}`, `{quarantine}` and `{holding}` name the contract's tables."""
+        tables = {
+            kind: self.table(kind)
+            for kind in ("target", "quarantine", "holding")
+            if f"{{{kind}}}" in statement
+        }
+        return self.glue.spark.sql(
+            statement.format(**{kind: table.sql_name for kind, table in tables.items()})
+        )
 
     def remove(self, key):
         self.store.delete(self.source_uri + key)
@@ -143,17 +168,16 @@ class Pipeline:
             return self._read(
                 [file.uri for file in self.store.under(target.uri) if file.uri.endswith(".parquet")]
             )
-        return self._read(self.files(kind, branch))
+        rows = self._read(self.files(kind, branch))
+        return [
+            row for row in rows if kind not in names.HUB_TABLES or row["gate_id"] == self.deployment.gate_id
+        ]
 
     def files(self, kind="target", branch="main"):
         table = self.table(kind)
         if not table.exists() or table.snapshot_id(branch) is None:
             return []
         scan = table._fresh().newScan().useRef(branch)
-        if kind in names.HUB_TABLES:
-            scan = scan.filter(
-                table._java("expressions.Expressions").equal("gate_id", self.deployment.gate_id)
-            )
         tasks, uris = scan.planFiles().iterator(), []
         while tasks.hasNext():
             uris.append(tasks.next().file().location())

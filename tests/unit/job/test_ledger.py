@@ -13,7 +13,7 @@ from dqgate_glue.journal import ledger as ledger_module
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch, LandedBatch
 from dqgate_glue.objects import ObjectStore, SourceObject
-from dqgate_glue.targets.iceberg_history import rolled_back
+from dqgate_glue.targets.iceberg_history import history
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import Run, utc_now
 from tests.unit.job.memory_s3 import MemoryS3
@@ -40,14 +40,14 @@ def test_it_answers_as_two_plain_dicts_would_through_any_history(store, monkeypa
         ledger, some = Ledger(store, "s3://hub/"), files(chance.sample(range(30), 3), chance.choice("12"))
         step = chance.choice(["land", "land", "discard", "roll back"])
         if step == "land":
-            ledger.record_landed(Batch("b", RUN, objects=some))
+            ledger.record_landed(Batch("b", RUN, objects=some), "lake.orders")
             landed |= {file.uri: file.etag for file in some}
             discarded |= {file.uri: None for file in some}
         elif step == "discard":
             ledger.record_discarded(some)
             discarded |= {file.uri: file.etag for file in some}
         else:
-            ledger.record_rollback("b", {file.uri: None for file in some})
+            ledger.record_rollback(Batch("b", RUN), {file.uri: None for file in some})
             landed |= {file.uri: None for file in some}
 
         expected = [
@@ -64,22 +64,23 @@ def test_it_answers_as_two_plain_dicts_would_through_any_history(store, monkeypa
 def test_a_large_ledger_of_format_1_migrates_and_then_costs_what_the_batch_does(store):
     old = {"landed": {file.uri: file.etag for file in files(range(40_000))}, "discarded": {}, "format": 1}
     store.put("s3://hub/ledger.json.gz", gzip.compress(json.dumps(old).encode(), 1))
-    Ledger(store, "s3://hub/").split_if_full()
+    ledger = Ledger(store, "s3://hub/")
+    ledger.save(ledger.head)
     store.s3.reads = store.s3.bytes_written = 0
 
     ledger = Ledger(store, "s3://hub/")
     new = tuple(ledger.unsettled(files(range(39_990, 40_010))))
-    ledger.record_landed(Batch("b", RUN, objects=new))
+    ledger.record_landed(Batch("b", RUN, objects=new), "lake.orders")
 
     assert new == files(range(40_000, 40_010))
-    assert (store.s3.reads, ledger.head.format) == (2, 2)
+    assert store.s3.reads == 2
     assert store.s3.bytes_written < 1000
     assert not list(ledger.unsettled(files(range(40_010))))
 
 
 def test_a_missing_segment_is_not_taken_for_an_empty_one(store):
     ledger = Ledger(store, "s3://hub/")
-    ledger.record_landed(Batch("b", RUN, objects=files(range(2000))))
+    ledger.record_landed(Batch("b", RUN, objects=files(range(2000))), "lake.orders")
     store.delete("s3://hub/" + ledger.head.segments[0].key)
 
     with pytest.raises(InputError, match="is part of the ledger, and is missing"):
@@ -87,7 +88,7 @@ def test_a_missing_segment_is_not_taken_for_an_empty_one(store):
 
 
 def test_a_new_hub_over_the_old_bucket_must_migrate(store):
-    Ledger(store, "s3://hub/", "old gates").record_landed(Batch("b", RUN, objects=files([1])))
+    Ledger(store, "s3://hub/", "old gates").record_landed(Batch("b", RUN, objects=files([1])), "lake.orders")
     ledger = Ledger(store, "s3://hub/", DEPLOYMENT.gate_table)
 
     require_same_hub(ledger, replace(DEPLOYMENT, gate_table="old gates"))
@@ -97,24 +98,31 @@ def test_a_new_hub_over_the_old_bucket_must_migrate(store):
     require_same_hub(ledger, DEPLOYMENT)
 
 
-@pytest.mark.parametrize(
-    ("parents", "current", "undone"),
-    [
-        pytest.param({1: None, 2: 1, 3: 2}, 3, [], id="in order"),
-        pytest.param({1: None, 2: 1, 3: 2}, 1, [2, 3], id="rolled back"),
-        pytest.param({1: None, 4: 1}, 4, [2, 3], id="rolled back, written to and expired"),
-        pytest.param({5: 4}, 5, [], id="expired"),
-        pytest.param({1: None, 2: 1, 3: 2, 4: None}, 4, [], id="rebuilt"),
-        pytest.param({}, None, [], id="dropped"),
-    ],
-)
-def test_only_a_rollback_reads_as_one(parents, current, undone):
+def metadata(parents, current=None):
     snapshots = [
         {"snapshot-id": number, "parent-snapshot-id": parent, "timestamp-ms": 1000 * number}
         for number, parent in parents.items()
     ]
+    return {"current-snapshot-id": current, "snapshots": snapshots}
+
+
+@pytest.mark.parametrize(
+    ("files", "checked", "undone"),
+    [
+        pytest.param([metadata({1: None, 2: 1, 3: 2}, 3)], None, [], id="in order"),
+        pytest.param([metadata({1: None, 2: 1, 3: 2}, 1)], None, [2, 3], id="rolled back"),
+        pytest.param([metadata({4: 1}, 4)], None, [2, 3], id="rolled back, written to and expired"),
+        pytest.param([metadata({5: 4}, 5), metadata({4: 1})], None, [2, 3], id="the same, twice over"),
+        pytest.param([metadata({5: 4}, 5), metadata({4: 3})], None, [], id="expired"),
+        pytest.param([metadata({5: 4}, 5)], 4, [], id="expired since it was checked"),
+        pytest.param([metadata({5: 4}, 5)], None, None, id="expired without a trace"),
+        pytest.param([metadata({1: None, 2: 1, 3: 2, 4: None}, 4)], None, None, id="replaced"),
+        pytest.param([metadata({}, -1)], None, None, id="dropped and made again"),
+    ],
+)
+def test_a_rollback_is_found_or_the_history_is_known_not_to_tell(files, checked, undone):
     commits = [LandedBatch("b", number, datetime.fromtimestamp(number + 0.5, UTC)) for number in (1, 2, 3)]
 
-    found = rolled_back({"current-snapshot-id": current, "snapshots": snapshots}, commits)
+    found = history(files, commits, checked)
 
-    assert [commit.snapshot_id for commit in found] == undone
+    assert ([commit.snapshot_id for commit in found.undone] if found.is_traced else None) == undone

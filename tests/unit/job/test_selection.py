@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from dqgate_glue.commands.load import select_new_data
 from dqgate_glue.deployment import S3SourceSettings
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch
@@ -36,12 +37,13 @@ class Landing:
             self.store.put(ROOT + key, body)
 
     def select(self, **request):
-        self.selection = self.source.select(BatchRequest(**request))
+        run = Run.starting("jr", utc_now(), timedelta(hours=1))
+        self.selection = select_new_data(self.source, BatchRequest(**request), self.ledger, run)
         return [file.uri.removeprefix(ROOT) for file in self.selection.objects]
 
     def land(self, **request):
         keys, run = self.select(**request), Run.starting("jr", utc_now(), timedelta(hours=1))
-        self.ledger.record_landed(Batch("b", run, objects=self.selection.objects))
+        self.ledger.record_landed(Batch("b", run, objects=self.selection.objects), "lake.orders")
         if self.selection.is_full_listing:
             self.ledger.record_full_listing(run)
         return keys
@@ -100,6 +102,30 @@ def test_caps_take_the_oldest_files_and_tell_of_the_backlog():
     batches = [(landing.land(), landing.selection.backlog) for _ in range(4)]
 
     assert batches == [(["z", "y"], True), (["x"], True), (["huge"], True), (["a"], False)]
+
+
+def test_a_backlog_is_split_evenly():
+    landing = Landing(*"abcdefg", max_files=3)
+    assert [len(landing.land()) for _ in range(3)] == [3, 2, 2]
+
+
+def test_a_renamed_file_is_not_new_but_an_equal_one_beside_it_is():
+    landing = Landing("a")
+    landing.land()
+    landing.store.delete(ROOT + "a")
+    landing.put("done/a")
+    assert landing.land() == []
+
+    landing.put("b")
+    assert landing.land() == ["b"]
+
+
+def test_a_merge_takes_a_state_that_its_producer_has_gone_back_to():
+    landing = Landing(mode=WriteMode("merge"))
+    for name, body in (("1", b"on"), ("2", b"off"), ("3", b"on")):
+        landing.put(name, body=body)
+        landing.store.delete(ROOT + str(int(name) - 1))
+        assert landing.land() == [name]
 
 
 def test_a_refused_file_is_taken_again_however_many_are_older():

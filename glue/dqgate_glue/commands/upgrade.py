@@ -1,0 +1,150 @@
+"""Brings what an earlier release stored up to the present format, before a run does anything else.
+
+This is the only code that knows those formats. Each step can be repeated, and the ledger's format says when
+all are done.
+"""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from dqgate_glue.deployment import IcebergTargetSettings, TargetSettings
+from dqgate_glue.frames import ARRIVAL, FAILED_RULES, ROW_ID
+from dqgate_glue.journal.ledger import LEDGER_FORMAT
+from dqgate_glue.journal.records import Batch, StagedBranch
+from dqgate_glue.journal.store import Journal
+from dqgate_glue.tables.holding import BATCH_PROPERTY, Holding
+from dqgate_glue.tables.iceberg import IcebergTable
+from dqgate_glue.tables.quarantine import REPLAYED_BY
+from dqgate_glue.tables.row_tables import BATCH_ID, RECORDED_AT, RowTables, as_stored
+from dqgate_glue.targets.base import BatchTarget
+from dqgate_glue.targets.iceberg_merge import DELETES, add_versions
+
+log = logging.getLogger(__name__)
+
+_BRANCH = "dqgate_branch"
+_BATCH_IN_BRANCH = r"(\d{8}t\d{6}_[0-9a-f]+)(_release)?$"
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    journal: Journal
+    row_tables: RowTables
+    settings: TargetSettings
+    target: BatchTarget
+
+    def when_due(self) -> None:
+        ledger, journal = self.journal.ledger, self.journal
+        # A gate whose first batch is refused or pending has no ledger yet.
+        is_old = ledger.head.format < LEDGER_FORMAT
+        if is_old or (
+            not ledger.is_stored
+            and any(
+                batch and batch.rows_filtered is None and batch.state != "open"
+                for batch in (journal.pending(), journal.refused())
+            )
+        ):
+            self.run(journal)
+
+    def run(self, pending_in: Journal) -> None:
+        """`pending_in` has the batch of a run that died: this gate's journal, or its predecessor's."""
+        log.info("Bringing the job's records up to format %d.", LEDGER_FORMAT)
+        pending = pending_in.pending()
+        if (table := self._target_table()) and table.exists():
+            self._name_snapshot(pending_in, pending, table)
+            self._move_tombstones(table)
+            self._copy_branches(table)
+        self._name_replay(pending)
+        self._upgrade_ledger()
+
+    def _upgrade_ledger(self) -> None:
+        """Notes which target was loaded. Saving also splits a ledger of format 1, which has all in its head."""
+        ledger = self.journal.ledger
+        head = ledger.head
+        if head.target_id is None and (head.commits or self.target.last_load()):
+            history = self.target.history(head.commits, None)
+            # Those releases did not keep track of a history that had expired, so it is taken as it is.
+            checked = history.snapshot_id if history and not history.is_traced else None
+            head = replace(head, target_id=self.target.id, checked_snapshot=checked)
+        ledger.save(replace(head, format=LEDGER_FORMAT))
+
+    def _name_snapshot(self, pending_in: Journal, pending: Batch | None, table: IcebergTable) -> None:
+        """The first release wrote straight to the table, and its record of a batch does not name the snapshot."""
+        if pending and pending.state == "decided" and pending.commits and not pending.branch:
+            snapshots = table.spark.table(f"{table.sql_name}.snapshots")
+            own = (
+                snapshots.where(F.col("summary")["dqgate.batch"] == pending.id)
+                .sort(F.desc("committed_at"))
+                .first()
+            )
+            if own:
+                pending_in.save_pending(
+                    replace(pending, branch=StagedBranch("", own.parent_id, own.snapshot_id))
+                )
+
+    def _move_tombstones(self, table: IcebergTable) -> None:
+        """Deletes had a table of their own, and counted once the branch that they named was gone."""
+        if not (deleted := self.row_tables.table("deleted")).exists() or (rows := deleted.read()).isEmpty():
+            return
+        published = rows.where(~F.col(_BRANCH).isin(table.branches()))
+        notes = {
+            ARRIVAL: F.lit(""),
+            DELETES: F.lit(True),
+            BATCH_ID: F.regexp_extract(_BRANCH, _BATCH_IN_BRANCH, 1),
+        }
+        add_versions(self.row_tables.table("versions"), published.withColumns(notes).drop(_BRANCH))
+        deleted.clear()
+
+    def _copy_branches(self, table: IcebergTable) -> None:
+        """A refused branch was the only copy of its batch. Now the holding table keeps every refused batch."""
+        holding, refused = Holding(self.row_tables), self.journal.refused()
+        batches = [batch for batch in (*self.journal.held(), refused) if batch and batch.branch]
+        # A branch does not show its deletes, so a release reads such a batch's files again.
+        if isinstance(self.settings, IcebergTargetSettings) and self.settings.delete_when:
+            return
+        copied = {*holding.row_counts(), holding.batch_id()} if batches else set()
+        for batch in batches:
+            if (
+                batch.id not in copied
+                and batch.branch
+                and table.snapshot_id(batch.branch.name) == batch.branch.head
+            ):
+                rows = self._rows_added(table, batch.branch).withColumn(
+                    FAILED_RULES, F.array().cast("array<string>")
+                )
+                holding.add_earlier(as_stored(rows).withColumn(BATCH_ID, F.lit(batch.id)), [batch.id])
+
+    def _rows_added(self, table: IcebergTable, branch: StagedBranch) -> DataFrame:
+        if branch.base is None:
+            return table.read(branch.head)
+        if self.target.write_mode.kind == "merge":  # its files mix new rows with old
+            rows, before = table.read(branch.head), table.read(branch.base)
+            return rows.exceptAll(
+                rows.limit(0).unionByName(before, allowMissingColumns=True).select(rows.columns)
+            )
+        rows, before = (
+            table.spark.sql(f"SELECT *, _file FROM {table.sql_name} VERSION AS OF {snapshot}")
+            for snapshot in (branch.head, branch.base)
+        )
+        return rows.join(before.select("_file").distinct(), "_file", "left_anti").drop("_file")
+
+    def _name_replay(self, pending: Batch | None) -> None:
+        """Only the latest replay's rows were kept, under a table property. The first release kept only their ids."""
+        replayed = self.row_tables.table("replayed")
+        if not replayed.exists() or REPLAYED_BY in replayed.schema().names:
+            return
+        rows = replayed.read(replayed.snapshot_id())
+        if RECORDED_AT not in rows.columns:
+            rows = self.row_tables.table("quarantine").read().join(rows.select(ROW_ID), ROW_ID, "left_semi")
+        batch_id = replayed.property(BATCH_PROPERTY) or (pending.id if pending else "")
+        replayed.replace(rows.withColumn(REPLAYED_BY, F.lit(batch_id)), {})
+
+    def _target_table(self) -> IcebergTable | None:
+        settings = self.settings
+        if not isinstance(settings, IcebergTargetSettings):
+            return None
+        return self.row_tables.catalog.table(settings.database, settings.table, settings.uri)

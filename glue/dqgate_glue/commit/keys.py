@@ -1,0 +1,191 @@
+"""Holds a key, and each unique column, against the target and across the files of a batch.
+
+A row that is identical to one that has landed is left out. Any other row with a value that is taken breaks the rule.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pyspark.errors import AnalysisException
+from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import functions as F
+from pyspark.sql.types import StructType
+
+from dqgate_glue import identity
+from dqgate_glue.engine.own_rules import FailingRows, OwnOutcomes
+from dqgate_glue.frames import REPEATS, SOURCE_FILE, any_of, column, data_columns, is_repeat
+from dqgate_glue.journal.records import Batch
+from dqgate_glue.matching import (
+    digest,
+    flag_recurring,
+    has_columns,
+    has_unread_text,
+    is_complete,
+    texts,
+    unread_texts,
+    within_range,
+)
+from dqgate_glue.tables import schema_alignment
+from dqgate_glue.targets.base import BatchTarget
+from dqgate_glue.targets.partitions import Partitioning
+from dqgate_runtime.plan import Plan, PlanRule
+from dqgate_runtime.verdict import RuleOutcome
+
+_VALUE, _LANDED, _FLAG = "dqgate_value", "dqgate_landed", "dqgate_flag"
+
+
+@dataclass(frozen=True)
+class Keys:
+    plan: Plan
+    target: BatchTarget
+
+    def without_copies(self, batch: Batch, rows: DataFrame) -> DataFrame | None:
+        """Leaves out each row that another of the batch's files has too. Returns None if no two files share a key."""
+        rule = next(
+            (rule for rule in self._rules(batch, rows) if not rule.batch_only and not rule.where), None
+        )
+        if rule is None or len(batch.objects) < 2 or self.target.write_mode.replaces_rows:
+            return None
+        key, file = [column(name) for name in rule.unique_columns], F.col(SOURCE_FILE)
+        by_key = rows.where(is_complete(key)).groupBy(*key).agg((F.min(file) != F.max(file)).alias(_FLAG))
+        if by_key.where(_FLAG).isEmpty():
+            return None
+        identical = Window.partitionBy(digest([*map(column, data_columns(rows)), *unread_texts(rows)]))
+        is_first = ~is_complete([*key, file]) | (file == F.min(file).over(identical))
+        return rows.withColumn(_FLAG, is_first).where(_FLAG).drop(_FLAG)
+
+    def against_target(self, batch: Batch, rows: DataFrame) -> tuple[DataFrame, OwnOutcomes]:
+        """Returns the rows, with `REPEATS` if some have landed, and the outcomes of the rules that others break."""
+        rules = self._rules(batch, rows)
+        landed = self.target.read(rows.schema) if rules else None
+        taken = []
+        for rule in rules if landed else ():
+            if landed and (matched := self._with_landed_rows(rule, batch, rows, landed)):
+                is_same = F.coalesce(
+                    F.array_contains(_LANDED, self._own_digest(rows, landed.schema)), F.lit(False)
+                )
+                flags = {
+                    f"dqgate_taken_{rule.id}": F.col(_LANDED).isNotNull(),
+                    REPEATS: is_repeat(rows) | is_same,
+                }
+                rows = matched.withColumns(flags).drop(_VALUE, _LANDED)
+                taken.append(rule)
+        conditions = {rule: F.col(f"dqgate_taken_{rule.id}") & ~F.col(REPEATS) for rule in taken}
+        counts = rows.agg(*map(F.count_if, conditions.values())).collect()[0] if taken else ()
+        failures = {
+            rule: FailingRows(conditions[rule], count)
+            for rule, count in zip(taken, counts, strict=True)
+            if count
+        }
+        outcomes = [
+            RuleOutcome(
+                rule.text,
+                "Failed",
+                reason=f"{failing.rows} rows have a value that another row of the target has.",
+            )
+            for rule, failing in failures.items()
+        ]
+        return rows, OwnOutcomes(0, outcomes, failures)
+
+    def quarantined_again(self, batch: Batch, stored: DataFrame, new: DataFrame) -> DataFrame:
+        """Returns the quarantined rows that come again, as they were or, in a new version of their file, mended."""
+        key, names = self.plan.primary_key, data_columns(new)
+        if not (has_columns(stored, key) and has_columns(new, key)):
+            return stored.limit(0)
+        is_resent = F.col(SOURCE_FILE).isin(list(batch.resent))
+        same_type = stored.select(column(key[0])).dtypes[0][1] == new.select(column(key[0])).dtypes[0][1]
+        stored = stored.where(is_resent | F.expr(within_range(new, key[0]))) if same_type else stored
+        new = new.withColumn(SOURCE_FILE, identity.file_of(new))
+        holds_across_files = not any(rule.batch_only for rule in self.plan.rules if rule.is_primary_key)
+
+        def identical(rows: DataFrame) -> Column:
+            # Without a key, equal rows of two files are two rows.
+            has_key = is_complete(texts(rows, key)) & F.lit(holds_across_files)
+            return digest([F.when(~has_key, F.col(SOURCE_FILE)), *texts(rows, names), *unread_texts(rows)])
+
+        def same_key(rows: DataFrame) -> Column:
+            return F.when(is_complete(texts(rows, key)), digest([F.col(SOURCE_FILE), *texts(rows, key)]))
+
+        again = flag_recurring(stored, new, _FLAG, identical).where(_FLAG)
+        if not batch.resent or self.target.write_mode.replaces_rows:
+            return again
+        keys = new.select(same_key(new).alias(_VALUE))
+        mended = stored.withColumn(_VALUE, same_key(stored)).join(keys, _VALUE, "left_semi")
+        return again.unionByName(mended, allowMissingColumns=True)
+
+    def _rules(self, batch: Batch, rows: DataFrame) -> list[PlanRule]:
+        """Returns the rules of uniqueness that the target can break, the primary key first."""
+        mode, key = self.target.write_mode, {name.lower() for name in self.plan.primary_key}
+        if batch.restates or (mode.kind == "overwrite_partitions" and not batch.is_late):
+            return []  # the batch has all of its partitions' rows
+        rules = (
+            rule
+            for rule in self.plan.rules
+            if rule.unique_columns
+            and has_columns(rows, rule.unique_columns)
+            # Even a key that holds within a batch must not be doubled by a file that is sent again.
+            and (not rule.batch_only or (rule.is_primary_key and batch.resent))
+            and not (mode.kind == "merge" and key <= {name.lower() for name in rule.unique_columns})
+        )
+        return sorted(rules, key=lambda rule: not rule.is_primary_key)
+
+    def _with_landed_rows(
+        self, rule: PlanRule, batch: Batch, rows: DataFrame, landed: DataFrame
+    ) -> DataFrame | None:
+        """Gives each row the digests of the target's rows with its value. Returns None if no row has any."""
+        mode, names = self.target.write_mode, rule.unique_columns
+        if not has_columns(landed, names):
+            return None
+        aligned = {
+            name.lower(): part for name, part in schema_alignment.align(rows.schema, landed.schema).items()
+        }
+        own = [aligned[name.lower()].value for name in names]
+        misfits = (misfit for name in names if (misfit := aligned[name.lower()].misfit) is not None)
+        applies = is_complete(own) & ~any_of(misfits)
+        if rule.batch_only:
+            applies &= identity.is_from(rows, batch.resent) | F.col(SOURCE_FILE).isNull()
+        if rule.where:
+            try:
+                landed, _ = landed.where(rule.where), rows.where(rule.where)
+            except AnalysisException:  # Glue reports a filter that the batch cannot take
+                return None
+            applies &= F.expr(rule.where)
+
+        landed = landed.where(within_range(rows.where(applies).select(own[0].alias(names[0])), names[0]))
+        if landed.isEmpty():
+            return None
+        theirs = [column(name) for name in names]
+        if mode.kind == "overwrite_partitions":
+            partitioning = Partitioning(mode.partition_by)
+            own, theirs = [*own, partitioning.values(rows)], [*theirs, partitioning.values(landed)]
+        if mode.kind == "merge":  # a row that the batch replaces gives up its values
+            replaced = rows.select(digest(texts(rows, self.plan.primary_key)).alias(_VALUE))
+            keyed = landed.withColumn(_VALUE, digest(texts(landed, self.plan.primary_key)))
+            landed = keyed.join(replaced, _VALUE, "left_anti").select(*map(column, landed.columns))
+        keyed = rows.withColumn(_VALUE, F.when(applies, _as_one(own)))
+        versions = (
+            landed.withColumn(_VALUE, _as_one(theirs))
+            .join(keyed.select(_VALUE), _VALUE, "left_semi")
+            .groupBy(_VALUE)
+            .agg(F.collect_set(digest(map(column, data_columns(landed)))).alias(_LANDED))
+            .localCheckpoint()
+        )
+        return None if versions.isEmpty() else keyed.join(versions, _VALUE, "left")
+
+    def _own_digest(self, rows: DataFrame, table: StructType) -> Column:
+        """Returns a row's digest as the target would store it, or NULL if it has more to say than that."""
+        table = StructType([field for field in table if not field.name.startswith("dqgate_")])
+        aligned = schema_alignment.align(rows.schema, table).values()
+        more = [part.misfit for part in aligned if part.misfit is not None]
+        if not self.target.write_mode.ignores_new_columns:
+            known = {name.lower() for name in table.names}
+            more += (column(name).isNotNull() for name in data_columns(rows) if name.lower() not in known)
+        if self.plan.enforce and self.plan.on_failure not in ("continue", "halt_downstream"):
+            more.append(has_unread_text(rows))  # the other actions load such a row as NULL
+        return F.when(~any_of(more), digest(part.value for part in aligned))
+
+
+def _as_one(values: Sequence[Column]) -> Column:
+    return F.struct(*(value.alias(f"_{index}") for index, value in enumerate(values)))

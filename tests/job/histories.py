@@ -1,0 +1,301 @@
+"""A producer, a lifecycle rule, an operator and a gatekeeper who act at random, and an oracle of what must land.
+
+The oracle knows only what was sent and what docs/job.md promises. It imports nothing of the job.
+"""
+
+import itertools
+import json
+from dataclasses import dataclass, field
+
+import duckdb
+
+from dqgate import Column
+from tests.job.orders import NOT_NEGATIVE, typed, writes
+from tests.job.rig.data_quality import passing_everything
+
+ACTIONS = (
+    "continue",
+    "halt_downstream",
+    "fail_without_loading",
+    "fail_after_loading",
+    "quarantine",
+    "write_audit_publish",
+)
+MODES = {
+    "append": {},
+    "keyed append": {},
+    "merge": {"mode": "merge", "delete_when": "op = 'D'"},
+    "sequenced merge": {"mode": "merge", "delete_when": "op = 'D'", "sequence_by": "version"},
+    "overwrite": {"mode": "overwrite_partitions", "partition_by": ("day",)},
+}
+TRANSFORMS = {
+    "none": None,
+    "filters": lambda rows: rows.where("note NOT LIKE 'test%'"),
+    "selects": lambda rows: rows.select(*reversed(rows.columns)),
+}
+OPTIONS = [
+    (action, mode, into, file_format, transform)
+    for action, mode, into, file_format, transform in itertools.product(
+        ACTIONS, MODES, ("Iceberg", "Files"), ("csv", "json", "parquet"), TRANSFORMS
+    )
+    if into == "Iceberg" or ("append" in mode and action != "write_audit_publish")
+]
+_FIELDS = ("id", "version", "op", "amount", "note")
+
+
+def negative_amounts(frame, ruleset, references, options):
+    """An engine that is much quicker than Deequ, and knows one rule. Any other passes."""
+    outcomes, rows, findings = passing_everything(frame, ruleset, references, options)
+    if NOT_NEGATIVE in ruleset and not frame.where("amount < 0").isEmpty():
+        outcomes = [
+            found | {"Outcome": "Failed"} if found["Rule"] == NOT_NEGATIVE else found for found in outcomes
+        ]
+        rows = frame.selectExpr(
+            "*", f"if(amount < 0, array('{NOT_NEGATIVE}'), array()) AS DataQualityRulesFail"
+        )
+    return outcomes, rows, findings
+
+
+def contract(action, mode, *, strict):
+    is_keyed = mode not in ("append", "overwrite")
+    columns = {
+        "id": Column(type="long", primary_key=is_keyed),
+        "version": Column(type="long"),
+        "op": Column(type="string"),
+        "amount": Column(type="double"),
+        "note": Column(type="string"),
+    }
+    limit = {"max_quarantined": 0.6} if action == "quarantine" else {}
+    return typed(action, columns=columns, rules=[NOT_NEGATIVE] * strict, **limit)
+
+
+@dataclass
+class File:
+    rows: list
+    body: bytes
+    is_judged: bool = False
+    """Whether the job has it, landed or as a copy, so that the source need not keep it."""
+    has_landed: bool = False
+
+
+@dataclass
+class Oracle:
+    action: str
+    mode: str
+    transform: str
+    sent: list = field(default_factory=list)
+    """Each row once, with `order`: when its file came."""
+
+    def expected(self):
+        """Returns the notes, which are unique, of the target and of the quarantine once every command is given."""
+        rows = [
+            row for row in self.sent if not (self.transform == "filters" and row["note"].startswith("test"))
+        ]
+        lands_as_null = self.action in ("continue", "halt_downstream")
+        stuck = [row for row in rows if row["amount"] == "much" and not lands_as_null]
+        landing = [row for row in rows if row not in stuck]
+        if "merge" in self.mode:
+            order = "version" if self.mode == "sequenced merge" else "order"
+            latest = {row["id"]: row for row in sorted(landing, key=lambda row: row[order])}
+            landing = [row for row in latest.values() if row["op"] != "D"]
+        return self.as_stored(landing), self.as_stored(stuck)
+
+    @staticmethod
+    def as_stored(rows):
+        return sorted(
+            (row["note"], row["id"], None if row["amount"] == "much" else float(row["amount"]))
+            for row in rows
+        )
+
+
+class History:
+    def __init__(self, pipeline, options, chance, folder):
+        self.action, self.mode, self.into, self.format, transform = options
+        self.pipeline, self.chance, self.folder = pipeline, chance, folder
+        self.oracle = Oracle(self.action, self.mode, transform)
+        self.files, self.closed_days, self.checkpoint, self.story = {}, set(), None, []
+        self._numbers = itertools.count(1)
+        self._versions = iter(chance.sample(range(1000), 1000))
+
+    def play(self, rounds):
+        events = [
+            self.expire,
+            self.upload_again,
+            self.send_again,
+            self.rename,
+            self.roll_back,
+            self.redeploy,
+            self.release,
+            self.replay,
+        ]
+        for _ in range(rounds):
+            for _ in range(self.chance.randint(1, 2)):
+                self.arrive()
+            self.run()
+            for event in self.chance.sample(events, 3):
+                self.story.append(event.__name__)
+                event()
+        self.drain()
+
+    # What the producer and the lifecycle rule do
+
+    def arrive(self):
+        day = self.chance.choice([day for day in range(1, 20) if day not in self.closed_days][:2])
+        rows = self._new_rows()
+        self._put(
+            f"day={day}/" * (self.mode == "overwrite") + f"{rows[0]['serial']:03} part.{self.format}",
+            rows,
+            rows,
+        )
+
+    def send_again(self):
+        """The next delivery under a file's name. Where that does no harm, it repeats the rows of the last."""
+        if key := self._pick(lambda key, file: file.is_judged and self._is_open(key)):
+            repeats = self.mode in ("keyed append", "overwrite")
+            rows = self._new_rows()
+            self._put(key, [*self.files[key].rows, *rows] if repeats else rows, rows)
+            self.checkpoint = self.checkpoint if repeats else None
+
+    def upload_again(self):
+        if key := self._pick(lambda key, file: file.is_judged and self._is_open(key)):
+            self.pipeline.put_in_parts(key, self.files[key].body)
+
+    def rename(self):
+        if key := self._pick(lambda key, file: file.has_landed and self._is_open(key)):
+            self.files[new := key.replace(" part", " part renamed")] = file = self.files.pop(key)
+            self.pipeline.put(new, file.body)
+            self.pipeline.remove(key)
+            self.run(may_die=False)
+
+    def expire(self):
+        def may_go(key, file):
+            if self.mode != "overwrite":
+                return file.is_judged
+            # A partition with a file that has gone takes no more, so all of its files must have landed.
+            return all(other.has_landed for name, other in self.files.items() if name[:6] == key[:6])
+
+        if (key := self._pick(may_go)) and not self.pipeline.own("pending.json"):
+            self.pipeline.remove(key)
+            del self.files[key]
+            self.checkpoint = None
+            self.closed_days |= {int(key[4:].partition("/")[0])} if self.mode == "overwrite" else set()
+
+    # What the operator and the gatekeeper do
+
+    def roll_back(self):
+        if self.checkpoint and self.checkpoint != self.pipeline.table().snapshot_id():
+            self.story.append("rolled back")
+            self.pipeline.roll_back(self.checkpoint)
+            for file in self.files.values():
+                file.is_judged = file.has_landed = False
+
+    def redeploy(self):
+        self.pipeline.redeploy(contract(self.action, self.mode, strict=False))
+
+    def release(self):
+        if self.pipeline.own("refused.json") or self.pipeline.own("held.json"):
+            self.command("release")
+
+    def replay(self):
+        if self.pipeline.ids("quarantine"):
+            self.command("replay")
+
+    def command(self, kind, may_die=True):
+        order = self.pipeline.command(kind)
+        if may_die and self._dies(order=order) and self.pipeline.gate.record().pending_command(order) is None:
+            return
+        if self.pipeline.gate.record().pending_command(order):
+            self._ended(self.pipeline.run(order=order), "OrderRefused")
+
+    def run(self, may_die=True):
+        if may_die and self._dies():
+            return
+        pipeline = self.pipeline
+        run = pipeline.run()
+        if "give them up with a --backfill" in (run.failure or ""):
+            folders = {key.partition("/")[0] + "/" for key in self.files if self._is_open(key)}
+            run = pipeline.run(backfill=",".join(folders))
+        self._ended(run, "ContractBreached")
+        refused = json.loads(pipeline.own("refused.json") or "null")
+        has_copies = (
+            {file["uri"] for file in refused["objects"]}
+            if refused and self.action != "fail_without_loading"
+            else ()
+        )
+        is_idle = not (run.failure or refused or pipeline.gate.record().state.backlog)
+        for key, file in self.files.items():
+            file.has_landed |= is_idle
+            file.is_judged = file.has_landed or pipeline.source_uri + key in has_copies
+        if is_idle and self.into == "Iceberg" and not (self.checkpoint or pipeline.own("held.json")):
+            self.checkpoint = pipeline.table().snapshot_id() if pipeline.table().exists() else None
+        return is_idle
+
+    def drain(self):
+        self.redeploy()
+        for _ in range(20):
+            is_idle = self.run(may_die=False)
+            if is_idle and not self.pipeline.own("held.json"):
+                break
+            if self.pipeline.own("refused.json") or self.pipeline.own("held.json"):
+                self.command("release", may_die=False)
+        if self.pipeline.ids("quarantine"):
+            self.command("replay", may_die=False)
+
+    def found(self, kind):
+        return sorted((row["note"], row["id"], row["amount"]) for row in self.pipeline.rows(kind))
+
+    def _dies(self, **arguments):
+        """One run in three is cut off at one of its writes."""
+        fatal, made = self.chance.randint(1, 16), itertools.count(1)
+        if self.chance.random() > 1 / 3:
+            return False
+        self.story.append(f"killed at {fatal}")
+        return self.pipeline.dies_at(lambda call: writes(call) and next(made) == fatal, **arguments)
+
+    def _ended(self, run, may_raise):
+        self.story.append(f"ran: {(run.failure or 'ok')[:60]}")
+        assert (run.failure or may_raise).startswith(may_raise), (
+            self.story,
+            run.failure,
+            self.pipeline.own(f"errors/{run.id}.txt"),
+        )
+        for kind in ("target", "quarantine"):
+            notes = [row["note"] for row in self.pipeline.rows(kind)]
+            assert len(notes) == len(set(notes)), (f"doubled in {kind}", notes, self.story)
+
+    def _is_open(self, key):
+        return not any(key.startswith(f"day={day}/") for day in self.closed_days)
+
+    def _pick(self, is_fit):
+        keys = [key for key, file in sorted(self.files.items()) if is_fit(key, file)]
+        return self.chance.choice(keys) if keys else None
+
+    def _new_rows(self):
+        chance, merges = self.chance, "merge" in self.mode
+        return [
+            {
+                "serial": (serial := next(self._numbers)),
+                "id": key if merges else serial,
+                "version": next(self._versions),
+                "op": chance.choice("UUUD") if merges else "I",
+                "amount": chance.choices(["1.5", "20", "-3", "much"], [4, 4, 2, 1])[0],
+                "note": chance.choice(["plain", "größe", 'a "quoted", word', "test"]) + f" {serial}",
+            }
+            for key in chance.sample(range(1, 5), chance.randint(1, 3))
+        ]
+
+    def _put(self, key, rows, new_rows):
+        body = self._encoded([{name: row[name] for name in _FIELDS} for row in rows])
+        self.pipeline.put(key, body)
+        (listed,) = self.pipeline.store.under(self.pipeline.source_uri + key)
+        self.files[key] = File(rows, body)
+        self.oracle.sent += [row | {"order": (listed.modified_at, key, row["serial"])} for row in new_rows]
+        self.story.append((key, [tuple(row[name] for name in _FIELDS) for row in rows]))
+
+    def _encoded(self, rows):
+        if self.format == "json":
+            return "\n".join(map(json.dumps, rows)).encode()
+        path = self.folder / f"rows.{self.format}"
+        relation = duckdb.sql("SELECT unnest(?, recursive := true)", params=[rows])
+        relation.write_csv(str(path)) if self.format == "csv" else relation.write_parquet(str(path))
+        return path.read_bytes()

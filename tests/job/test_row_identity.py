@@ -1,0 +1,260 @@
+"""Rows are known by their content and their file's time, and every run accounts for each of them."""
+
+import json
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from dqgate import Column, Rule
+from dqgate_glue.tables.quarantine import Quarantine
+from dqgate_runtime.data.csv_options import CsvOptions
+from tests.job.histories import negative_amounts
+from tests.job.orders import NOT_NEGATIVE, bad, csv, good, mistyped, typed
+
+PLAIN = {"id": Column(type="long"), "amount": Column(type="double"), "note": Column(type="string")}
+KEYED = PLAIN | {"id": Column(type="long", primary_key=True)}
+BY_DAY = {"mode": "overwrite_partitions", "partition_by": ("day",)}
+
+
+@pytest.fixture
+def shop(deploy):
+    def make(action="quarantine", columns=PLAIN, rules=(), **settings):
+        pipeline = deploy(terms(action, columns, rules), **settings).without_results()
+        pipeline.engine = negative_amounts
+        return pipeline
+
+    return make
+
+
+def terms(action="quarantine", columns=PLAIN, rules=()):
+    return typed(action, columns=columns, rules=list(rules))
+
+
+def load(pipeline, files, **arguments):
+    for key, body in files.items():
+        pipeline.put(key, body)
+    return pipeline.succeeds(**arguments)
+
+
+def failure(pipeline, files):
+    for key, body in files.items():
+        pipeline.put(key, body)
+    return pipeline.run().failure or ""
+
+
+def counts(pipeline):
+    verdict = vars(pipeline.gate.status().verdict)
+    return {
+        name.removeprefix("rows_"): count
+        for name, count in verdict.items()
+        if name.startswith("rows_") and count
+    }
+
+
+def test_a_key_holds_against_the_target_and_across_files(shop):
+    pipeline = shop(columns=KEYED)
+    first = (*good(1, 2), "8,1,too,many")
+    load(pipeline, {"a.csv": csv(*first), "a copy.csv": csv(*good(1))})
+    assert counts(pipeline) == {"total": 4, "loaded": 2, "quarantined": 1, "repeated": 1}
+
+    load(pipeline, {"a.csv": csv(*first, *good(3)), "b.csv": csv("1,99,changed")})
+
+    assert (pipeline.ids(), pipeline.ids("quarantine")) == ([1, 2, 3], [1, None])
+    (changed,) = (row for row in pipeline.rows("quarantine") if row["id"])
+    assert (changed["dqgate_failed_rules"], changed["dqgate_position"]) == (['IsPrimaryKey "id"'], 1)
+
+
+def test_a_key_with_scope_batch_may_come_again(shop):
+    pipeline = shop(columns=PLAIN | {"id": Column(type="long", primary_key=True, scope="batch")})
+    load(pipeline, {"a.csv": csv(*good(1))})
+    load(pipeline, {"b.csv": csv("1,2,again")})
+    assert pipeline.ids() == [1, 1]
+
+
+def test_the_same_bytes_land_once_under_a_new_etag_or_name_and_after_a_drop(shop):
+    pipeline, body = shop(), csv(*good(1), *mistyped(2))
+    load(pipeline, {"a.csv": body})
+    pipeline.put_in_parts("a.csv", body.encode())
+    assert "no new data" in pipeline.succeeds().log
+    pipeline.remove("a.csv")
+    assert "no new data" in load(pipeline, {"done/a.csv": body}).log
+
+    pipeline.sql("DROP TABLE {target}")
+    assert "has been dropped" in failure(pipeline, {"b.csv": csv(*good(3))})
+    pipeline.succeeds(backfill="/")
+    assert pipeline.everywhere() == ([1, 3], [2], [])
+
+
+def test_a_run_whose_counts_do_not_balance_commits_nothing(shop):
+    pipeline = shop()
+    pipeline.patches["dqgate_glue.tables.quarantine.Quarantine.add"] = (
+        lambda self, batch, rows, add=Quarantine.add: add(self, batch, rows.limit(1))
+    )
+    assert "3 rows were read, and 1 loaded, 1 quarantined" in failure(
+        pipeline, {"a.csv": csv(*good(1), *mistyped(2, 3))}
+    )
+    assert (pipeline.ids(), pipeline.gate.status().open) == ([], False)
+
+
+def test_rules_about_columns_hold_for_each_file_and_a_refusal_leaves_no_column(shop):
+    pipeline = shop("write_audit_publish", rules=[Rule('ColumnExists "note"', severity="critical")])
+
+    def engine(frame, ruleset, references, options):
+        return (
+            [{"Rule": 'ColumnExists "note"', "Outcome": "Passed" if "note" in frame.columns else "Failed"}],
+            frame,
+            {},
+        )
+
+    pipeline.engine = engine
+    assert 'ColumnExists "note"' in failure(pipeline, {"a.csv": "id,amount\n1,5\n", "b.csv": csv(*good(2))})
+    pipeline.put("a.csv", csv("1,5,mended"))
+    assert "RecordsWellFormed" in failure(pipeline, {"c.csv": "Ana,Lind\nBo,Berg\n"})
+    pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "c.csv"]))
+    pipeline.succeeds()
+
+    assert (pipeline.ids(), pipeline.table().schema().names, pipeline.branches()) == ([1, 2], list(PLAIN), [])
+
+
+def test_the_next_delivery_spares_held_rows_and_a_release_keeps_what_it_cannot_load(shop):
+    pipeline = shop("fail_after_loading")
+    assert failure(pipeline, {"latest.csv": csv(*good(1), *mistyped(2), "3,1,too,many")})
+    load(pipeline, {"latest.csv": csv(*good(4))})
+    assert pipeline.everywhere() == ([4], [], [1, 2, None])
+
+    pipeline.succeeds(order=pipeline.command("release"))
+
+    assert "no new data" in pipeline.succeeds().log
+    assert pipeline.everywhere() == ([1, 4], [2, None], [])
+    assert {
+        str(row["dqgate_unconverted"] or row["dqgate_malformed"]) for row in pipeline.rows("quarantine")
+    } == {
+        "{'amount': 'much'}",
+        "3,1,too,many",
+    }
+
+
+def test_a_partition_keeps_mended_rows_and_rows_of_others_and_can_be_emptied(shop):
+    pipeline = shop(target=BY_DAY)
+    load(pipeline, {"day=1/a.csv": csv(*good(1), *mistyped(2)), "day=2/a.csv": csv(*good(3))})
+    pipeline.sql("UPDATE {quarantine} SET amount = 7")
+    pipeline.succeeds(order=pipeline.command("replay"))
+    load(pipeline, {"day=1/late.csv": csv(*good(4))})
+    assert (pipeline.everywhere(), counts(pipeline)) == (
+        ([1, 2, 3, 4], [], []),
+        {"total": 3, "loaded": 1, "repeated": 2},
+    )
+
+    load(pipeline, {"day=2/a.csv": csv()})
+    assert pipeline.ids() == [1, 2, 4]
+
+    pipeline.sql("INSERT INTO {target} VALUES (9, 1, 'from before', '3')")
+    assert "1 rows which this job did not load" in failure(pipeline, {"day=3/a.csv": csv(*good(5))})
+    pipeline.remove("day=3/a.csv")
+    assert "replayed or released rows" in failure(pipeline, {"day=1/late.csv": csv(*good(4, 6))})
+    assert pipeline.ids() == [1, 2, 4, 9]
+
+
+def test_a_files_own_time_orders_a_merge_and_a_full_load_needs_no_delete_column(shop):
+    pipeline = shop("continue", KEYED, target={"mode": "merge", "delete_when": "op = 'D'"})
+    load(pipeline, {"1/a.csv": csv(*good(1, 2, 3), "A-4,1,x", "A-5,1,y")})
+    load(pipeline, {"2/a.csv": csv("1,2,later,U", "2,2,gone,D", header="id,amount,note,op")})
+
+    pipeline.succeeds(backfill="1/")
+
+    assert sorted((row["id"], row["note"]) for row in pipeline.rows()) == [(1, "later"), (3, "ok")]
+    assert (pipeline.ids("quarantine"), counts(pipeline)) == (
+        [None, None],
+        {"total": 5, "loaded": 1, "quarantined": 2, "outdated": 2},
+    )
+
+
+def test_a_rollback_takes_back_a_delete(shop):
+    target = {"mode": "merge", "sequence_by": "amount", "delete_when": "note = 'D'"}
+    pipeline = shop("write_audit_publish", KEYED, [NOT_NEGATIVE], target=target)
+    load(pipeline, {"1.csv": csv("1,1,new")})
+    before = pipeline.table().snapshot_id()
+    assert failure(pipeline, {"2.csv": csv("1,99,D", *bad(2))})
+    pipeline.succeeds(order=pipeline.command("release"))
+    pipeline.roll_back(before)
+    pipeline.remove("2.csv")
+
+    load(pipeline, {"3.csv": csv("1,2,kept")})
+
+    assert [row["note"] for row in pipeline.rows()] == ["kept"]
+
+
+def test_a_delete_of_change_data_reaches_the_next_merge(shop, spark):
+    pipeline = shop(columns=KEYED, target={"mode": "merge"})
+    name = f"dqgate.{pipeline.other_table.database}.{pipeline.other_table.table}"
+    spark.sql(
+        f"CREATE TABLE {name} USING iceberg LOCATION '{pipeline.source_uri}t' "
+        "TBLPROPERTIES ('dqgate.deletes' = 'true') AS FROM VALUES 1, 2 t(id) SELECT *"
+    )
+    pipeline.redeploy(source=pipeline.other_table).succeeds()
+    spark.sql(f"DELETE FROM {name} WHERE id = 1")
+    pipeline.succeeds()
+    assert pipeline.ids() == [2]
+
+
+def test_a_transform_is_accounted_for_and_told_what_it_must_keep(shop, monkeypatch):
+    monkeypatch.setitem(
+        sys.modules,
+        "users_own",
+        SimpleNamespace(few=lambda rows: rows.where("amount < 50").select("id", "amount")),
+    )
+    pipeline = shop(columns=KEYED, target={"mode": "merge"}, transform="users_own:few")
+    load(pipeline, {"1.csv": csv(*good(1), "2,99,dropped")})
+    assert counts(pipeline) == {"total": 2, "loaded": 1, "filtered": 1}
+    assert "must keep the column dqgate_source_file" in failure(
+        pipeline, {"2.csv": csv("1,2,a"), "3.csv": csv("1,3,b")}
+    )
+
+
+def test_a_replay_reads_a_value_as_it_was_sent_and_files_keep_one_column_order(shop):
+    def priced(kind):
+        return {"id": Column(type="long"), "amount": Column(type=kind)}
+
+    source = {"csv": CsvOptions(delimiter=";", decimal_comma=True)}
+    pipeline = shop(
+        columns=priced("decimal(9,2)"),
+        rules=[NOT_NEGATIVE],
+        into="Files",
+        source=source,
+        target={"format": "csv"},
+    )
+    load(pipeline, {"a.csv": "id;amount\n1;1,50\n2;-1,50\n"})
+    load(
+        pipeline.redeploy(terms(columns=priced("decimal(9,3)"), rules=[NOT_NEGATIVE])),
+        {"b.csv": "amount;id\n1;3\n-1,239;4\n"},
+    )
+    pipeline.redeploy(terms(columns=priced("decimal(9,3)"))).succeeds(order=pipeline.command("replay"))
+
+    files = [
+        file.uri for file in pipeline.store.under(pipeline.deployment.target.uri) if file.uri.endswith(".csv")
+    ]
+    lines = {line for uri in files for line in pipeline.store.get(uri).decode().splitlines()}
+    assert lines == {"id,amount", "1,1.50", "2,-1.500", "3,1.000", "4,-1.239"}
+
+
+def test_a_replay_tries_a_nested_field_again_and_an_empty_partition_value_is_refused(shop):
+    def boxed(kind):
+        return terms(columns={"id": Column(type="long"), "box.weight": Column(type=kind)})
+
+    def record(id, weight, region="north"):
+        return json.dumps({"id": id, "box": {"weight": weight}, "region": region}) + "\n"
+
+    pipeline = shop(
+        into="Files", source={"format": "json"}, target={"format": "json", "partition_by": ("region",)}
+    )
+    load(pipeline.redeploy(boxed("int")), {"a.json": record(1, 1) + record(2, 2**40)})
+    pipeline.redeploy(boxed("long")).succeeds(order=pipeline.command("replay"))
+
+    files = [
+        file.uri
+        for file in pipeline.store.under(pipeline.deployment.target.uri)
+        if file.uri.endswith(".json")
+    ]
+    assert sorted(json.loads(pipeline.store.get(uri))["box"]["weight"] for uri in files) == [1, 2**40]
+    assert "reads as NULL" in failure(pipeline, {"b.json": record(3, 1, "")})
