@@ -38,8 +38,9 @@ from dqgate_glue.targets import open_target
 from dqgate_glue.targets.base import BatchTarget, TargetContext
 from dqgate_runtime import metrics
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate.chain import ask_hub
 from dqgate_runtime.gate.gate import Gate
-from dqgate_runtime.gate.record import Command, GateSettings, Run, VerdictSummary, utc_now
+from dqgate_runtime.gate.record import Command, GateSettings, Run, Upstream, VerdictSummary, utc_now
 from dqgate_runtime.gate.registry import load_plan
 from dqgate_runtime.gate.table import GateTable
 from dqgate_runtime.verdict import Verdict
@@ -109,6 +110,8 @@ class EtlRun:
         migrate.require_none_unfinished(self.journal, self.gate.id)
         self._upgrade(self._target).when_due()
         recovered = self._committer.recover(self.journal)
+        if not command_id and self._is_turned_away():
+            return None
         self.progress.begin("checking the ledger")
         backfill = self._check_target(command)
         if command_id:
@@ -118,6 +121,16 @@ class EtlRun:
         upkeep.when_due(self._committer, self._row_tables, self._deployment.row_retention_days)
         return summary
 
+    def _is_turned_away(self) -> bool:
+        """Ends the run if a gate above is closed."""
+        function = self._arguments.chain_function
+        upstream = ask_hub(self._clients, function, self.gate.id, for_a_job=True) if function else Upstream()
+        for root in upstream.roots:
+            log.info("Nothing is loaded, as gate %s above is closed. %s", root.gate_id, root.explanation)
+        if upstream.roots:
+            self.gate.turn_away(self._run, upstream)
+        return bool(upstream.roots)
+
     def _check_target(self, command: Command | None) -> tuple[str, ...]:
         """Raises if the target has lost what the job loaded, unless the run is to mend that. Returns its backfill."""
         check = ledger_checks.TargetCheck(self.journal, self._source, self._target, self._quarantine)
@@ -125,9 +138,9 @@ class EtlRun:
         if cause and backfill == ledger_checks.EVERYTHING:
             check.start_over(self._run, self._row_tables)
             return ()  # all of it is new now, and may take several batches
-        if cause and not (command and command.kind == "discard"):
+        if cause and not (command and command.waiting):
             raise ledger_checks.lost_target_error(cause, self.gate.id)
-        if cause and command and command.waiting and not self.journal.refused():
+        if cause:
             self.journal.ledger.forget_target()
         return backfill
 
@@ -137,6 +150,9 @@ class EtlRun:
         ledger_checks.require_same_hub(ledger, self._deployment)
         request = BatchRequest(self._arguments.predicate, backfill, refused.objects if refused else ())
         selection, summary = select_new_data(source, request, ledger, self._run), None
+        # Again, as a gate above closes before its bad rows land, and they may have landed since.
+        if selection.objects and self._is_turned_away():
+            return None
         if selection.objects:
             ledger_checks.require_current_ledger(
                 ledger, self._target, self._deployment, is_read_whole=source.is_read_whole

@@ -3,7 +3,19 @@
 import json
 
 from dqgate import Column
-from tests.job.orders import DECLARED, NOT_NEGATIVE, after, bad, csv, good, mended, mistyped, orders, typed, writing
+from tests.job.orders import (
+    DECLARED,
+    NOT_NEGATIVE,
+    after,
+    bad,
+    csv,
+    good,
+    mended,
+    mistyped,
+    orders,
+    typed,
+    writing,
+)
 
 
 def test_the_producer_mends_a_held_batch(deploy):

@@ -169,7 +169,7 @@ class EtlContract(ContractBase):
             row_retention_days=etl_checks.retention_days(self, row_retention),
         )
         require_usable_names(list(contract.columns), f"{self.node.path}: The contract")
-        refuse_all(self.node.path, etl_checks.problems(self, self._plan, reads, writes, deployment, False))
+        refuse_all(self.node.path, etl_checks.problems(self, self._plan, reads, writes, deployment))
         if etl_checks.file_format(deployment) == "csv":
             etl_checks.check_untyped_columns(self, contract, enforce=enforce)
         checks.require_own_catalog(

@@ -27,13 +27,10 @@ def problems(
     source: SourceKind,
     target: TargetKind,
     deployment: Deployment,
-    run_on_arrival: bool,
 ) -> Iterator[str]:
     """Yields each way in which the contract, the source and the target do not fit each other."""
     yield from target.problems(plan, reads_text=file_format(deployment) in ("csv", "json"))
     yield from _shared_deletes(scope, deployment.target)
-    if run_on_arrival and source.table:
-        yield "run_on_arrival needs a Source.s3. For a table, use schedule= or run_task()."
     if plan.infers_files and (deployment.transform or source.table):
         yield "A file rule with no path needs a Source.s3 and no transform. Give the rule a path."
     if plan.infers_files and plan.on_failure == "write_audit_publish":
