@@ -96,6 +96,8 @@ class Dataset:
     """SQL for the text of a record that could not be split into fields, and else NULL."""
     absent: tuple[str, ...] = ()
     """Declared columns that the files lack. They are all NULL."""
+    headers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The columns that files list, by one file for each such list. Empty for JSON and for tables."""
     derived: tuple[Field, ...] = ()
     """The columns that stand for nested fields. Only dqgate's own rules use them."""
     misfit_paths: Mapping[str, str] = field(default_factory=dict)

@@ -214,6 +214,12 @@ class Plan:
         """Returns the declared type of a top-level column or of a nested field."""
         return self.declared_types.get(column)
 
+    def names_column(self, name: str) -> bool:
+        """Tells whether the contract lists a top-level column, or has a rule that names it."""
+        inside = (part for field in self.nested_fields for part in (field.path, field.steps[0]))
+        listed = map(str.lower, (*self.column_types, *self.optional_columns, *inside))
+        return name.lower() in listed or any(f'"{name.lower()}"' in rule.text.lower() for rule in self.rules)
+
     def extra_columns(self, names: Iterable[str]) -> list[str]:
         """Returns those of a batch's top-level columns that the contract does not name."""
         known = {name.lower() for name in self.known_columns}

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from dqgate_glue.formats.conversion import with_types
-from dqgate_glue.formats.json_pattern import lines_like
+from dqgate_glue.formats.json_pattern import is_like
 from dqgate_glue.frames import MALFORMED, UNCONVERTED, data_columns, small_frame
 from dqgate_runtime.data import csv_records
 from dqgate_runtime.data.csv_options import CsvOptions
@@ -207,7 +207,7 @@ def test_a_json_line_that_passes_as_usual_is_sound_and_changes_no_column(spark):
         lines.add(usual[:start] + filler + usual[start + chance.choice([0, 1, 2, 6]) :])
     frame = small_frame(spark, [{"line": line} for line in lines], "line:string")
 
-    passing = [line for (line,) in frame.where(frame.line.rlike(lines_like([fields_of(usual)]))).collect()]
+    passing = [line for (line,) in frame.where(is_like(frame.line, [fields_of(usual)])).collect()]
 
     assert usual in passing
     assert len(passing) > 100

@@ -7,7 +7,7 @@ readers are imported only when they are needed, since importing Arrow takes long
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from dqgate.local.database import Database, EvaluationError, name, text
@@ -18,7 +18,7 @@ from dqgate.local.reading.nested_fields import with_nested_fields
 from dqgate.local.reading.options import ReadOptions
 from dqgate.local.storage import Storage, StoredFile
 from dqgate_runtime.data.files import partition_values, table_folder_error, table_of
-from dqgate_runtime.data.text_values import ValueForms
+from dqgate_runtime.data.text_values import EPOCH, ValueForms
 from dqgate_runtime.errors import InputError
 
 # A missing file is not looked up in the Data Catalog if its name ends like a file's.
@@ -39,7 +39,8 @@ def open_datasets(
             forms = options.forms_with(data.csv_options)
             data = conversion.with_types(db, _with_partitions(db, data, forms), _types(data, options), forms)
             _require_usable(data)
-            datasets[alias] = with_nested_fields(db, data, options.nested_fields, forms)
+            data = with_nested_fields(db, data, options.nested_fields, forms)
+            datasets[alias] = replace(data, notes=(*data.notes, *_notes_on_epochs(db, data, options)))
         except EvaluationError as error:
             raise InputError(f"{location} cannot be read: {error}") from None
     db.seal(file.local for data in datasets.values() for file in data.files if file.local)
@@ -79,6 +80,18 @@ def _types(data: Dataset, options: ReadOptions) -> dict[str, str]:
         field.path: field.type for field in options.nested_fields if field.type and data.find(field.path)
     }
     return {**options.types, **absent, **flattened, **data.inferred}
+
+
+def _notes_on_epochs(db: Database, data: Dataset, options: ReadOptions) -> Iterator[str]:
+    """Points to `epoch` if a timestamp column starts with counts. It looks at no more, to spare a scan."""
+    for column, kind in options.types.items():
+        if kind == "timestamp" and column in data.unconverted and not options.forms.of(column).epoch:
+            start = f"(SELECT {data.unconverted[column]} AS sent FROM {data.relation} LIMIT 100)"
+            if db.rows(f"FROM {start} WHERE regexp_full_match(sent, {text(EPOCH)})"):
+                yield (
+                    f"`{column}` has numbers. If they count from 1970, declare their unit with `epoch`: "
+                    "seconds, millis, micros or nanos."
+                )
 
 
 def _table_kind(location: str, listed: Sequence[StoredFile]) -> str | None:

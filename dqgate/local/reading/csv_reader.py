@@ -37,6 +37,8 @@ class CsvReader:
         self.options = csv_dialect.detect(files, options.csv_options(), self._names)
         self._grammar = CsvGrammar(CsvOptions(**self.options))
         self.notes: list[str] = []
+        self.headers: dict[tuple[str, ...], str] = {}
+        """Each header that has rows below it, with the first file that has it."""
 
     def tables(self, file: DataFile) -> Iterator[pa.Table]:
         """Yields at least one table. Its last column has the text of each malformed record."""
@@ -53,7 +55,10 @@ class CsvReader:
                 return block[0], self._by_arrow(block[0], header) if block[1] else None
 
             for block, table in in_parallel(parse, chain([(text[start:], is_simple)], blocks)):
-                yield self._by_record(block, schema, line) if table is None else table
+                table = self._by_record(block, schema, line) if table is None else table
+                if len(table):
+                    self.headers.setdefault(tuple(header), file.uri)
+                yield table
                 line += count_lines(block)
 
     def _header(self, file: DataFile, text: str, line: int) -> tuple[list[str], int]:

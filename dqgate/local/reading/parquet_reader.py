@@ -107,11 +107,11 @@ def open_typed_files(db: Database, data: Dataset, files: Sequence[DataFile], opt
     schemas = _schemas(db, paths) if foreign or exact else schemas
     for position, path in enumerate(paths):
         alike[schemas[path]].append(position)
-    groups = {files[positions[0]].uri: positions for positions in alike.values()}
-    replacements = _fitted(
-        db, {uri: [paths[position] for position in positions] for uri, positions in groups.items()}
-    )
-    return open_parquet(db, data, [replacements.get(path, path) for path in paths])
+    groups = {files[group[0]].uri: [paths[position] for position in group] for group in alike.values()}
+    columns = {uri: _columns(db, uri, members[0]) for uri, members in groups.items()}
+    copies = _fitted(db, groups, columns) if len(groups) > 1 else {}
+    data = replace(data, headers={uri: [field.name for field in fields] for uri, fields in columns.items()})
+    return open_parquet(db, data, [copies.get(path, path) for path in paths])
 
 
 def _schemas(db: Database, paths: Sequence[Path]) -> dict[Path, _Schema]:
@@ -135,11 +135,10 @@ def _require_types_of_spark(uri: str, schema: _Schema) -> None:
             )
 
 
-def _fitted(db: Database, groups: Mapping[str, Sequence[Path]]) -> dict[Path, Path]:
+def _fitted(
+    db: Database, groups: Mapping[str, Sequence[Path]], columns: Mapping[str, Sequence[Field]]
+) -> dict[Path, Path]:
     """Checks that sets of files fit each other. Returns a copy of each file in which NULLs need another type."""
-    columns = {uri: _columns(db, uri, paths[0]) for uri, paths in groups.items()}
-    if len(groups) == 1:
-        return {}
     places = {
         uri: {
             steps: kind for field in fields for steps, kind in _places(db, field.type, (field.name.lower(),))

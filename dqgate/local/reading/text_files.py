@@ -71,8 +71,10 @@ def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], opti
         for column in (*opened.present_names, *keys)
         if column.lower() in guessed
     }
+    headers = {uri: names for names, uri in reader.headers.items()} if isinstance(reader, CsvReader) else {}
     return replace(
         opened,
+        headers=headers,
         inferred=inferred,
         csv_options=csv,
         notes=(*reader.notes, *_notes_on_encoding(db, opened, files)),

@@ -66,16 +66,26 @@ def _type(rule: PlanRule, context: Context) -> PreparedRule:
     ):
         others = (column.name for column in data.fields if column.name not in plan.column_types)
         return error_rule(f"There is no column `{path}` in the data.{data.hint(path, others)}")
+    if path in plan.column_types and path not in (*plan.optional_columns, *data.absent):
+        # The batch has every column that any file has, so a good file would hide what another lacks.
+        for uri, header in data.headers.items():
+            if path.lower() not in map(str.lower, (*header, *data.from_folders)):
+                return error_rule(f"{uri} has no column {path}.")
     if path not in data.unconverted:
         return _ALL_PASS
     original = data.unconverted[path]
-    return _no_row(
-        f"{original} IS NOT NULL", path, original, f"values do not convert to {plan.type_of(path)}", context
-    )
+    problem = f"values do not convert to {plan.type_of(path)}"
+    return _no_row(f"{original} IS NOT NULL", path, original, problem, context)
 
 
 def _well_formed(_rule: PlanRule, context: Context) -> PreparedRule:
-    record = context.data.malformed
+    data, plan, record = context.data, context.plan, context.data.malformed
+    listed = {name.lower() for name in (*plan.column_types, *plan.optional_columns)}
+    if listed - set(map(str.lower, data.from_folders)) and data.counts["*"]:
+        for uri, header in (data.headers or {data.location: data.present_names}).items():
+            own = [name for name in header if name not in data.from_folders]
+            if own and not any(map(plan.names_column, own)):
+                return error_rule(f"{uri} has none of the contract's columns.")
     return (
         _no_row(f"{record} IS NOT NULL", "record", record, "records are malformed", context)
         if record

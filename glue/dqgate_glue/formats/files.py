@@ -1,12 +1,15 @@
-"""Loads exactly the given objects into Spark, and reads the parts of them that the driver must see."""
+"""Loads exactly the given objects into Spark, reads the parts that the driver must see, and names a broken one."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from typing import IO, TypeVar, cast
 
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
@@ -19,6 +22,11 @@ from dqgate_runtime.data.files import UnreadableFileError
 RECORD = "dqgate_record"
 
 _Key = TypeVar("_Key", bound=Hashable)
+SPARK_ERRORS = (Py4JJavaError, PySparkException)
+
+_JAVA_CLASS = re.compile(r"^(?:: |Caused by: )?((?:\w+\.){2,}[\w$]+(?:Exception|Error))\b", re.MULTILINE)
+_NOT_THE_FILES_FAULT = re.compile(r"amazon|s3a|\.http\.|\.net\.|AccessDenied|Interrupted|OutOfMemory")
+_PARQUET_TYPE = re.compile(r"(?:Illegal|Unsupported) Parquet type: ([\w (),]+)")
 
 
 def load(reader: DataFrameReader, objects: Sequence[SourceObject]) -> DataFrame:
@@ -66,3 +74,21 @@ def bytes_before(store: ObjectStore, file: SourceObject, end: int, count: int) -
     """Reads the `count` bytes that come before the position `end`."""
     with opened(store, file, end - count) as stream:
         return stream.read(count)
+
+
+@contextmanager
+def blaming(file: SourceObject, format: str) -> Iterator[None]:
+    """Turns a failure to read this file into an error that quotes no row. One of S3 or the JVM passes through."""
+    try:
+        yield
+    except SPARK_ERRORS as error:
+        text = str(error)
+        classes = _JAVA_CLASS.findall(text) or [type(error).__name__]
+        if any(map(_NOT_THE_FILES_FAULT.search, classes)):
+            raise
+        if unknown := _PARQUET_TYPE.search(text):
+            cause = f"has a column of a type that Spark cannot read: {unknown[1]}."
+        else:
+            cause = f"is not a whole {format} file: it is cut short or damaged ({classes[-1].rpartition('.')[2]})."
+            cause += " If it is not data, give Source.s3 a `pattern` that leaves it out."
+        raise UnreadableFileError(file.uri, cause) from error

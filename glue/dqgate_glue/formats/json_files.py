@@ -77,12 +77,11 @@ def read(
 ) -> DataFrame:
     """Reads the columns and nested fields of `types` as text. Any other gets the type that its values have."""
     texts, sample = _texts(spark, store, objects)
-    texts = texts.withColumn(
-        _IS_USUAL, ~F.col(_IS_DOCUMENT) & F.col(RECORD).rlike(json_pattern.lines_like(sample))
-    )
+    texts = texts.withColumn(_IS_USUAL, ~F.col(_IS_DOCUMENT) & json_pattern.is_like(F.col(RECORD), sample))
     if may_cache:
         texts = texts.persist()
-    survey = _surveyed(texts.where(~F.col(_IS_USUAL)))
+    unusual = texts.where(~F.col(_IS_USUAL))
+    survey = _KeysAndTypes() if unusual.isEmpty() else _surveyed(unusual)
     for fields in sample:
         survey.shape.add(fields)
 

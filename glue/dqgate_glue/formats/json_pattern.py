@@ -11,16 +11,20 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pyspark.sql import Column
+
 from dqgate_runtime.data.json_types import kind_of
 
-_MAX_LENGTH = 100_000
+_MAX_LENGTH = 150_000
 _GAP = r"[ \t]*+"
+# Java tests a list of characters faster than a range.
+_CONTROLS = "".join(f"\\x{code:02x}" for code in range(32))
 _HEX = "[0-9a-fA-F]"
 _CHARACTER = rf"u(?:(?![dD][89a-fA-F]){_HEX}{{4}}|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}})"
 _SHORT_INTEGER = r"(?:-?[1-9]\d{0,14}+|0)"
 _SHORT_FRACTION = r"-?(?![\d.]{17})(?:[1-9]\d*+|0)\.\d++"
 _BY_KIND = {
-    "string": rf'"(?:[^"\\\x00-\x1f\ufffd]++|\\(?:["\\/bfnrt]|{_CHARACTER}))*+"',
+    "string": rf'"(?:[^"\\{_CONTROLS}]++|\\(?:["\\/bfnrt]|{_CHARACTER}))*+"',
     "boolean": "true|false",
     "short integer": _SHORT_INTEGER,
     "long integer": r"-?(?:[1-8]\d{18}|[1-9]\d{0,17}+)|0",
@@ -28,10 +32,10 @@ _BY_KIND = {
 }
 
 
-def lines_like(sample: Sequence[Mapping[str, Any]]) -> str:
-    """Returns the pattern. For a sample that is empty or has too many keys, it matches nothing."""
+def is_like(line: Column, sample: Sequence[Mapping[str, Any]]) -> Column:
+    """Tells whether a line is like the sample's records. None is, if the sample is empty or has too many keys."""
     pattern = rf"\A{_GAP}{_object(sample)}{_GAP}\z"
-    return pattern if sample and len(pattern) < _MAX_LENGTH else "(?!)"
+    return line.rlike(pattern if sample and len(pattern) < _MAX_LENGTH else "(?!)") & ~line.contains("\ufffd")
 
 
 def _value(seen: Sequence[Any]) -> str:

@@ -7,14 +7,18 @@ from contextlib import contextmanager
 from functools import reduce
 
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from dqgate_glue.formats import csv_files, json_files, text_files, typed_files
-from dqgate_glue.formats.folder_columns import with_folder_columns
+from dqgate_glue.formats import csv_files, files, json_files, text_files, typed_files
+from dqgate_glue.formats.column_names import require_usable_names
+from dqgate_glue.formats.conversion import converted
+from dqgate_glue.formats.files import SPARK_ERRORS, blaming
 from dqgate_glue.formats.layout import Layout
-from dqgate_glue.formats.read_errors import SPARK_ERRORS, blaming
-from dqgate_glue.frames import SOURCE_FILE, small_frame
+from dqgate_glue.formats.nested import sql_column
+from dqgate_glue.frames import MALFORMED, SOURCE_FILE, data_columns, quoted, small_frame
 from dqgate_glue.objects import ObjectStore, SourceObject
+from dqgate_runtime.data.column_types import contract_type
 from dqgate_runtime.data.files import refuse_non_data
 
 READER_SETTINGS = {
@@ -30,6 +34,7 @@ READER_SETTINGS = {
     typed_files.NANOS_AS_LONG: "true",
 }
 """The settings of the Spark session that the readers rely on."""
+_FOLDER = "dqgate_folder"
 
 
 def read_objects(
@@ -64,7 +69,7 @@ def read_objects(
     if not frames:
         return small_frame(spark, [], f"{SOURCE_FILE}:string")
     frame = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)
-    return with_folder_columns(frame, filled)
+    return _with_folder_columns(frame, filled)
 
 
 @contextmanager
@@ -100,3 +105,44 @@ def naming_unreadable_files(
             with blaming(file, layout.format):
                 scan([file])
         raise
+
+
+def _with_folder_columns(frame: DataFrame, objects: Sequence[SourceObject]) -> DataFrame:
+    """Adds a text column for each `key=value` folder or partition key. In a file's own column it fills only NULLs."""
+    folders = {file.uri.rpartition("/")[0]: file.partition for file in objects}
+    spellings = {key.lower(): key for partition in reversed(folders.values()) for key in partition}
+    if not spellings:
+        return frame
+    require_usable_names(list(spellings.values()), "The source's folders")
+    aliases = {key: f"{_FOLDER}_{index}" for index, key in enumerate(spellings)}
+    rows = (
+        {_FOLDER: folder, **{aliases[key.lower()]: value for key, value in partition.items()}}
+        for folder, partition in folders.items()
+    )
+    values = small_frame(
+        frame.sparkSession, rows, ",".join(f"{name}:string" for name in (_FOLDER, *aliases.values()))
+    )
+    folder_of_row = files.readable_uri(F.regexp_replace(SOURCE_FILE, "/[^/]*$", ""))
+    joined = frame.join(F.broadcast(values), folder_of_row == F.col(_FOLDER), "left")
+    joined = joined.where(
+        f"if({_FOLDER} IS NULL, boolean(raise_error('A file is in no listed folder.')), true)"
+    )
+
+    own = {field.name.lower(): field for field in frame.schema.fields}
+    columns = {field.name: quoted(field.name) for field in own.values()}
+    lost = []
+    for key, alias in aliases.items():
+        if key not in own:
+            columns[spellings[key]] = alias
+            continue
+        name, wanted = own[key].name, contract_type(own[key].dataType.simpleString())
+        if wanted:
+            columns[name] = f"coalesce({quoted(name)}, {converted(alias, T.StringType(), wanted).value})"
+        if wanted != "string":
+            lost.append(f"({alias} IS NOT NULL AND {columns[name]} IS NULL)")
+    if lost:  # a folder's value that is not of the type that the files give its column
+        record = f"to_json(struct({', '.join(map(quoted, data_columns(frame)))}))"
+        columns[MALFORMED] = (
+            f"coalesce({columns.get(MALFORMED, 'NULL')}, if({' OR '.join(lost)}, {record}, NULL))"
+        )
+    return joined.select(*(sql_column(value).alias(name) for name, value in columns.items()))

@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 
 from dqgate_glue.formats import files, nested
 from dqgate_glue.formats.column_names import shown
-from dqgate_glue.formats.read_errors import SPARK_ERRORS, blaming
+from dqgate_glue.formats.files import SPARK_ERRORS, blaming
 from dqgate_glue.frames import SOURCE_FILE, UNCONVERTED, column, quoted, texts_by_name
 from dqgate_glue.objects import ObjectStore, SourceObject
 from dqgate_runtime.data.column_types import Steps, TypeClashError, fitted_types

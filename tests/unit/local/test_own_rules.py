@@ -110,9 +110,9 @@ def test_an_absent_column_is_null_to_most_rules_and_absent_to_those_on_columns(b
 
 def test_a_required_column_must_be_in_a_csv_header(bench):
     result, _ = judged(
-        bench, bench.file("a.csv", "id\n1\n"), {"amount": {"type": "double", "required": True}}
+        bench, bench.file("a.csv", "id\n1\n"), {"id": {}, "amount": {"type": "double", "required": True}}
     )
-    assert [rule.outcome for rule in result.rules] == ["Failed", "Error"]
+    assert [rule.outcome for rule in result.rules if rule.outcome != "Passed"] == ["Failed", "Error"]
 
 
 def test_nan_breaks_a_lower_bound(bench):

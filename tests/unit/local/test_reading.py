@@ -298,6 +298,30 @@ def test_csv_files_are_joined_by_their_own_headers(bench):
     assert [(sample.file[-5:], sample.row) for sample in result.failed_rules[0].samples] == [("b.csv", 2)]
 
 
+def test_a_good_file_does_not_hide_what_another_lacks(bench):
+    def errors():
+        result = check(
+            bench.contract("columns: {id: {type: long, required: true}, name: string}"), bench.folder / "in"
+        )
+        return [rule.reason.rpartition("/")[2] for rule in result.rules if rule.outcome == "Error"]
+
+    bench.file("in/a.csv", "id,name\n1,a\n")
+    bench.file("in/b.csv", "id,more\n2,b\n")
+    assert errors() == []
+    bench.file("in/c.csv", "3,c\n4,d\n")
+    assert errors() == ["c.csv has no column id.", "c.csv has none of the contract's columns."]
+
+
+def test_a_count_fails_as_a_timestamp_until_its_unit_is_declared(bench):
+    data = bench.file("a.jsonl", '{"at": 2678400000}')
+    result, rows = read(bench, data, "columns: {at: timestamp}")
+    assert rows == [(None,)]
+    assert "declare their unit with `epoch`" in result.notes[-1]
+    assert read(bench, data, "columns: {at: {type: timestamp, epoch: millis}}")[1] == [
+        (datetime.fromisoformat("1970-02-01"),)
+    ]
+
+
 def test_files_that_the_job_could_not_read_together(bench):
     bench.file("mixed/a.csv", CLEAN)
     bench.file("mixed/b.jsonl", LINES)
