@@ -23,6 +23,7 @@ from dqgate_runtime.gate.executions import Executions, StoppedExecution
 from dqgate_runtime.gate.record import GateRecord, HistoryEntry
 from dqgate_runtime.gate.status import CLOSED_REASONS, GateStatus
 from dqgate_runtime.gate.table import Item, hub_partition, item_key
+from dqgate_runtime.runners import runner_for
 
 _NO_INCIDENT = ("upstream_closed", "no_verdict")
 
@@ -74,7 +75,13 @@ class _Announcer:
             is_told_above = entry.reason == "upstream_closed" and not self._has_news_for_an_owner(
                 entry, record
             )
-            headline, told = policy.consider(told, entry, gate.clock(), is_told_above=is_told_above)
+            headline, told = policy.consider(
+                told,
+                entry,
+                gate.clock(),
+                is_told_above=is_told_above,
+                job_will_add=self._job_will_add(entry, record),
+            )
             told = replace(told, quarantine=digest.after(told.quarantine, entry, has_notice=bool(headline)))
             if headline:
                 self._notify(headline, entry, told, record, [] if entry.open else self.new_stops())
@@ -86,6 +93,17 @@ class _Announcer:
             elif status.condition == record.state.condition:
                 gate.note_deployment(record)  # the next round announces its entry
         return record.revision
+
+    def _job_will_add(self, entry: HistoryEntry, record: GateRecord) -> bool:
+        """Tells whether this is Glue's word of a breach, which has no files or counts, and the job's is to follow."""
+        verdict = entry.verdict
+        is_early = (entry.change, entry.reason) == ("warn_of_breach", "breached")
+        if not (is_early and verdict and verdict.rows_total is None):
+            return False
+        is_running = record.state.is_running(verdict.run_id)
+        return runner_for(self._contract.registration).has_row_tables and (
+            is_running or entry.revision < record.revision
+        )
 
     def _send_digest(self, told: Told, record: GateRecord, status: GateStatus) -> Told:
         """Sends the producer's digest if it is due. Returns what has then been told."""
@@ -121,11 +139,13 @@ class _Announcer:
         """Sends a reminder, a notice that was held back, or word of executions that were stopped later."""
         now, stops = self._gate.clock(), self.new_stops()
         headline = policy.overdue_headline(told, status, now)
+        if told.held_since and status.reason == "breached" and not headline:
+            return  # the notice that is about to come will name the stops
         if stops and status.reason == "upstream_closed":  # the root's notice has named their workflows
             for stop in stops:
                 Executions(self._gate).note_announced(stop)
             stops = []
-        if stops:
+        if stops and not (told.held_since and headline):
             headline = f"{len(stops)} {'execution' if len(stops) == 1 else 'executions'} stopped"
         if headline:
             entry = history.entry_for("time_passed", record, record, status, now)

@@ -11,6 +11,7 @@ from dqgate_runtime.gate.status import GateStatus
 
 REMIND_AFTER = timedelta(hours=24)
 HOLD_BACK = timedelta(hours=6)
+AWAIT_JOB = timedelta(minutes=2)
 _REMEMBER = timedelta(hours=24)
 _MAX_REMEMBERED = 20
 
@@ -122,11 +123,12 @@ class Told:
 
 
 def consider(
-    told: Told, entry: HistoryEntry, now: datetime, *, is_told_above: bool
+    told: Told, entry: HistoryEntry, now: datetime, *, is_told_above: bool, job_will_add: bool = False
 ) -> tuple[str | None, Told]:
     """Returns the headline of the entry's notice, or None if it gets none, and what has then been told.
 
     `is_told_above` says that the owners hear from elsewhere of the gate above that has closed this one.
+    `job_will_add` says that Glue has reported a breach of which the job is about to give the files and the rows.
     """
     # A catalog run gives a verdict whether or not data has come, so it shows no rhythm.
     if (batch := entry.recorded) and not batch.terms:
@@ -134,6 +136,8 @@ def consider(
     quiet = replace(told, revision=entry.revision, open=entry.open)
     if is_told_above or (entry.condition, entry.open) == (told.condition, told.told_open):
         quiet = replace(quiet, held_since=None)
+    elif job_will_add:
+        return None, replace(quiet, held_since=entry.at)
     elif not _is_held_back(told, entry):
         return HEADLINES[entry.reason], after_notice(told, entry, now)
     elif entry.condition != entry.previous_condition:
@@ -153,7 +157,7 @@ def consider(
 
 def overdue_headline(told: Told, status: GateStatus, now: datetime) -> str | None:
     """Returns the headline of a notice that the passing of time has made due, if there is one."""
-    if told.held_since and now - told.held_since >= HOLD_BACK:
+    if told.held_since and now - told.held_since >= (AWAIT_JOB if status.reason == "breached" else HOLD_BACK):
         return HEADLINES[status.reason]
     if status.halts and status.reason != "upstream_closed" and now - told.at >= REMIND_AFTER:
         return f"reminder, {HEADLINES[status.reason]}"

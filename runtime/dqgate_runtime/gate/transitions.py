@@ -51,11 +51,18 @@ def with_leases_expired(state: GateState, now: datetime) -> GateState:
 
 def warn_of_breach(state: GateState, started_at: datetime, summary: VerdictSummary) -> GateState:
     """Closes the gate ahead of the run's own verdict. It never opens one."""
-    is_known = any(hold.origin == summary.run_id and hold.verdict for hold in state.holds)
+    known = [hold for hold in state.holds if hold.origin == summary.run_id and hold.verdict]
+    # The job's own warning takes the place of Glue's, as it names the files and counts the rows.
+    of_glue = [
+        hold for hold in known if hold.cause == "warning" and hold.verdict and not hold.verdict.batch_id
+    ]
+    if known and known == of_glue and summary.closes and summary.batch_id:
+        kept = tuple(replace(hold, verdict=summary) if hold in known else hold for hold in state.holds)
+        return replace(state, holds=kept)
     # Glue's event names no files, so it cannot tell a new refusal from the standing one. The job can,
     # and no row lands in the meantime.
     may_repeat = summary.refused and summary.batch_id is None and state.refusal is not None
-    if not summary.closes or is_known or may_repeat:
+    if not summary.closes or known or may_repeat:
         return state
     run = _running(state, summary.run_id) or Run(summary.run_id, started_at, started_at)
     return _with_breach(state, Hold("warning", run.id, run.started_at, summary, predicate=run.predicate))

@@ -6,6 +6,7 @@ import pytest
 from botocore.exceptions import ClientError
 
 from dqgate_lambda.notices.cursor import Cursor
+from tests.aws.hub.app import ERROR_RULE
 from tests.support.gates import RULE, begin, run_to_verdict, summary
 
 
@@ -197,3 +198,26 @@ def test_no_text_of_a_user_adds_a_line_or_an_escape_code_to_a_notice(hub):
     text = hub.notices("refunds")[-1]["Message"]
     assert "Release it" in text
     assert (text.splitlines().count("What to do next:"), "\x1b" in text) == (1, False)
+
+
+@pytest.mark.parametrize("job_speaks", [True, False])
+def test_glues_word_of_a_breach_halts_at_once_and_its_one_notice_waits_briefly_for_the_jobs(hub, job_speaks):
+    gate = hub.gate("orders")
+    run_to_verdict(gate, "pass")
+    execution, run = hub.start("Plain"), begin(gate)
+    hub.handle(hub.glue_event("orders", [ERROR_RULE], run.id))
+    assert hub.state_of(execution) == "ABORTED"
+    assert hub.events("Gate State Change")[-1]["gate"] == "closed"
+    assert headlines(hub, "orders") == ["passed, gate open"]
+
+    if job_speaks:
+        warning = replace(summary("refused", run.id, hub.clock()), batch_id="b", files=("s3://lake/a.csv",))
+        gate.warn_of_breach(run.started_at, warning)
+    else:
+        hub.clock.advance(minutes=2)
+    hub.changed("orders")
+
+    assert headlines(hub, "orders") == ["passed, gate open", "breached, gate CLOSED"]
+    message = hub.notices("orders")[-1]["Message"]
+    assert execution in message
+    assert ("s3://lake/a.csv" in message) == job_speaks
