@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dqgate_glue.commands.batch_reader import BatchReader
@@ -23,7 +24,6 @@ from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection
 from dqgate_runtime import glue_results
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import Run, VerdictSummary, utc_now
-from dqgate_runtime.verdict import Verdict
 
 log = logging.getLogger(__name__)
 
@@ -127,7 +127,8 @@ class BatchLoad:
         )
 
     def _with_verdict(self, batch: Batch, judged: Judgement) -> tuple[Batch, BatchReport]:
-        verdict, summary = judged.verdict, self._summary(batch, judged.verdict)
+        files = judged.files_at_fault([file.uri for file in batch.objects])
+        verdict, summary = judged.verdict, self._summary(batch, judged, files)
         if (
             summary.closes and summary.refused
         ):  # at once, as the steps before the final verdict can take minutes
@@ -135,16 +136,20 @@ class BatchLoad:
         findings = self.rules.review_result(verdict, batch.id) if judged.row_outcomes.glue_was_asked else {}
         anomalies = glue_results.anomalous_statistics(findings) if self.rules.plan.notify_on_anomaly else []
         report = BatchReport(verdict, judged.rows_failed, findings)
-        return replace(batch, summary=self._summary(batch, verdict, *anomalies)), report
+        return replace(batch, summary=self._summary(batch, judged, files, *anomalies)), report
 
-    def _summary(self, batch: Batch, verdict: Verdict, *anomalies: str) -> VerdictSummary:
+    def _summary(
+        self, batch: Batch, judged: Judgement, files: Sequence[str], *anomalies: str
+    ) -> VerdictSummary:
         versions = sorted((file.uri, file.content or file.etag) for file in batch.objects)
         return VerdictSummary.of(
-            verdict,
+            judged.verdict,
             run_id=batch.run.id,
             at=utc_now(),
             batch_id=batch.id,
             contract_version=self.rules.plan.version,
             anomalies=anomalies,
             input_id=hashlib.sha256(json.dumps(versions).encode()).hexdigest()[:16],
+            rows_failed=judged.rows_failed,
+            files=files,
         )

@@ -8,6 +8,7 @@ from typing import Any
 
 from pyspark.sql import DataFrame
 
+from dqgate_glue import identity
 from dqgate_glue.engine import absent_columns, withheld_rules
 from dqgate_glue.engine.evaluator import GlueEvaluator, GlueOutcomes, Purpose
 from dqgate_glue.engine.own_rules import OwnOutcomes
@@ -68,8 +69,19 @@ class Judgement:
 
     @property
     def rows_failed(self) -> dict[str, int]:
-        """How many rows broke each rule, by its id. That costs a pass, so it is empty unless rows are set aside."""
-        return self.row_outcomes.rows_failed() if self.verdict.disposition in ("split", "hold") else {}
+        """How many rows broke each rule, by its id. That costs a pass, so it is empty unless there is a breach."""
+        return self.row_outcomes.rows_failed() if self.verdict.status == "breached" else {}
+
+    def files_at_fault(self, files: Sequence[str]) -> Sequence[str]:
+        """Returns those of the batch's files that have breaching rows, or all if the breach cannot be narrowed down."""
+        if self.verdict.status != "breached":
+            return ()
+        breaches = [result for result in self.verdict.results if result.breaches]
+        if len(files) < 2 or not breaches or not all(result.names_rows for result in breaches):
+            return files
+        bad = self.row_outcomes.failing([result.rule for result in breaches])
+        found = {uri for (uri,) in bad.select(identity.file_of(bad)).distinct().collect()}
+        return [file for file in files if file in found] or files
 
     def unpersist(self) -> None:
         """Frees what judging has cached."""
