@@ -6,6 +6,7 @@ one commit. It also keeps names out of SQL text, and needs no session extensions
 
 from __future__ import annotations
 
+import json
 import re
 import secrets
 from collections.abc import Mapping, Sequence
