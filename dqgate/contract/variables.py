@@ -21,14 +21,13 @@ VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 # In free text, and between a rule's quotes, `${x}` may be meant literally. It is a variable only if `x` is known.
 _FREE_TEXT = frozenset(("description", "pattern", "values", "lint_ignore", "metadata", "null_value"))
 _DQDL_KEYS = ("rules", "analyzers")
-# Besides DQDL's own strings and comments, these are the ones of other languages that the parser forgives.
-_STRING = r""""(?:[^"\\]|\\.)*"|'[^'\n]*'|`[^`\n]*`|[“”„][^“”"\n]*[“”"]|‘[^’\n]*’"""
 _DQDL_PART = re.compile(
-    rf"(?P<sql>\b(?i:CustomSql|where)\s*)?(?P<quoted>{_STRING})|(?P<comment>(?:#|(?<!:)//|--).*)|{VARIABLE.pattern}"
+    r'(?P<sql>\b(?i:CustomSql|where)\s*)?(?P<quoted>"(?:[^"\\]|\\.)*")'
+    rf"|(?P<comment>(?:#|//|--(?!\$)).*|/\*(?s:.*?)\*/)|{VARIABLE.pattern}"
 )
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _SQL_WORD = re.compile(r"-?\w+(\.\w+)*")
-_ONE_STRING = re.compile(r"""[^"'`“”„‘’\\\r\n]*""")
+_ONE_STRING = re.compile(r"""[^"'`\\\r\n]*""")
 
 
 def fill_variables(node: Node, variables: Variables, problems: Problems, path: tuple[str, ...] = ()) -> Node:
@@ -99,7 +98,7 @@ class Filler:
         def inside(found: re.Match[str]) -> str:
             if found[1] not in self._variables:
                 return found[0]
-            if part["sql"] and part[0].count("'", len(part["sql"]) + 1, found.start()) % 2 == 0:
+            if part["sql"] and part[0].count("'", 0, found.start()) % 2 == 0:
                 return self._checked(found, _SQL_WORD, "one name or number, or stand in single quotes")
             return self._checked(found, _ONE_STRING, "text with no quote, backslash or line break")
 

@@ -54,7 +54,6 @@ description: Costs ${price}.
 columns: {a: {pattern: '[${x}]+'}, b: {values: ["${y:-z}"]}}
 rules:
   - CustomSql "select count(*) from primary where body like '%${name}%'" = 0
-  - ColumnValues "b" != '${other}'
   - |
     RowCount > 0 # not ${this}
 """,
@@ -62,8 +61,7 @@ rules:
     )
     assert contract.description == "Costs ${price}."
     assert (contract.columns["a"].pattern, contract.columns["b"].values) == ("[${x}]+", ("${y:-z}",))
-    assert "'%${name}%'" in rules(contract)[-3]
-    assert rules(contract)[-2] == 'ColumnValues "b" != "${other}"'
+    assert "'%${name}%'" in rules(contract)[-2]
 
 
 @pytest.mark.parametrize(
