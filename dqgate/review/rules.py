@@ -11,6 +11,7 @@ from typing import cast
 
 from dqgate import dqdl
 from dqgate.contract import Contract
+from dqgate.dqdl.analysis.queries import unique_columns
 from dqgate.review.bounds import Bound, guarantee
 from dqgate.review.changes import Change, ChangeKind
 from dqgate.review.claims import HAS_ROWS, Alternatives, Claim
@@ -74,7 +75,7 @@ def rule_changes(old: Contract, new: Contract) -> Iterator[Change]:
 
 def _key_scopes(old: Contract, new: Contract) -> Iterator[Change]:
     """Finds each key or unique column that begins or ceases to hold against the target."""
-    before = {dqdl.emit(rule.tree): rule for rule in old.rules if dqdl.unique_columns(rule.tree)}
+    before = {dqdl.emit(rule.tree): rule for rule in old.rules if unique_columns(rule.tree)}
     for rule in new.rules:
         was = before.get(text := dqdl.emit(rule.tree))
         if was and was.scope == rule.scope and was.batch_only != rule.batch_only:

@@ -209,7 +209,7 @@ class History:
 
     def run(self, may_die=True):
         if may_die and self._dies():
-            return
+            return False
         pipeline = self.pipeline
         run = pipeline.run()
         if "give them up with a --backfill" in (run.failure or ""):

@@ -18,7 +18,7 @@ from dqgate_glue.engine.typed_rows import TypedRows
 from dqgate_glue.frames import SOURCE_FILE, any_of, column, data_columns
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.objects import SourceObject
-from dqgate_runtime.plan import WELL_FORMED, Plan, PlanRule
+from dqgate_runtime.plan import WELL_FORMED, PlanRule
 from dqgate_runtime.verdict import RuleOutcome
 
 
@@ -33,7 +33,7 @@ def outcomes_of_files(
     lists_columns = any(
         name.lower() not in of_folders for name in (*plan.column_types, *plan.optional_columns)
     )
-    named = [name for name in own if _is_named(plan, name)] if lists_columns else own
+    named = [name for name in own if plan.names_column(name)] if lists_columns else own
     if own and not named:
         yield _foreign_header(batch.objects)
         return
@@ -88,17 +88,6 @@ def _files_with_empty_columns(
         if uri in files:
             groups.setdefault(tuple(filled), []).append(files[uri])
     return list(groups.values())
-
-
-def _is_named(plan: Plan, name: str) -> bool:
-    listed = (
-        *plan.column_types,
-        *plan.optional_columns,
-        *(part for field in plan.nested_fields for part in (field.path, field.steps[0])),
-    )
-    return name.lower() in map(str.lower, listed) or any(
-        f'"{name.lower()}"' in rule.text.lower() for rule in plan.rules
-    )
 
 
 def _depends_on(rule: PlanRule, name: str) -> bool:

@@ -154,7 +154,7 @@ class FileSource(BatchSource):
     def _with_contents(
         self, files: Collection[SourceObject], refused: Sequence[SourceObject]
     ) -> list[SourceObject]:
-        """Hashes the files. Content that has landed under its name, or was refused, keeps the time when it first came."""
+        """Hashes the files. Content that has landed under its name, or was refused, keeps its first time."""
         names = {file.uri for file in files}
         known = self._ledger.last_hashed(names) | {file.uri: file for file in refused if file.content}
         renamed = {file.content: file for file in refused if file.content and file.uri not in names}

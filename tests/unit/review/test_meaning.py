@@ -33,6 +33,7 @@ STRICTER_THEN_LOOSER = [
     ),
     ('Completeness "a" > 0.95', 'Completeness "a" > 0.9'),
     ('Completeness "a" > 0.9', 'Completeness "a" >= 0.9'),
+    ("columns: {a: {primary_key: true}}", "columns: {a: {primary_key: true, scope: batch}}"),
     ('IsComplete "a"', 'Completeness "a" > 0.9'),
     ('IsUnique "a"', 'Uniqueness "a" > 0.9'),
     ('Mean "a" between 2 and 5', 'Mean "a" between 1 and 5'),
