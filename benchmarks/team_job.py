@@ -28,7 +28,7 @@ def use_enforce(pipeline: Pipeline, write: Callable[[DataFrame], None]) -> None:
     )
     name = names.gate_parameters(gate_id, plan.name)[0]
     ssm.put_parameter(Name=name, Value=codec.dumps(registration), Type="String")
-    actions = ["ssm:GetParameter", "s3:GetObject", "dynamodb:Query", "dynamodb:UpdateItem"]
+    actions = ["ssm:GetParameter*", "s3:GetObject", "dynamodb:Query", "dynamodb:UpdateItem"]
     pipeline.statements.append({"Effect": "Allow", "Action": actions, "Resource": "*"})
 
     def script(_: list[str]) -> None:

@@ -219,6 +219,7 @@ def test_a_renamed_contract_writes_nothing_until_the_old_gate_is_migrated(tmp_pa
 
     with Sandbox(named("old")) as aws:
         assert aws.contract("old").run().error is None
+        aws.settle()  # the hub marks the job as that gate's
         aws.deploy(named("new"))
         assert "dqgate migrate old new" in aws.contract("new").run().error
         assert aws.cli("migrate old new").code == 0
