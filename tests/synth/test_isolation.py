@@ -37,7 +37,7 @@ def holders_of(people, deployed):
 
 
 def statements_of(assembly, role):
-    logical_id = Stack.of(role).get_logical_id(role.node.default_child)
+    logical_id = Stack.of(role).resolve(role.node.default_child.logical_id)
     return assembly.statements(assembly.one("AWS::IAM::Role", logical_id).arn)
 
 
