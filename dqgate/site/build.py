@@ -81,7 +81,8 @@ class Site:
 
     def causes(self, entry: Entry) -> list[Entry]:
         """Returns the closed gates above this one that are to blame for its state."""
-        found = (self.by_id.get(gate) for gate in (entry.status.closed_by if entry.status else ()))
+        is_closed_from_above = entry.state.tone == "blocked"
+        found = map(self.by_id.get, entry.status.closed_by if entry.status and is_closed_from_above else ())
         return [cause for cause in found if cause and cause.state.word == "Closed"]
 
     def render(self) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 
 from dqgate.operate.account import Account, DeployedContract, in_parallel
 from dqgate.site.entries import Entry, Reading
-from dqgate_runtime.errors import InputError
+from dqgate_runtime.errors import DqgateError
 from dqgate_runtime.plan import Plan
 
 _MAX_HISTORY = 100
@@ -57,7 +57,7 @@ def _read(deployed: DeployedContract, written: Entry | None) -> Entry:
             yield
         except ClientError as error:
             notes.append(f"Could not read {what}. {deployed.account.explain(error)}")
-        except InputError as error:
+        except DqgateError as error:
             notes.append(f"Could not read {what}. {error}")
 
     status, plan, history = None, None, []

@@ -21,7 +21,7 @@ COLUMNS = {
     "state_when_read": ("string", "open or closed, however long ago. Ask the view `gates` instead"),
     "reason": ("string", "Why, as a code"),
     "explanation": ("string", "Why, in words"),
-    "root_cause": ("string", "For a closed gate: its own id, or those of the gates above that close it"),
+    "root_cause": ("string", "For a closed gate: the gates to blame, itself or above it"),
     "enforced": ("boolean", "False for a contract on trial, whose gate is always open"),
     "gatekeeper": ("string", "The team that decides on stopping and on overrides"),
     "producer": ("string", "The team that makes the promises"),
@@ -40,6 +40,7 @@ def as_lines(gates: Iterable[tuple[GateRegistration, GateStatus]], read_at: date
 
 
 def _row(gate: GateRegistration, status: GateStatus, read_at: datetime) -> dict[str, object]:
+    own = () if status.reason == "upstream_closed" else (gate.gate_id,)
     return {
         "gate_id": gate.gate_id,
         "contract": gate.contract,
@@ -47,7 +48,7 @@ def _row(gate: GateRegistration, status: GateStatus, read_at: datetime) -> dict[
         "state_when_read": "open" if status.open else "closed",
         "reason": status.reason,
         "explanation": status.explanation,
-        "root_cause": None if status.open else ", ".join(status.closed_by) or gate.gate_id,
+        "root_cause": None if status.open else ", ".join((*own, *status.closed_by)),
         "enforced": status.enforced,
         "gatekeeper": gate.owners.gatekeeper,
         "producer": gate.owners.producer,
