@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
@@ -28,11 +27,12 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
     """Gives each member its `upstream`, and orders them. Refuses two of one name, unknown names and circles."""
     problems = Problems()
     by_name = _distinct(found, problems)
-    owners: dict[str, list[Member]] = defaultdict(list)
-    for member in by_name.values():
-        if member.dataset:
-            owners[_identity(member.dataset)].append(member)
-    above = {name: dict(_edges(member, by_name, owners, problems)) for name, member in by_name.items()}
+    above = {name: dict(_named_edges(member, by_name, problems)) for name, member in by_name.items()}
+    implied = {name: dict(_implied_edges(member, by_name.values())) for name, member in by_name.items()}
+    for name, member in by_name.items():
+        # A contract that does not follow what is above it closes no circle, unless it names its part in one.
+        if member.props.get("follow_upstream", True):
+            above[name] = implied[name] | above[name]
     problems.raise_any()
     try:
         order = list(TopologicalSorter(above).static_order())
@@ -40,7 +40,7 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
         circle = error.args[1]
         message = f"These contracts are above each other: {' -> '.join(circle)}. Remove one of the links."
         refuse(above[circle[1]][circle[0]], "circle", message)
-    return {name: replace(by_name[name], upstream=tuple(above[name])) for name in order}
+    return {name: replace(by_name[name], upstream=tuple(implied[name] | above[name])) for name in order}
 
 
 def _distinct(found: Iterable[Member], problems: Problems) -> dict[str, Member]:
@@ -60,10 +60,10 @@ def _distinct(found: Iterable[Member], problems: Problems) -> dict[str, Member]:
     return by_name
 
 
-def _edges(
-    member: Member, by_name: Mapping[str, Member], owners: Mapping[str, list[Member]], problems: Problems
+def _named_edges(
+    member: Member, by_name: Mapping[str, Member], problems: Problems
 ) -> Iterator[tuple[str, Location]]:
-    """Yields the name of each contract directly above a member, with the place that says so."""
+    """Yields each contract that a member names as above it, with the place that says so."""
     source, references = member.props.get("source"), member.props.get("references", {}).values()
     for named in (source, *references, *member.props.get("file_locations", {}).values()):
         if isinstance(named, ContractName):
@@ -74,11 +74,18 @@ def _edges(
             yield named.name, named.place
     if isinstance(source, ContractName):
         yield source.name, source.place
-    elif read := source or member.props.get("table"):
-        for owner in owners.get(_identity(read), ()):
-            # Two contracts that only judge the same table are side by side.
-            if owner is not member and "EtlContract" in (owner.construct, member.construct):
-                yield owner.contract.name, member.contract.location_of("deploy")
+
+
+def _implied_edges(member: Member, others: Iterable[Member]) -> Iterator[tuple[str, Location]]:
+    """Yields each contract whose target or table a member reads, as the constructs will find them."""
+    read = member.props.get("source") or member.props.get("table")
+    if not isinstance(read, Dataset):
+        return
+    for other in others:
+        # Two contracts that only judge the same table are side by side.
+        has_job = "EtlContract" in (other.construct, member.construct)
+        if other is not member and has_job and other.dataset and _is_read_by(other.dataset, read):
+            yield other.contract.name, member.contract.location_of("deploy")
 
 
 def _check_name(
@@ -100,5 +107,8 @@ def _check_name(
     problems.add(named.place, "unknown-contract", message)
 
 
-def _identity(dataset: Dataset) -> str:
-    return dataset.table.lower() if dataset.table else str(dataset.location)
+def _is_read_by(data: Dataset, reader: Dataset) -> bool:
+    if data.table:
+        return data.table.lower() == (reader.table or "").lower()
+    folder, read = str(data.location), str(reader.location)
+    return read.startswith(folder) or (not reader.table and folder.startswith(read))

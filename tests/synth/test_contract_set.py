@@ -43,7 +43,11 @@ source: {location: "s3://${LAKE}/in", format: csv, csv: {delimiter: ";"}, max_fi
 target: {location: "s3://${LAKE}/out", format: json}
 """,
     ),
-    "reports/daily": in_place("daily", "gold.daily", "predicate: day > 3\nresults: {rows: failed_only}"),
+    "reports/daily": in_place(
+        "daily",
+        "gold.daily",
+        "depends_on: [clean, {gate: prod-fx}]\npredicate: day > 3\nresults: {rows: failed_only}",
+    ),
     "reports/revenue": contract_text("revenue", f"job: nightly\nrole: {ROLE}"),
     "reports/studio": contract_text("studio", "job: drawn\nevaluation_context: node1").replace(
         "type: long, ", ""
@@ -93,7 +97,10 @@ def test_each_key_reaches_its_resource(every_kind):
         rule.get("ScheduleExpression") for rule in of_type(sales, "AWS::Events::Rule")
     ]
     assert KEY in json.dumps(of_type(sales, "AWS::IAM::Policy"))
-    assert all(text in json.dumps(reports) for text in ("day > 3", "FAILED_ONLY", "drawn", "node1"))
+    assert all(
+        text in json.dumps(reports)
+        for text in ("prod-clean", "prod-fx", "day > 3", "FAILED_ONLY", "drawn", "node1")
+    )
     assert [each["Endpoint"] for each in of_type(hub, "AWS::SNS::Subscription")] == ["data@example.com"]
     assert "dqgate-prod-orders" in json.dumps(every_kind["People"])
 

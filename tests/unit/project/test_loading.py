@@ -89,6 +89,18 @@ def test_a_mistake_in_a_contract_has_its_place_and_its_fix(here, text, place, wo
     assert (str(finding.location), words in finding.message) == (f"contracts/{place}", True), finding
 
 
+def test_a_contract_that_does_not_follow_its_upstream_closes_no_circle(here):
+    files = contract_text("files", "source: {contract: cleaned}\ntarget: s3://${LAKE}/out/")
+    write_project(here, {"files": files, "cleaned": loaded("cleaned", "s3://${LAKE}/out/eu/")})
+    with pytest.raises(ContractError, match="above each other"):
+        read()
+    write_project(here, {"cleaned": loaded("cleaned", "s3://${LAKE}/out/eu/", "follow_upstream: false")})
+    assert {name: member.upstream for name, member in read().items()} == {
+        "cleaned": ("files",),
+        "files": ("cleaned",),
+    }
+
+
 def test_a_circle_is_refused_with_its_path(here):
     write_project(here, {a: loaded(a, f"{{contract: {b}}}") for a, b in ("ab", "bc", "ca")})
     with pytest.raises(ContractError, match=r"a -> c -> b -> a|b -> a -> c -> b|c -> b -> a -> c"):
