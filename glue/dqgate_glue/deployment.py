@@ -127,6 +127,8 @@ class Deployment:
     rule_metrics: bool = False
     row_retention_days: int | None = None
     """None keeps quarantined and held rows until someone deals with them."""
+    leaves_idle_note: bool = False
+    """Whether the hub starts runs by itself, and so needs to know when one would be idle."""
     format: int = DEPLOYMENT_FORMAT
 
     @property

@@ -9,6 +9,7 @@ from functools import cached_property
 from dqgate_glue.arguments import Arguments
 from dqgate_glue.commands import migrate, replay, upkeep
 from dqgate_glue.commands.batch_reader import BatchReader
+from dqgate_glue.commands.idle_note import SourceSighting
 from dqgate_glue.commands.load import BatchLoad, new_batch, select_new_data
 from dqgate_glue.commands.refusals import Refusals
 from dqgate_glue.commands.upgrade import Upgrade
@@ -117,9 +118,19 @@ class EtlRun:
         if command_id:
             self._carry_out(command_id, recovered)
             return None
+        sighting = self._sight_source()
         summary = self._load_new_data(backfill)
         upkeep.when_due(self._committer, self._row_tables, self._deployment.row_retention_days)
+        if sighting:
+            is_refused = self.gate.state().refusal is not None
+            sighting.leave_note(is_refused=is_refused, listed_at=self.journal.ledger.head.listed_at)
         return summary
+
+    def _sight_source(self) -> SourceSighting | None:
+        """Returns None unless the hub needs it, and the run takes all that is new."""
+        if not self._deployment.leaves_idle_note or self._arguments.predicate or self._arguments.backfill:
+            return None
+        return SourceSighting(self._clients, self.gate, self._run, self._deployment, self.plan)
 
     def _is_turned_away(self) -> bool:
         """Ends the run if a gate above is closed."""

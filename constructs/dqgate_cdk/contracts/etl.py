@@ -16,13 +16,14 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from dqgate import Contract
-from dqgate_cdk.contracts import checks, etl_checks, etl_job, job_arguments
+from dqgate_cdk.contracts import checks, etl_checks, etl_job, job_arguments, roles
 from dqgate_cdk.contracts.base import ContractBase, Schedule
 from dqgate_cdk.core import assets
 from dqgate_cdk.core.bucket_events import send_bucket_events
 from dqgate_cdk.core.locations import S3Folder
 from dqgate_cdk.core.props import refuse_all
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable, connection_name
+from dqgate_cdk.datasets.kinds import SourceKind, TargetKind
 from dqgate_cdk.datasets.s3_target import S3TargetKind
 from dqgate_cdk.datasets.source import Source, source_kind
 from dqgate_cdk.datasets.target import Target
@@ -30,7 +31,7 @@ from dqgate_cdk.datasets.transform import Transform
 from dqgate_cdk.gates.interface import IGate
 from dqgate_cdk.hub import grants
 from dqgate_cdk.hub.interface import IContractHub
-from dqgate_cdk.iam import glue_runs
+from dqgate_cdk.iam import data_access, glue_runs
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_glue.deployment import Deployment
 from dqgate_glue.formats.column_names import require_usable_names
@@ -54,7 +55,7 @@ class EtlContract(ContractBase):
     :param depends_on: Gates above this one, beyond those that its source shows. While one is closed, so is this gate.
     :param follow_upstream: With False the gates above are only shown, for a contract that cleans what they hold.
     :param enforce: With False it evaluates, records and notifies, while every row lands and nothing is halted.
-    :param schedule: How often the job runs. Default: on demand.
+    :param schedule: How often the hub looks for new data, and runs the job if there may be some. Default: on demand.
     :param run_on_arrival: Whether the job runs when objects arrive in an S3 source, and when a gate above lands
         rows or reopens. An imported bucket must send its events to EventBridge. Files that come during a run get
         one more run after it.
@@ -167,6 +168,7 @@ class EtlContract(ContractBase):
             aggregated_metrics=aggregated_metrics,
             rule_metrics=rule_metrics,
             row_retention_days=etl_checks.retention_days(self, row_retention),
+            leaves_idle_note=bool(schedule or run_on_arrival),
         )
         require_usable_names(list(contract.columns), f"{self.node.path}: The contract")
         refuse_all(self.node.path, etl_checks.problems(self, self._plan, reads, writes, deployment))
@@ -199,8 +201,9 @@ class EtlContract(ContractBase):
         glue_runs.allow_connections(permissions, options.connection_names)
         self._allow_recording(self.job_name)
         binding.add_job(self.job_name)
+        lookout = self._allow_looking(reads, writes) if deployment.leaves_idle_note else None
         if lake_formation:
-            lake_grants = self._grant_lake_formation({"Source": reads})
+            lake_grants = self._grant_lake_formation({"Source": reads}, describer=lookout)
             if writes.table:
                 lake_grants.allow_writing("Target", writes.table.database)
 
@@ -224,6 +227,7 @@ class EtlContract(ContractBase):
             writes=writes,
             runs_after_upstream=run_on_arrival,
             kind="etl",
+            starter_role_arn=lookout.role_arn if lookout else None,
             ruleset_name=self.gate_id,
             ruleset_saved=save_ruleset,
             rule_metrics=rule_metrics,
@@ -302,6 +306,22 @@ class EtlContract(ContractBase):
 
     def _allow_running(self, permissions: Permissions) -> None:
         grants.allow_starting_job(permissions, self.job_name)
+
+    def _allow_looking(self, reads: SourceKind, writes: TargetKind) -> iam.Role:
+        """Returns the role with which the hub sees whether a run would be idle. It can read no row."""
+        role, permissions = roles.new_starter_role(self, self._binding, "LookAtSource")
+        permissions.allow(["glue:GetJob", "glue:GetJobRun"], [permissions.arns.glue(f"job/{self.job_name}")])
+        if tables := [table for table in (reads.table, writes.table) if table]:
+            permissions.allow(
+                ["glue:GetTable", "glue:GetPartitions"], data_access.table_arns(permissions, tables)
+            )
+        if folder := reads.folder:
+            permissions.allow(
+                ["s3:ListBucket"],
+                [folder.bucket.bucket_arn],
+                conditions={"StringLike": {"s3:prefix": f"{folder.prefix}*"}},
+            )
+        return role
 
     def _arguments(
         self,

@@ -2,13 +2,14 @@
 
 A request is noted before the run is started, and taken back only if the start succeeds. A run lists its
 source after it starts, so it sees every file whose request came earlier. A request that meets a running
-job or a pause waits for the job's end, or for the sweep.
+job or a pause waits for the job's end, or for the sweep. One that would find nothing to do is dropped.
 """
 
 from __future__ import annotations
 
 import uuid
 
+from dqgate_lambda.runners import lookout
 from dqgate_lambda.services import HubContract
 from dqgate_runtime import codec
 from dqgate_runtime.gate.record import GateRecord, Upstream
@@ -54,7 +55,8 @@ def start_if_due(contract: HubContract) -> None:
     if not is_due(contract, record, item, upstream):
         return
     try:
-        runner_for(contract.registration).start(contract.services.impatient)
+        if not lookout.would_be_idle(contract, record):
+            runner_for(contract.registration).start(contract.services.impatient)
     except RunInProgress:
         return
     served = {"backlog": {"S": record.state.backlog or ""}, "seen": {"S": _progress(upstream)}}

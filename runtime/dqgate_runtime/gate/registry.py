@@ -89,7 +89,7 @@ class GateRegistration:
     paths: Mapping[str, str] = field(default_factory=dict)
     """See `load_plan`."""
     starter_role_arn: str | None = None
-    """The role that the hub assumes to start a catalog contract's runs, or to follow those of a team's job."""
+    """The role with which the hub starts a catalog run, follows a team's job, or looks at an ETL job's source."""
     evaluator_arn: str | None = None
     request: Mapping[str, Any] = field(default_factory=dict)
     """A catalog contract's StartDataQualityRulesetEvaluationRun request."""

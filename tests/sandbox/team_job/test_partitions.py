@@ -30,13 +30,18 @@ def test_a_pass_on_one_partition_leaves_a_breach_in_another_standing():
         orders = aws.contract("orders")
 
         def gate_after(day):
+            aws.settle()
             load = aws.start("Shop/Load", {"where": f"day = '{day}'"})
             aws.settle()
             return load.output["gate"]
 
-        orders.put("day=1/a.json", '{"id": null}\n')
+        orders.put("day=0/a.json", '{"id": 0}\n')
+        aws.settle()
+        orders.run()
         orders.put("day=2/a.json", '{"id": 2}\n')
-        assert [gate_after(day) for day in (2, 1, 2)] == ["open", "closed", "closed"]
+        assert gate_after(2) == "open"
+        orders.put("day=1/a.json", '{"id": null}\n')
+        assert [gate_after(day) for day in (2, 1, 2)] == ["closed", "closed", "closed"]
         shown = aws.cli("status orders").out
         assert "The partitions where day = '1' breach the contract" in shown
         assert "0 rows" not in shown
@@ -46,5 +51,5 @@ def test_a_pass_on_one_partition_leaves_a_breach_in_another_standing():
         assert gate_after(1) == "open"
 
         assert aws.start("Shop/Load", {"where": "day = '3' oops'"}).error == "RunFailed"
-        assert (gate_after(1), orders.status().reason) == ("closed", "run_failed")
+        assert orders.status().reason == "passed"  # a predicate that is refused starts no run
         assert aws.cli("run orders").code == 0
