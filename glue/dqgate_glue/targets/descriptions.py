@@ -79,7 +79,8 @@ def reconciled(
 
     What a person wrote in the Data Catalog is copied to Iceberg, or the next commit would put the old text back.
     """
-    texts, own = {}, {}
+    texts: dict[str, str] = {}
+    own: dict[str, str] = {}
     for key, current in in_iceberg.items():
         found = (current, in_catalog.get(key, ""))
         if persons := [text for text in found if text and _hash(text) != written.get(key)]:
