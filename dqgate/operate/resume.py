@@ -12,7 +12,7 @@ from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.chain import gate_of
 from dqgate_runtime.gate.executions import Executions, StoppedExecution
 from dqgate_runtime.gate.gate import Gate
-from dqgate_runtime.gate.redrive import is_halting, redrive
+from dqgate_runtime.gate.redrive import holds_back, redrive
 from dqgate_runtime.gate.sharing import account_of
 
 
@@ -61,7 +61,8 @@ def resume(contract: DeployedContract, stops: Sequence[StoppedExecution]) -> Ite
         others, outcome = other_gates(stop.state_machine_arn), "other_account"
         if account_of(stop.state_machine_arn) == account_of(contract.account.caller):
             outcome = redrive(contract.gate, clients_for(stop.state_machine_arn).stepfunctions, stop, others)
-        closed = filter(is_halting, (contract.gate, *others)) if outcome == "gate_closed" else ()
+        gates = (contract.gate, *others) if outcome == "gate_closed" else ()
+        closed = (gate for gate in gates if holds_back(gate, stop))
         yield {
             "execution_arn": stop.execution_arn,
             "outcome": outcome,

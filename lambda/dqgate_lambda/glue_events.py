@@ -10,6 +10,7 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
+from dqgate_lambda import succession
 from dqgate_lambda.reconcile import reconcile
 from dqgate_lambda.runners import hub_runner, runners_of_job
 from dqgate_lambda.services import Services, do_all
@@ -67,13 +68,21 @@ def on_job_ended(services: Services, event: Mapping[str, Any]) -> None:
 
 
 def on_tables_dropped(services: Services, event: Mapping[str, Any]) -> None:
-    """Tells the gates of these tables. The markers find them without a look at every contract."""
+    """Tells the gates of these tables, or of this database. The markers find them, even while they are not deployed."""
     detail, markers = event["detail"], Markers(services.aws.ssm)
-    for table in detail.get("changedTables", ()):
-        for marker in markers.on(f"{detail['databaseName']}.{table}"):
-            contract = services.contract(marker.gate_id)
-            if contract and Marker.of(contract.gate) == marker:
-                hub_runner(contract).note_data_event(event)
+    database = f"{detail['databaseName']}."
+    if detail.get("typeOfChange") == "DeleteDatabase":
+        found = [marker for marker in markers.all() if marker.subject.startswith(database)]
+    else:
+        found = [
+            marker for table in detail.get("changedTables", ()) for marker in markers.on(database + table)
+        ]
+    for marker in (marker for marker in found if marker.gate_table == services.gate_table):
+        contract = services.contract(marker.gate_id)
+        if contract and Marker.of(contract.gate) == marker:
+            hub_runner(contract).note_data_event(event)
+        else:
+            succession.void_verdict(services, marker, "The table was dropped")
 
 
 def _mildest_verdict(plan: Plan, failed_count: int, waived: Collection[str]) -> Verdict:

@@ -19,12 +19,12 @@ def reconcile(contract: HubContract, blocked_machines: set[str] | None = None) -
     status = contract.gate.status(record)
     if status.halts:
         _halt_and_announce(contract)
-    elif status.open:
+    elif status.reason == "no_verdict" and not status.open:
+        announce(contract)
+    else:
         blocked = set() if blocked_machines is None else blocked_machines
         errors = errors_of([partial(announce, contract)])
         raise_any(errors + errors_of([partial(resume, contract, blocked, notices_fail=bool(errors))]))
-    else:
-        announce(contract)
 
 
 def _halt_and_announce(contract: HubContract) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -15,10 +16,10 @@ from dqgate_lambda.services import HubContract, Services, do_all
 from dqgate_runtime import codec, names
 from dqgate_runtime.aws import error_code
 from dqgate_runtime.errors import InputError
-from dqgate_runtime.gate import format_1, holds, markers
+from dqgate_runtime.gate import format_1, markers, migration, transitions
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.markers import Marker, Markers
-from dqgate_runtime.gate.record import GateRecord, GateSettings, Hold
+from dqgate_runtime.gate.record import GateRecord, GateSettings, GateState
 from dqgate_runtime.gate.table import GateTable, hub_partition, item_key
 
 _CANNOT_BE_KNOWN = ("ResourceNotFoundException", "AccessDeniedException")
@@ -35,27 +36,37 @@ def check(contract: HubContract, found: Sequence[Marker] | None = None) -> None:
     services, gate = contract.services, contract.gate
     if gate.settings.subject is None:  # its stack has yet to be upgraded
         return
-    store, own = Markers(services.aws.ssm), replace(Marker.of(gate), kind=contract.registration.kind)
-    found = store.on(own.subject) if found is None else found
-    if own not in found:
-        team_job = contract.registration.team_job
-        earlier_ids = set(format_1.earlier_gates(gate.table, team_job.name if team_job else own.subject))
-        earlier = [replace(own, gate_id=gate_id) for gate_id in earlier_ids - {gate.id}]
-        # Its own comes last, so that this is done again if it is cut short.
-        for marker in (*earlier, own):
-            store.put(marker)
-        found = [*found, *earlier]
+    store, record = Markers(services.aws.ssm), gate.record()
+    found = store.on(gate.settings.subject) if found is None else found
+    found = _with_own_marker(contract, record.state, store, found)
+    own = found[-1]
+    deployed = [marker for marker in found if marker == own or _is_deployed(services, marker)]
 
-    migrated = gate.record().decisions.migrations
     awaited = []
-    for marker in found:
-        if marker == own or _is_deployed(services, marker):
+    for marker in (marker for marker in found if marker not in deployed):
+        old = _record_of(services, marker)
+        if old and not markers.may_succeed(own, marker, _last_run_at(old.state), deployed):
             continue
-        if markers.migration_mark(marker.place) not in migrated and _must_be_migrated(services, marker):
-            awaited.append(marker)
+        void_verdict(services, marker, f"Gate {gate.id} took over its data")
+        is_migrated = markers.migration_mark(marker.place) in record.decisions.migrations
+        if is_migrated or (old and not markers.must_be_migrated(old, services.clock())):
+            _hand_over(services, marker, gate, store)
         else:
-            store.remove(marker)
+            awaited.append(marker)
     markers.hold_for(gate, awaited, only=True)
+
+
+def void_verdict(services: Services, marker: Marker, why: str) -> None:
+    """Keeps the verdict that a gate of this hub gave on a subject from counting, should the gate come back to it."""
+
+    def void(record: GateRecord) -> GateRecord:
+        return replace(record, state=transitions.note_absence(record.state, services.clock(), why))
+
+    if marker.gate_table == services.gate_table:
+        gate = _removed_gate(services, marker.gate_id, marker.gate_table)
+        record = gate.record()
+        if record.state.verdict and record.state.verdict.subject == marker.subject and void(record) != record:
+            gate.change("removed", void)
 
 
 def check_all(services: Services, contracts: Sequence[HubContract]) -> None:
@@ -64,8 +75,9 @@ def check_all(services: Services, contracts: Sequence[HubContract]) -> None:
     for marker in found:
         by_subject[marker.subject].append(marker)
     deployed = {Marker.of(contract.gate): contract for contract in contracts}
-    removed = (one for one in found if one.gate_table == services.gate_table and one not in deployed)
-    steps = [partial(_note_absence, services, marker.gate_id, services.clock()) for marker in removed]
+    removed = {one.gate_id for one in found if one.gate_table == services.gate_table}
+    removed -= {contract.gate.id for contract in contracts}
+    steps = [partial(_note_absence, services, gate_id, services.clock()) for gate_id in sorted(removed)]
     steps += [
         partial(check, contract, by_subject[own.subject])
         for own, contract in deployed.items()
@@ -102,20 +114,54 @@ def on_registration_changed(services: Services, event: Mapping[str, Any]) -> lis
     return [contract] if contract else []
 
 
+def _with_own_marker(
+    contract: HubContract, state: GateState, store: Markers, found: Sequence[Marker]
+) -> list[Marker]:
+    """Leaves the gate's marker if it is new or has come back. Returns the subject's markers, with its own last."""
+    gate, team_job = contract.gate, contract.registration.team_job
+    own = replace(Marker.of(gate), kind=contract.registration.kind)
+    stored, others = next((one for one in found if one == own), None), [one for one in found if one != own]
+    absences = [hold.at for hold in state.holding("absence")]
+    if stored and not (stored.since and any(stored.since < at for at in absences)):
+        return [*others, stored]
+    if stored:
+        store.remove(stored)
+    else:
+        earlier_ids = set(format_1.earlier_gates(gate.table, team_job.name if team_job else own.subject))
+        earlier = [replace(own, gate_id=gate_id) for gate_id in earlier_ids - {gate.id}]
+        others += [marker for marker in earlier if marker not in others]
+        for marker in earlier:
+            store.put(marker)
+    # The hub may learn of a gate only after its first runs.
+    starts = [] if absences else [end.run.started_at for end in state.ended]
+    own = replace(own, since=min([gate.clock(), *starts]))
+    store.put(own)  # last, so that all this is done again if it is cut short
+    return [*others, own]
+
+
+def _hand_over(services: Services, marker: Marker, gate: Gate, store: Markers) -> None:
+    """Gives a gate the executions that have passed a removed one, or that it stopped, and forgets that one."""
+    with suppress(ClientError) if marker.gate_table != services.gate_table else nullcontext():
+        migration.carry_executions(_removed_gate(services, marker.gate_id, marker.gate_table), gate)
+    store.remove(marker)
+
+
+def _last_run_at(state: GateState) -> datetime | None:
+    return max((run.started_at for run in (*state.running, *(end.run for end in state.ended))), default=None)
+
+
 def _note_absence(services: Services, gate_id: str, at: datetime) -> None:
     """Keeps a removed gate's verdict from counting if it comes back, as others may write its data meanwhile."""
 
     def note(record: GateRecord) -> GateRecord:
-        state, verdict = record.state, record.state.verdict
+        verdict = record.state.verdict
         # Only dqgate's own job writes the target of an ETL contract, and that job is gone too.
         is_written_by_others = verdict and (
             verdict.terms or str(verdict.subject).startswith(names.JOB_SUBJECT)
         )
-        if not is_written_by_others or state.holding("absence"):
+        if not is_written_by_others:
             return record
-        return replace(
-            record, state=holds.settled(state, Hold("absence", "", at, what="The gate was removed"))
-        )
+        return replace(record, state=transitions.note_absence(record.state, at, "The gate was removed"))
 
     gate = _removed_gate(services, gate_id, services.gate_table)
     record = gate.record()
@@ -137,17 +183,16 @@ def _is_deployed(services: Services, marker: Marker) -> bool:
     return registration is not None and registration.settings.subject in (None, marker.subject)
 
 
-def _must_be_migrated(services: Services, marker: Marker) -> bool:
-    """Reads a removed gate. One whose table is gone or closed to this hub may have had any breach."""
+def _record_of(services: Services, marker: Marker) -> GateRecord | None:
+    """Reads a removed gate. Returns None if its table is gone or closed to this hub, so it may have had any breach."""
     try:
-        record = _removed_gate(services, marker.gate_id, marker.gate_table).record()
+        return _removed_gate(services, marker.gate_id, marker.gate_table).record()
     except InputError:
-        return True
+        return None
     except ClientError as error:
         if error_code(error) in _CANNOT_BE_KNOWN:
-            return True
+            return None
         raise
-    return markers.must_be_migrated(record, services.clock())
 
 
 def _removed_gate(services: Services, gate_id: str, table: str) -> Gate:

@@ -17,7 +17,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from dqgate_runtime import codec
 from dqgate_runtime.gate.gate import Gate
-from dqgate_runtime.gate.table import item_key
+from dqgate_runtime.gate.table import Item, item_key
 from dqgate_runtime.plan import Plan, PlanRule
 from dqgate_runtime.verdict import RuleOutcome, Verdict, counts_as_normal
 
@@ -30,6 +30,7 @@ Metrics = Mapping[str, float | None]
 
 _FORMAT = 1
 _RUNS_KEPT = 100
+_BEFORE_THE_MOVE = "before the move"
 _DOUBTED = (
     "Glue passed this rule, but may have learnt that from a breached run, and the data has not returned to what "
     "last passed. If the data is right, release it."
@@ -70,7 +71,6 @@ class Baseline:
         find_profile: Callable[[str], str | None] | None = None,
     ) -> None:
         self._gate, self._plan, self._glue, self._find_profile = gate, plan, glue, find_profile
-        self._key = item_key(baseline_partition(gate.id), "baseline")
         self._guards = plan.exclude_breached_runs and any(rule.needs_baseline for rule in plan.rules)
 
     def catch_up(self) -> None:
@@ -87,7 +87,7 @@ class Baseline:
         """
         if not self._guards:
             return list(outcomes)
-        memory, reviewed, failed = self._load(), [], {}
+        memory, reviewed, failed = _load(self._gate), [], {}
         is_clean = all(run.excluded_at and run.excluded_at <= evaluated_at for run in memory.runs)
         for outcome in outcomes:
             for rule in (rule for rule in self._plan.rules_for(outcome.rule) if rule.needs_baseline):
@@ -141,7 +141,7 @@ class Baseline:
     def _with_runs_excluded(self, memory: _Memory) -> _Memory:
         runs = list(memory.runs)
         for index, run in reversed(list(enumerate(runs))):
-            if not run.excluded_at:
+            if not run.excluded_at and run.id != _BEFORE_THE_MOVE:
                 if not (profile_id := self._annotate(run, "EXCLUDE")):
                     break  # the older ones would fail too
                 runs[index] = replace(run, profile_id=profile_id, excluded_at=self._gate.clock())
@@ -160,16 +160,34 @@ class Baseline:
             log.warning("Could not %s run %s in Glue's history: %s", value.lower(), run.id, error)
         return None
 
-    def _load(self) -> _Memory:
-        item, what = self._gate.table.get(self._key), f"The baseline of gate {self._gate.id}"
-        if item is None:
-            return _Memory()
-        return codec.decode_stored(_Memory, codec.parse(item["state"]["S"], what), _FORMAT, what)
-
     def _change(self, change: Callable[[_Memory], _Memory]) -> None:
-        old, table = self._load(), self._gate.table
+        old, table = _load(self._gate), self._gate.table
         if (new := change(old)) != old:
-            table.write(table.update(self._key, {"state": {"S": codec.dumps(new)}}))
+            table.write(table.update(_key(self._gate), {"state": {"S": codec.dumps(new)}}))
+
+
+def carry_baseline(old: Gate, new: Gate) -> None:
+    """Gives a successor the failures that the old gate remembers.
+
+    Glue's history starts empty under the new name, and against that a refused batch would pass. So the successor
+    gets a run that can never be excluded, and doubts each pass until the data is back at what last passed.
+    """
+    memory = _load(old)
+    if memory.failed:
+        carried = replace(memory, runs=(_BreachedRun(_BEFORE_THE_MOVE), *memory.runs[-1:]))
+        attributes = {"state": {"S": codec.dumps(carried)}}
+        new.table.write(new.table.update(_key(new), attributes, condition="attribute_not_exists(pk)"))
+
+
+def _key(gate: Gate) -> Item:
+    return item_key(baseline_partition(gate.id), "baseline")
+
+
+def _load(gate: Gate) -> _Memory:
+    item, what = gate.table.get(_key(gate)), f"The baseline of gate {gate.id}"
+    if item is None:
+        return _Memory()
+    return codec.decode_stored(_Memory, codec.parse(item["state"]["S"], what), _FORMAT, what)
 
 
 def _is_doubtful(memory: _Memory, rule: PlanRule, metrics: Metrics, is_clean: bool) -> bool:

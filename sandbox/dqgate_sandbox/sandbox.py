@@ -6,7 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -96,13 +96,15 @@ class Sandbox:
                 f"The app has no stack {min(unknown)}. It has: {', '.join(one.name for one in artifacts)}."
             )
         cloud.scheduler.finish()
-        try:
-            for artifact in artifacts:
-                if stacks is None or artifact.name in stacks:
-                    cloud.stacks.deploy(artifact, artifact.env(default), parameters or {})
-        finally:
-            cloud.apply_stacks()
-            self._hub_topics |= {hub["topic_arn"] for _, hub in registrations(cloud, names.HUBS_PATH)}
+        # A deployment takes minutes, so the hubs hear of a rename before it ends.
+        with cloud.scheduler.delivering_events() if self._hub_topics else nullcontext():
+            try:
+                for artifact in artifacts:
+                    if stacks is None or artifact.name in stacks:
+                        cloud.stacks.deploy(artifact, artifact.env(default), parameters or {})
+            finally:
+                cloud.apply_stacks()
+                self._hub_topics |= {hub["topic_arn"] for _, hub in registrations(cloud, names.HUBS_PATH)}
         while cloud.stacks.undeletable:
             warnings.warn(cloud.stacks.undeletable.pop(0), SandboxWarning, 2)
 
@@ -116,12 +118,13 @@ class Sandbox:
         if unknown := set(stacks) - {stack.name for stack in deployed}:
             raise SandboxError(f"No stack named {min(unknown)} is deployed.")
         cloud.scheduler.finish()
-        try:
-            for stack in reversed(deployed):
-                if not stacks or stack.name in stacks:
-                    cloud.stacks.destroy(stack)
-        finally:
-            cloud.apply_stacks()
+        with cloud.scheduler.delivering_events():
+            try:
+                for stack in reversed(deployed):
+                    if not stacks or stack.name in stacks:
+                        cloud.stacks.destroy(stack)
+            finally:
+                cloud.apply_stacks()
 
     @property
     def passed_over(self) -> list[str]:

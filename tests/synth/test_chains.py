@@ -88,3 +88,11 @@ def test_what_cannot_be_followed_is_refused_with_the_way_to_do_it():
         here.etl("gold", job)
     with pytest.raises(DqgateError, match="run_on_arrival needs"):
         here.etl("loose", here.table("unknown"), run_on_arrival=True)
+
+
+def test_a_reader_follows_the_writers_of_other_stacks_as_well_as_its_own():
+    europe = Lake(name="Europe")
+    america = Lake(europe.node.root, "America")
+    for lake, name in ((europe, "eu"), (america, "us")):
+        lake.etl(name, Source.s3(lake.bucket, f"in/{name}/"), Target.s3(lake.bucket, f"bronze/{name}/"))
+    assert above(america.etl("all", Source.s3(america.bucket, "bronze/"))) == ["eu", "us"]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from botocore.exceptions import ClientError
 
-from dqgate_runtime.baseline import Baseline
+from dqgate_runtime.baseline import Baseline, carry_baseline
 from dqgate_runtime.verdict import RowCounts, RuleOutcome, decide
 from tests.support.apps import contract
 from tests.support.gates import Clock
@@ -19,8 +19,10 @@ class Feed:
     def __init__(self, *, annotations="work", **keys):
         self.annotations, self.clock = annotations, Clock()
         self.counts, self.excluded, self.item = {}, set(), None
-        table = SimpleNamespace(get=lambda key: self.item, update=lambda key, item: item, write=self._store)
-        gate = SimpleNamespace(id="orders", table=table, clock=self.clock)
+        table = SimpleNamespace(
+            get=lambda key: self.item, update=lambda key, item, **_: item, write=self._store
+        )
+        self.gate = gate = SimpleNamespace(id="orders", table=table, clock=self.clock)
         self.plan = contract(rules=[RULE, COMPLETE], **keys).plan()
         self.baseline = Baseline(gate, self.plan, self, find_profile=lambda run_id: run_id)
 
@@ -89,3 +91,10 @@ def test_a_feed_with_a_quarantined_row_in_every_batch_has_a_baseline():
 def test_a_contract_can_ask_to_learn_from_every_run():
     feed = Feed(exclude_breached_runs=False)
     assert [feed.lands(rows) for rows in (100, 40, 40)] == [True, False, True]
+
+
+def test_a_refused_batch_does_not_pass_against_the_empty_history_of_a_renamed_gate():
+    old, new = Feed(), Feed()
+    assert [old.lands(100), old.lands(20)] == [True, False]
+    carry_baseline(old.gate, new.gate)
+    assert [new.lands(20), new.lands(21), new.lands(100)] == [False, False, True]

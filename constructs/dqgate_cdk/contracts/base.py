@@ -446,6 +446,9 @@ class ContractBase(IGate):
             registration = replace(
                 registration, chain_function=registration.chain_function or self._chain_function()
             )
+            # A gate above that is not deployed yet would count as closed, and halt this one's workflows.
+            if isinstance(gate, ContractBase) and Stack.of(gate) is Stack.of(self):
+                self._parameters[0].node.add_dependency(gate._parameters[0])
             if getattr(gate, "hub", None) is not self.hub:
                 self._hear_from(gate)
         self._registration = registration

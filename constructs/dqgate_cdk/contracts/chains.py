@@ -59,6 +59,7 @@ class Link:
     def __post_init__(self) -> None:
         stack = Stack.of(self.contract)
         self.stack, self.account, self.region = stack.node.path, stack.account, stack.region
+        self.path = self.contract.node.path.removeprefix(self.stack)
 
     def feeds(self, other: Link) -> bool:
         # Two contracts that only judge the same table are side by side.
@@ -78,13 +79,10 @@ def join(new: Link, named: list[IGate]) -> None:
     """Links a contract to the `named` ones above it, and to those of its stage that its data ties it to."""
     links = _LINKS.setdefault(Stage.of(new.contract) or Stack.of(new.contract), [])
     new.above += [link for link in links if any(link.contract is contract for contract in named)]
-    feeding = [link for link in links if link.feeds(new)]
-    # An app may hold the same stack twice, for two accounts that it does not name.
-    for link in [link for link in feeding if link.stack == new.stack] or feeding:
-        _put_above(link, new)
     for link in links:
-        is_fed_at_home = any(above.stack == link.stack and above.feeds(link) for above in link.above)
-        if new.feeds(link) and (link.stack == new.stack or not is_fed_at_home):
+        if link.feeds(new) and not _has_twin_at(new, link, links):
+            _put_above(link, new)
+        if new.feeds(link) and not _has_twin_at(link, new, links):
             _put_above(new, link)
     links.append(new)
     if circle := _way_up(new, new, set()):
@@ -92,6 +90,18 @@ def join(new: Link, named: list[IGate]) -> None:
             f"These contracts are above each other: {' -> '.join(link.contract.node.path for link in (new, *circle))}. "
             "Remove one of the links, or give one of them follow_upstream=False."
         )
+
+
+def _has_twin_at(reader: Link, writer: Link, links: list[Link]) -> bool:
+    """Tells whether the reader's stack has its own copy of the writer.
+
+    An app may hold the same stack twice, for two accounts that it does not name.
+    """
+    if writer.stack == reader.stack or not Token.is_unresolved(writer.account + reader.account):
+        return False
+    return any(
+        link.stack == reader.stack and link.path == writer.path and link.feeds(reader) for link in links
+    )
 
 
 def _put_above(above: Link, below: Link) -> None:

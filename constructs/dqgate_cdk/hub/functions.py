@@ -92,7 +92,7 @@ class HubFunctions:
         dropped = {
             "source": ["aws.glue"],
             "detail-type": ["Glue Data Catalog Database State Change"],
-            "detail": {"typeOfChange": ["DeleteTable", "BatchDeleteTable"]},
+            "detail": {"typeOfChange": ["DeleteTable", "BatchDeleteTable", "DeleteDatabase"]},
         }
         self.rules.add(hub, "TableDropped", "table-dropped", pattern=dropped)
 

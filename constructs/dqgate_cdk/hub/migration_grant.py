@@ -7,6 +7,7 @@ from dqgate_cdk.hub.interface import IContractHub
 from dqgate_cdk.iam import data_access
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_runtime import migration, names
+from dqgate_runtime.baseline import baseline_partition
 from dqgate_runtime.gate.executions import places_partition, stops_partition
 from dqgate_runtime.gate.table import EXECUTION_ATTRIBUTES, GATEKEEPER_ATTRIBUTES
 
@@ -36,7 +37,7 @@ def _allow_reaching_old_gate(permissions: Permissions, old_id: str) -> None:
     arns, folder = permissions.arns, names.own_prefix(old_id)
     permissions.allow(["ssm:GetParameter"], [arns.parameter(names.gate_parameter(old_id))])
     permissions.allow(["dynamodb:ListTables"], ["*"], wildcard=_ANY_HUB)
-    partitions = [old_id, places_partition(old_id), stops_partition(old_id)]
+    partitions = [old_id, places_partition(old_id), stops_partition(old_id), baseline_partition(old_id)]
     permissions.allow(
         ["dynamodb:GetItem", "dynamodb:Query"],
         [arns.of("dynamodb", "table/*Gates*")],

@@ -9,6 +9,7 @@ from dqgate.operate import commands
 from dqgate.operate.account import DeployedContract
 from dqgate.operate.migration import files
 from dqgate.operate.migration.search import OldGate
+from dqgate_runtime.baseline import carry_baseline
 from dqgate_runtime.gate import migration
 from dqgate_runtime.gate.record import GateRecord
 
@@ -23,6 +24,7 @@ def migrate(old: OldGate, successor: DeployedContract, reason: str, tell: Callab
 
     if old.gate:
         migration.begin(old.gate, gate)
+        carry_baseline(old.gate, gate)
     if old.lost_places or (old.gate is None and files_mark not in before):
         unknown = f"The record of gate {old.id} is gone, so a breach may have landed. Check the target."
         gate.override("close", by=by, reason=unknown, expires_at=None)

@@ -89,7 +89,8 @@ class CatalogHubRunner(HubRunner):
         if verdict is None:
             return last is None and any(end.result == "verdict" for end in state.ended)
         # A run that has failed on the table as it is would only fail again.
-        has_changed = any(not starts or max(starts) < hold.at for hold in state.holding(*UNSEEN))
+        # A warning that outlives its run comes from one that someone else started, and gets no verdict.
+        has_changed = any(not starts or max(starts) < hold.at for hold in state.holding(*UNSEEN, "warning"))
         has_new_terms = mismatch(verdict, settings) and (last is None or last.terms != settings.terms)
         is_unconfirmed = state.inherited and not (state.holds or verdict.released_by)
         return bool(has_changed or has_new_terms or is_unconfirmed)
@@ -144,12 +145,13 @@ class CatalogHubRunner(HubRunner):
     def finish_evaluation(self, run_id: str) -> VerdictSummary | None:
         name, state = self.registration.contract, self.gate.state()
         if state.has_judged(run_id):
-            verdicts = (entry.recorded for entry in self.gate.news())
-            return next((verdict for verdict in verdicts if verdict and verdict.run_id == run_id), None)
+            return self._recorded_verdict(run_id)
         # Anyone can start a run of this ruleset, on any table. Only what the hub has started counts.
         ended = state.end_of(run_id)
         run = ended.run if ended else next((run for run in state.running if run.id == run_id), None)
-        if run is None:
+        if run is None:  # the record keeps only the latest runs, and a Map state can start many more
+            if verdict := self._recorded_verdict(run_id):
+                return verdict
             raise InputError(f"Run {run_id} is not an evaluation that the hub started for contract {name}.")
         reply = self._clients.glue.get_data_quality_ruleset_evaluation_run(RunId=run_id)
         info = evaluation_info(reply)
@@ -164,6 +166,10 @@ class CatalogHubRunner(HubRunner):
         # A retried step is given the run that its first try started.
         run = replace(run, started_at=min(run.started_at, info.started_at + _CLOCK_SKEW))
         return self._record_verdict(run, ended_at, reply["ResultIds"][0])
+
+    def _recorded_verdict(self, run_id: str) -> VerdictSummary | None:
+        verdicts = (entry.recorded for entry in self.gate.news())
+        return next((verdict for verdict in verdicts if verdict and verdict.run_id == run_id), None)
 
     def _record_verdict(self, run: Run, ended_at: datetime, result_id: str) -> VerdictSummary:
         registration, glue = self.registration, self._clients.glue

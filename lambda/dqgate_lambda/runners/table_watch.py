@@ -130,6 +130,11 @@ def _partition_of_object(table: TableVersion, bucket: str, key: str) -> list[dic
     if not table.location.startswith("s3"):
         return []
     own_bucket, folder = S3Uri.parse(table.location.rstrip("/") + "/")
+    if bucket == own_bucket and folder[:-1] in (
+        key,
+        unquote_plus(key),
+    ):  # a crawler makes tables of single files
+        return [{}]
     # It is not documented whether EventBridge encodes a key, so both readings are tried.
     path = next((one[len(folder) :] for one in (unquote_plus(key), key) if one.startswith(folder)), None)
     if bucket != own_bucket or path is None or key.endswith(("/", "_$folder$", "_%24folder%24")):

@@ -12,7 +12,7 @@ from dqgate_lambda.runners.base import HubRunner
 from dqgate_lambda.services import HubContract
 from dqgate_runtime.aws import Clients, S3Uri
 from dqgate_runtime.gate import history
-from dqgate_runtime.gate.record import GateState, Run
+from dqgate_runtime.gate.record import GateState, Run, VerdictSummary
 from dqgate_runtime.gate.table import hub_partition, item_key
 from dqgate_runtime.runners import RunInfo
 from dqgate_runtime.runners.team_job import TeamJobRunner
@@ -29,12 +29,13 @@ class TeamJobHubRunner(HubRunner):
     def __init__(self, contract: HubContract) -> None:
         super().__init__(contract)
         self.job = TeamJobRunner(self.registration)
+        self._listed: list[RunInfo] = []
 
     def poll(self, state: GateState) -> None:
         """Deals once with each run that has ended, in the order in which they ended."""
         table, key = self.gate.table, item_key(hub_partition(self.gate.id), "job_runs")
         item = table.get(key)
-        runs = self._recent_runs()
+        runs = self._listed = self._recent_runs()
         ended = sorted(
             (run for run in runs if not run.active), key=lambda run: run.ended_at or run.started_at
         )
@@ -71,10 +72,15 @@ class TeamJobHubRunner(HubRunner):
         if state.end_of(run.id):
             return
         verdict = state.verdict
-        judged_at = verdict and (verdict.started_at or verdict.at)
+        judged_at = verdict and self._script_read_at(verdict)
         if judged_at and judged_at < run.started_at and judged_at < self._script_changed_at():
             self.gate.note_change(run.started_at, "The job, which has been changed, ran and judged nothing")
         self.gate.end_run(Run(run.id, run.started_at, ended_at), recovered=False, note=history.NOTHING_JUDGED)
+
+    def _script_read_at(self, verdict: VerdictSummary) -> datetime:
+        """Returns when a verdict's job run began, which can be long before it came to the contract."""
+        starts = (run.started_at for run in self._listed if run.id == verdict.run_id.partition("#")[0])
+        return next(starts, verdict.started_at or verdict.at)
 
     def _script_changed_at(self) -> datetime:
         """Returns when the job or its script was last changed. A script can be replaced where it lies."""

@@ -15,7 +15,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from dqgate_runtime import codec
 from dqgate_runtime.aws import Clients
-from dqgate_runtime.errors import DqgateError
+from dqgate_runtime.errors import DqgateError, UnfinishedError
 from dqgate_runtime.gate import sharing
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import GateRecord, RootCause, Upstream, clipped, utc_now
@@ -42,7 +42,10 @@ def gate_of(
 
 
 def ask_hub(clients: Clients, function: str, gate_id: str, *, for_a_job: bool = False) -> Upstream:
-    """Has the hub read the gates above one. For a job, it first looks for changes that no event has told."""
+    """Has the hub read the gates above one. For a job, it first looks for changes that no event has told.
+
+    A job that cannot ask fails. Were it only turned away, the hub would see nothing closed, and no one would be told.
+    """
     request = {"action": "read_upstream", "gate": gate_id, "catch_up": for_a_job}
     try:
         reply = clients.lambda_.invoke(FunctionName=function, Payload=json.dumps(request))
@@ -52,9 +55,10 @@ def ask_hub(clients: Clients, function: str, gate_id: str, *, for_a_job: bool = 
         problem = answer.get("errorMessage")
     except _READ_ERRORS as error:
         problem = str(error)
-    return Upstream(
-        (_unreadable(gate_id, f"The hub could not be asked about the gates above it: {problem}"),)
-    )
+    why = f"The hub could not be asked about the gates above {gate_id}: {problem}"
+    if for_a_job:
+        raise UnfinishedError(why)
+    return Upstream((_unreadable(gate_id, why),))
 
 
 class Chain:

@@ -108,13 +108,16 @@ def with_subject(state: GateState, settings: GateSettings) -> GateState:
         if verdict is None or (verdict.subject and (verdict.terms or not settings.terms)):
             return verdict
         # A job's verdict counts rows, and is never about the table of a catalog contract.
-        is_a_jobs = settings.terms is not None and verdict.rows_total is not None
-        subject = verdict.subject or ("a job" if is_a_jobs else settings.subject)
-        return replace(verdict, subject=subject, terms=verdict.terms or settings.terms)
+        if settings.terms is not None and verdict.rows_total is not None:
+            return replace(verdict, subject=verdict.subject or "a job")
+        return replace(
+            verdict, subject=verdict.subject or settings.subject, terms=verdict.terms or settings.terms
+        )
 
     return replace(
         state,
         verdict=filled(state.verdict),
+        inherited=state.inherited or filled(state.verdict) != state.verdict,
         holds=tuple(
             replace(hold, verdict=filled(hold.verdict)) if hold.verdict else hold for hold in state.holds
         ),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timezone
 from itertools import islice
 from typing import Literal
 
@@ -164,8 +164,13 @@ class Gate:
         return self._report(command.kind, complete, command.by, note)
 
     def note_time_passing(self) -> GateRecord:
-        """Writes down what has changed with no write here: an expiry, or how the gates above read."""
-        return self.change("time_passed", lambda record: _with_roots(record, self.read_upstream(None)))
+        """Writes down what has changed with no write here: an expiry, the contract, or the gates above."""
+
+        def note(record: GateRecord) -> GateRecord:
+            state = transitions.note_other_terms(record.state, self.settings, self.clock())
+            return _with_roots(replace(record, state=state), self.read_upstream(None))
+
+        return self.change("time_passed", note)
 
     def note_deployment(self, seen: GateRecord) -> GateRecord:
         """Writes an entry for a gate that a deployment has opened or closed, unless one follows `seen` already."""
@@ -284,7 +289,11 @@ class Gate:
 
     def _current(self, record: GateRecord) -> GateRecord:
         state = format_1.with_subject(record.state, self.settings)
-        return replace(record, state=transitions.with_leases_expired(state, self.clock()))
+        now = self.clock()
+        if self.settings.moves_with_time and state.verdict:
+            midnight = now.astimezone(timezone.utc).replace(hour=0, minute=0, second=0, microsecond=0)
+            state = transitions.note_change(state, midnight, "The predicate moved on to a new day", [{}])
+        return replace(record, state=transitions.with_leases_expired(state, now))
 
     def _end(self, run: Run, result: RunResult, note: str | None) -> GateRecord:
         at = self.clock()

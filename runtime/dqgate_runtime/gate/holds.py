@@ -85,6 +85,8 @@ def _clears(end: EndedRun, hold: Hold, state: GateState) -> bool:
     if hold.cause in UNSEEN and run.predicate:
         has_same_terms = state.verdict is None or state.verdict.terms == run.terms
         return has_verdict and has_same_terms and predicates.selects(run.predicate, hold.partition) is True
+    if hold.cause in UNSEEN:  # a refused batch's verdict says nothing of the data that is in place
+        return bool(state.verdict and state.verdict.started_at and hold.at <= state.verdict.started_at)
     return has_verdict and has_read_its_rows and not (hold.cause == "breach" and run.moves_with_time)
 
 

@@ -33,6 +33,8 @@ class Marker:
     gate_table: str
     kind: str | None = field(default=None, compare=False)
     """That of its contract, where it is known."""
+    since: datetime | None = field(default=None, compare=False)
+    """When the gate came, or came back, to the subject. None if the hub did not see that."""
     format: int = MARKER_FORMAT
 
     @classmethod
@@ -87,6 +89,21 @@ class Markers:
 def may_have_a_predecessor(state: GateState) -> bool:
     """Tells whether a gate is new, has come back, or waits for a predecessor that may have been dealt with."""
     return state.verdict is None or bool(state.holding("absence", "predecessor"))
+
+
+def may_succeed(
+    gate: Marker, removed: Marker, last_run_at: datetime | None, deployed: Iterable[Marker]
+) -> bool:
+    """Tells a gate that may have taken a removed one's place from one that only stood beside it.
+
+    It stood beside it if it was there first, or if it was there during the last run and another has come since.
+    """
+    if not (gate.since and removed.since) or gate.gate_table != removed.gate_table:
+        return True
+    if gate.since < removed.since:
+        return False
+    newcomers = [one for one in deployed if one.since and last_run_at and last_run_at < one.since]
+    return gate in newcomers or not newcomers
 
 
 def must_be_migrated(record: GateRecord, now: datetime) -> bool:

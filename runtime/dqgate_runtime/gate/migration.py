@@ -25,6 +25,11 @@ def begin(old: Gate, new: Gate) -> None:
     if markers.must_be_migrated(old.record(), new.clock()):
         markers.hold_for(new, [Marker.of(old)])
     # After the hold, or a successor that is open would resume what must stay stopped.
+    carry_executions(old, new)
+
+
+def carry_executions(old: Gate, new: Gate) -> None:
+    """Copies the notes of which executions have passed the old gate, and which it has stopped."""
     for partition_of in (places_partition, stops_partition):
         for item in old.table.partition(partition_of(old.id)):
             key = item_key(partition_of(new.id), item["sk"]["S"])
@@ -96,7 +101,7 @@ def _merged_state(old: GateState, new: GateState, now: datetime, *, carries_pass
     if carries_pass and old.verdict and new.verdict is None:
         new = replace(new, verdict=old.verdict, table=old.table)
         # Only Iceberg's snapshot can show that a catalog table was not written while neither gate watched it.
-        if old.verdict.terms and not (old.verdict.released_by or (old.table and old.table.metadata)):
+        if old.verdict.terms and not (old.table and old.table.metadata):
             carried.append(Hold("absence", "", now.replace(microsecond=0), what="The gate was moved"))
     return holds.settled(new, *carried)
 

@@ -35,6 +35,8 @@ class GateSettings:
     terms: str | None = None
     """For a catalog contract, a hash of all that decides a verdict. Landed batches keep the terms of their day."""
     max_unjudged_seconds: int = 0
+    moves_with_time: bool = False
+    """Whether a catalog contract's own predicate reads the clock, so that it is about other rows each day."""
 
     @classmethod
     def of(cls, plan: Plan, subject: str) -> GateSettings:

@@ -17,6 +17,7 @@ Redrive = Literal["redriven", "gate_closed", "running", "gone"]
 
 # The hub notes a stop before it makes it, and may be backing off for as long as its function runs.
 _STOP_IN_FLIGHT = timedelta(minutes=15)
+_LONGEST_WAIT = timedelta(hours=1)
 
 
 def redrive(gate: Gate, states: SFNClient, stop: StoppedExecution, others: Sequence[Gate] = ()) -> Redrive:
@@ -25,7 +26,7 @@ def redrive(gate: Gate, states: SFNClient, stop: StoppedExecution, others: Seque
     A redrive starts past any `require_open()`, so it also waits for `others`, the other gates that halt
     the same state machine. All are read anew each time, as one may close in the middle of a long resume.
     """
-    if not gate.status().open or any(map(is_halting, others)):
+    if not lets_resume(gate, stop) or any(holds_back(other, stop) for other in others):
         return "gate_closed"
     outcome: Redrive = "gone"
     try:
@@ -40,6 +41,17 @@ def redrive(gate: Gate, states: SFNClient, stop: StoppedExecution, others: Seque
         pass
     Executions(gate).forget_stop(stop)
     return outcome
+
+
+def lets_resume(gate: Gate, stop: StoppedExecution) -> bool:
+    """Reads the gate as for a consumer that has been waiting, or a table that is always written would resume none."""
+    return gate.status(asked_at=max(stop.at, gate.clock() - _LONGEST_WAIT)).open
+
+
+def holds_back(other: Gate, stop: StoppedExecution) -> bool:
+    """Tells whether another gate of the same state machine is closed. One that has never run stops nothing."""
+    status = other.status()
+    return status.halts or (status.reason != "no_verdict" and not lets_resume(other, stop))
 
 
 def is_halting(gate: Gate) -> bool:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 from dqgate_runtime import codec, names
 from dqgate_runtime.aws import S3Uri, error_code
 from dqgate_runtime.errors import InputError, did_you_mean
+from dqgate_runtime.gate import predicates
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import GateSettings, utc_now
 from dqgate_runtime.gate.table import GateTable
@@ -117,7 +118,8 @@ class GateRegistration:
             datasets = (source, *self.request.get("AdditionalDataSources", {}).values())
             read = [{key: value for key, value in one.items() if key != "ConnectionName"} for one in datasets]
             terms = self.terms.terms and codec.digest([self.terms.terms, read, self.paths])
-            return replace(self.terms, subject=table, terms=terms)
+            moves = predicates.moves_with_time(source.get("AdditionalOptions", {}).get("pushDownPredicate"))
+            return replace(self.terms, subject=table, terms=terms, moves_with_time=moves)
         return self.terms
 
     def gate(self, dynamodb: DynamoDBClient, clock: Callable[[], datetime] = utc_now) -> Gate:

@@ -15,6 +15,7 @@ from dqgate_runtime.gate import holds
 from dqgate_runtime.gate.record import (
     Command,
     EndedRun,
+    GateSettings,
     GateState,
     Hold,
     Run,
@@ -151,6 +152,21 @@ def note_change(
         if is_news:
             state = holds.settled(state, Hold("change", "", at, what=what, partition=partition))
     return state
+
+
+def note_absence(state: GateState, at: datetime, what: str) -> GateState:
+    """Records that the gate has stopped watching what its verdict is about, which may change unseen from now on."""
+    if state.verdict is None or state.holding("absence"):
+        return state
+    return holds.settled(state, Hold("absence", "", at, what=what))
+
+
+def note_other_terms(state: GateState, settings: GateSettings, now: datetime) -> GateState:
+    """Keeps a catalog verdict from counting again if a change of its contract is reverted."""
+    judged_under = (state.verdict and state.verdict.terms, *(run.terms for run in state.running))
+    if settings.terms is None or settings.terms in judged_under:
+        return state
+    return note_absence(state, now, "The contract was changed")
 
 
 def complete_command(

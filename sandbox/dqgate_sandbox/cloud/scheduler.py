@@ -9,7 +9,8 @@ import threading
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from dqgate_sandbox.errors import SandboxError
 
@@ -49,6 +50,17 @@ class Scheduler:
             self.changes += retry
             self._machines_can_move = True
             self._changed.notify_all()
+
+    @contextmanager
+    def delivering_events(self) -> Iterator[None]:
+        """Delivers the events that come during the block, at its end. Those that were held before it stay held."""
+        held = len(self._events)
+        yield
+        with self._changed:
+            while len(self._events) > held and not self._is_live:
+                self._runs.append(self._events[held])
+                del self._events[held]
+        self.finish()
 
     def go_live(self) -> None:
         """From here on, delivers each event as it comes."""

@@ -46,7 +46,7 @@ def test_the_new_gate_stays_closed_and_halts_until_it_is_migrated(world, kind, p
     assert (new.reads[0], old.reads[1], world.states(execution)) == ("open", "migrated", ["RUNNING"])
 
 
-@pytest.mark.parametrize("kind", ["catalog", "team"])
+@pytest.mark.parametrize("kind", SUBJECTS)
 def test_a_gate_that_was_open_leaves_nothing_behind_and_its_pass_does_not_come_back(world, kind):
     old = deployed(world, kind)
     old.run("good")
@@ -147,3 +147,80 @@ def test_a_run_of_the_old_gate_that_never_ended_arrives_as_a_failure(world):
     begin(old.gate)
     world.migrate(old, new)
     assert new.reads == ("closed", "run_failed")
+
+
+def test_a_jobs_pass_does_not_count_for_a_catalog_contract_that_takes_its_gate(world):
+    deployed(world, "etl").run("odd")
+    table = world.deploy("halt_downstream", table="orders", strict=True)
+    assert table.reads == ("closed", "unjudged")
+
+
+def test_a_gate_that_was_once_pointed_elsewhere_is_not_taken_for_a_removed_one(world):
+    deployed(world, "catalog").run("good")
+    world.sweep()
+    table = world.deploy("halt_downstream", table="other")
+    world.sweep()
+    table.run("good")
+    world.deploy("halt_downstream", "unrelated")
+    world.sweep()
+    assert table.reads == ("open", "passed")
+
+
+@pytest.mark.parametrize(
+    "dropped", [{"changedTables": ["orders"]}, {"typeOfChange": "DeleteDatabase", "changedTables": []}]
+)
+def test_a_target_that_was_dropped_between_two_deployments_has_no_verdict(world, dropped):
+    job = world.deploy("fail_without_loading")
+    job.run("good")
+    world.deliver()
+    world.destroy(job)
+    world.post("Glue Data Catalog Database State Change", {"databaseName": "sales", **dropped})
+    world.deliver()
+    job = world.deploy("fail_without_loading")
+    job.run("bad")
+    job.run(command=job.gate.give_command("discard", **WHO))
+    assert job.reads == ("closed", "unjudged")
+
+
+def test_the_executions_that_passed_an_open_gate_are_halted_by_its_successor(world):
+    old, execution = deployed(world, "catalog"), world.execution()
+    old.run("good")
+    world.step("require_open", old, execution)
+    new = replaced(world, old, "catalog", world.deliver, gate_id="new")
+    world.halts(new, guarded=True)
+    new.run("bad")
+    world.sweep()
+    assert world.states(execution) == ["ABORTED"]
+
+
+def test_removing_a_trial_does_not_close_the_gate_that_was_there_first(world):
+    production = deployed(world, "catalog")
+    production.run("good")
+    world.sweep()
+    world.clock.advance(days=1)
+    trial = deployed(world, "catalog", gate_id="trial", strict=True, enforce=False)
+    trial.run("odd")
+    world.sweep()
+    world.destroy(trial)
+    world.deliver()
+    production.run("good")
+    assert production.reads == ("open", "passed")
+
+
+def test_only_the_new_gate_waits_for_a_renamed_one_and_not_its_sibling(world):
+    old, sibling = (deployed(world, "team", gate_id=name) for name in ("old", "sibling"))
+    world.deliver()
+    sibling.run("good")
+    old.run("bad")
+    new = replaced(world, old, "team", world.deliver, gate_id="new")
+    assert (new.reads, sibling.reads) == (("closed", "unmigrated"), ("open", "passed"))
+
+
+@pytest.mark.parametrize("kind", SUBJECTS)
+def test_a_gate_that_comes_back_waits_for_the_one_that_took_its_place(world, kind):
+    first = deployed(world, kind)
+    first.run("bad")
+    second = replaced(world, first, kind, world.deliver, gate_id="new")
+    second.run("bad")
+    first = replaced(world, second, kind, world.deliver)
+    assert "dqgate migrate new orders" in first.gate.status().explanation

@@ -267,3 +267,47 @@ def test_a_predicate_cannot_escape_the_tables_own(world, predicate):
 )
 def test_a_predicate_selects_a_partition_only_where_every_reading_agrees(predicate, expected):
     assert predicates.selects(predicate, {"day": "2026-03-01", "hour": "07"}) is expected
+
+
+def test_each_step_of_a_wide_map_gets_its_verdict(world):
+    table = passed(world)
+    runs = [table.start(predicate=f"day = '{day}'") for day in range(40)]
+    for run_id in runs:
+        table.end(run_id, "good", polled=False)
+    world.sweep()
+    assert world.step("finish_evaluation", table, run_id=runs[0])["verdict"]["run_id"] == runs[0]
+
+
+def test_a_table_that_is_written_during_every_run_still_resumes_its_executions(world):
+    table, execution = passed(world), world.execution()
+    world.halts(table)
+    table.run("bad")
+    world.sweep()
+    run_id = table.start()
+    written(table, "day=1/a.json")
+    table.end(run_id, "good")
+    world.sweep()
+    assert (table.reads, world.states(execution)) == (("closed", "unjudged"), ["RUNNING"])
+
+
+def test_a_predicate_that_reads_the_clock_is_judged_again_each_day(world):
+    table = passed(world, predicate="day = date_sub(current_date(), 1)", max_age=None)
+    world.clock.advance(days=1)
+    world.sweep()
+    assert (table.reads, world.cloud.asked_of_evaluator) == (("closed", "unjudged"), [table.id])
+    table.run("good")
+    assert table.reads == ("open", "passed")
+
+
+def test_a_verdict_does_not_come_back_with_a_predicate_whose_rows_went_unwatched(world):
+    passed(world, predicate=ONE)
+    other = world.deploy("halt_downstream", table="customers", predicate=TWO)
+    written(other, "day=1/bad.json")
+    assert world.deploy("halt_downstream", table="customers", predicate=ONE).reads == ("closed", "unjudged")
+
+
+def test_a_table_of_one_file_changes_with_that_file(world):
+    world.cloud.tables["customers"] = {"StorageDescriptor": {"Location": "s3://lake/customers/all.csv"}}
+    table = passed(world)
+    written(table, "all.csv")
+    assert table.reads == ("closed", "unjudged")
