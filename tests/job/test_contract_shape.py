@@ -47,6 +47,22 @@ def test_rows_are_quarantined_for_their_nested_fields_and_the_rest_land_typed(de
     assert (pipeline.ids(), pipeline.ids("quarantine")) == ([1, 2], [3, 4])
 
 
+def test_a_json_field_gets_its_type_from_its_first_value_and_not_from_null(deploy):
+    columns = {"id": Column(type="long", min=1), "note": Column(max_length=5)}
+    terms = contract(on_failure="quarantine", columns=columns, rules=['ColumnExists "off"'])
+    pipeline = deploy(terms, source={"format": "json"}).without_results()
+    empty = {"off": None, "note": None, "items": [], "to": {"zip": None}}
+    filled = {"id": 3, "off": 10, "note": "ok", "items": [{"sku": 7}], "to": {"zip": 150}}
+
+    pipeline.put("a.json", "\n".join(json.dumps({"id": number, **empty}) for number in (0, 1, 2)))
+    pipeline.succeeds()
+    pipeline.put("b.json", json.dumps(filled))
+    pipeline.succeeds()
+
+    assert (pipeline.ids(), pipeline.ids("quarantine")) == ([1, 2, 3], [0])
+    assert filled in pipeline.rows()
+
+
 def test_a_path_that_does_not_fit_the_data_is_an_error(deploy):
     pipeline = deploy(typed("quarantine", columns={"note.text": Column(max_length=9)})).without_results()
     pipeline.put("a.csv", csv("1,10,ok"))

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from dqgate_glue.engine.glue_api import GlueHistory
+from dqgate_glue.formats.conversion import with_text_for_void
 from dqgate_glue.frames import column
 from dqgate_runtime.gate.record import utc_now
 from dqgate_runtime.plan import Plan, PlanRule
@@ -104,21 +106,17 @@ class GlueEvaluator:
     def _dynamic_frame(self, frame: DataFrame, plan: Plan, name: str) -> Any:
         from awsglue.dynamicframe import DynamicFrame
 
-        if any(kind == "timestamp_ntz" for _, kind in frame.dtypes):
-            frame = frame.select(
-                *(
-                    column(field).cast(as_glue_has_it(kind)) if kind == "timestamp_ntz" else column(field)
-                    for field, kind in frame.dtypes
-                )
-            )
+        types = {field.name: as_glue_has_it(field.dataType) for field in frame.schema.fields}
+        if any(field.dataType != types[field.name] for field in frame.schema.fields):
+            frame = frame.select(*(column(field).cast(kind).alias(field) for field, kind in types.items()))
         if aliases := _aliases(frame, plan):
             frame = frame.toDF(*(aliases.get(field, field) for field in frame.columns))
         return DynamicFrame.fromDF(frame, self.glue_context, name)
 
 
-def as_glue_has_it(data_type: str) -> str:
-    """Returns the type in a DynamicFrame, which has no timestamp without a zone."""
-    return "timestamp" if data_type == "timestamp_ntz" else data_type
+def as_glue_has_it(data_type: T.DataType) -> T.DataType:
+    """Returns the type in a DynamicFrame, which has no timestamp without a zone. Rules take a void for text."""
+    return T.TimestampType() if isinstance(data_type, T.TimestampNTZType) else with_text_for_void(data_type)
 
 
 def _aliases(frame: DataFrame, plan: Plan) -> dict[str, str]:

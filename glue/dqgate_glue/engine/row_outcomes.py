@@ -172,7 +172,7 @@ class RowOutcomes:
         for field in data_of(self._rows).schema.fields:
             if not is_nested(field.dataType):
                 value = column(field.name) if field.name in frame.columns else F.lit(None)
-                value = value.cast(as_glue_has_it(field.dataType.simpleString()))
+                value = value.cast(as_glue_has_it(field.dataType))
                 parts += [value, value.isNull()]  # the hash skips a NULL, which would let values shift
         return F.xxhash64(*parts).alias(_FINGERPRINT)
 

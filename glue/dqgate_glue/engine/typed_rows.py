@@ -55,6 +55,11 @@ class TypedRows:
 
         undeclared = present - {name.lower() for name in plan.column_types}
         types = {name: kind for name, kind in (catalog_types or {}).items() if name.lower() in undeclared}
+        if (
+            has_header
+        ):  # no file format can store NullType, and only JSON can wait for a value to tell the type
+            untyped = (name for name, kind in frame.dtypes if kind == "void" and name.lower() in undeclared)
+            types = dict.fromkeys(untyped, "string") | types
         typed = with_types(
             frame,
             {**types, **plan.column_types},

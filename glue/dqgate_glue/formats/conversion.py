@@ -61,10 +61,8 @@ def with_types(
     for column in frame.drop(UNCONVERTED).schema.fields:
         name = declared.get(column.name.lower(), column.name)
         conversion = Conversion(quoted(column.name))
-        if name in types or isinstance(column.dataType, T.NullType):  # no file format can store NullType
-            conversion = converted(
-                conversion.value, column.dataType, types.get(name, "string"), forms.of(name)
-            )
+        if name in types:
+            conversion = converted(conversion.value, column.dataType, types[name], forms.of(name))
         elif inside := [field for field in nested_fields if field.steps[0].lower() == name.lower()]:
             conversion = Conversion(_with_field_types(column, inside, forms))
             failures |= {field.path: _failed_texts(column, field, forms.of(field.path)) for field in inside}
@@ -118,6 +116,20 @@ def without_exponent(text: str) -> str:
 def as_text(value: Column, data_type: T.DataType) -> Column:
     """Gives a value's text, which for a nested one is JSON."""
     return F.to_json(value) if is_nested(data_type) else value.cast("string")
+
+
+def with_text_for_void(data_type: T.DataType) -> T.DataType:
+    """Returns the type with text in each place that has had no value to give it one."""
+    if isinstance(data_type, T.StructType):
+        return T.StructType(
+            [
+                T.StructField(part.name, with_text_for_void(part.dataType), part.nullable)
+                for part in data_type.fields
+            ]
+        )
+    if isinstance(data_type, T.ArrayType):
+        return T.ArrayType(with_text_for_void(data_type.elementType), data_type.containsNull)
+    return T.StringType() if isinstance(data_type, T.NullType) else data_type
 
 
 def is_nested(data_type: T.DataType) -> bool:

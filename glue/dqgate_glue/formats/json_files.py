@@ -38,7 +38,10 @@ _IS_USUAL = "dqgate_is_usual"
 _SAMPLE_LINES = 500
 # In valid JSON: everything up to the next number, and that number.
 _NEXT_NUMBER = r'\G((?:"(?:[^"\\]++|\\.)*+"|[^"\dNI-]++)*+)([\w.+-]++)'
+# A field that has only been NULL must not settle the type of the target's column.
+_UNTYPED = "void"
 _SCALARS: dict[str, T.DataType] = {
+    _UNTYPED: T.NullType(),
     "string": T.StringType(),
     "boolean": T.BooleanType(),
     "long": T.LongType(),
@@ -92,9 +95,9 @@ def read(
     }
     expected = _json_type(table or T.StructType())
     assert isinstance(expected, dict)
-    schema = JsonSchema(survey.shape, declared, expected)
+    schema = JsonSchema(survey.shape, declared, expected, _UNTYPED)
     if not schema.is_regular:  # the commonest shape and spelling prevail, so every record must be counted
-        schema = JsonSchema(_surveyed(texts).shape, declared, expected)
+        schema = JsonSchema(_surveyed(texts).shape, declared, expected, _UNTYPED)
     require_usable_names(list(schema.columns), "The batch")
 
     # Spark's parser keeps the text of an integer, and the value of a short fraction.
@@ -211,7 +214,7 @@ def _spark_type(found: JsonType, *, as_text: bool = False) -> T.DataType:
         )
     if isinstance(found, list):
         return T.ArrayType(_spark_type(found[0], as_text=as_text))
-    return T.StringType() if as_text else _SCALARS[found]
+    return T.StringType() if as_text and found != _UNTYPED else _SCALARS[found]
 
 
 def _json_type(data_type: T.DataType) -> JsonType:

@@ -132,8 +132,8 @@ def _with_folder_columns(frame: DataFrame, objects: Sequence[SourceObject]) -> D
     columns = {field.name: quoted(field.name) for field in own.values()}
     lost = []
     for key, alias in aliases.items():
-        if key not in own:
-            columns[spellings[key]] = alias
+        if key not in own or isinstance(own[key].dataType, T.NullType):
+            columns[own[key].name if key in own else spellings[key]] = alias
             continue
         name, wanted = own[key].name, contract_type(own[key].dataType.simpleString())
         if wanted:

@@ -70,6 +70,7 @@ class JsonSchema:
 
     :param text_paths: The places to read as text whatever they hold, as lower-case keys, with "[]" for elements.
     :param expected: The types that the target has. They settle what the batch's own values leave in dispute.
+    :param untyped: The type of a place that has no value yet.
     """
 
     def __init__(
@@ -77,8 +78,9 @@ class JsonSchema:
         shape: JsonShape,
         text_paths: Collection[tuple[str, ...]] = (),
         expected: Mapping[str, JsonType] | None = None,
+        untyped: str = "string",
     ) -> None:
-        self._text_paths = text_paths
+        self._text_paths, self._untyped = text_paths, untyped
         self.is_regular = True
         """Whether every record has these keys and shapes as it stands, so that none needs `conformed`."""
         self.fractions_as_text: list[tuple[str, ...]] = []
@@ -124,10 +126,12 @@ class JsonSchema:
         return (found or expected or "string") if has_other_forms else found
 
     def _scalar(self, kinds: set[str], expected: JsonType | None) -> str:
-        found = next((name for name, kept in _KINDS_OF.items() if kinds and kinds <= kept), "string")
+        if not kinds:
+            return self._untyped
+        found = next((name for name, kept in _KINDS_OF.items() if kinds <= kept), "string")
         if expected == "string":  # 1.10 would land in a text column as 1.1
             return "string"
-        if not isinstance(expected, str) or expected not in _KINDS_OF or not kinds:
+        if not isinstance(expected, str) or expected not in _KINDS_OF:
             return found
         if found == "string" or (found == "boolean") != (expected == "boolean"):
             self.is_regular = False
