@@ -1,6 +1,6 @@
 """`dqgate check` beside tuned SQL and other tools, and how it scales.
 
-    python -m benchmarks.check [peers] [shapes] [rows] [rules] [csv] [json] [widths]
+    python -m benchmarks.check [peers] [shapes] [rows] [rules] [csv] [json] [layouts] [widths]
 
 With no argument it runs them all. Data and the peers' environments are made once, under .cache/.
 """
@@ -199,6 +199,26 @@ def json() -> None:
     text_file("json", '{"order_id": 1, "customer')
 
 
+def layouts() -> None:
+    """The same million rows as one CSV file, as 2,000 small ones, as a JSON array and as Avro."""
+    parquet = orders(1_000_000)
+    plain, small, array, avro = (
+        parquet.with_name(name) for name in ("one.csv", "small", "array.json", "one.avro")
+    )
+    if not avro.exists():
+        write(f"FROM '{parquet}'", plain, "csv")
+        write(f"FROM '{parquet}'", array, "json, ARRAY true")
+        small.mkdir(exist_ok=True)
+        with plain.open() as lines:
+            header = next(lines)
+            for number in range(2000):
+                (small / f"{number}.csv").write_text(header + "".join(islice(lines, 500)))
+        subprocess.run([sys.executable, SIDES / "write_avro.py", parquet, avro], check=True)
+    files = {"one CSV file": plain, "2,000 small files": small, "a JSON array": array, "Avro": avro}
+    sides = {name: dqgate(CONTRACT, path) for name, path in files.items()}
+    report("1,000,000 rows, 20 rules", in_turns(sides, rounds=2), "one CSV file")
+
+
 def widths() -> None:
     """Typed CSV of 100 rows, with a value in each column that does not convert, and drafts from the clean rows."""
     checks, drafts = {}, {}
@@ -225,7 +245,7 @@ def widths() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, shapes, rows, rules, csv, json, widths)}
+    parts = {part.__name__: part for part in (peers, shapes, rows, rules, csv, json, layouts, widths)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     os.environ.update(NO_TELEMETRY)
