@@ -86,6 +86,19 @@ def test_a_malformed_csv_record_is_a_row_and_takes_no_other_with_it(read, way):
     assert ("8", "last") in sound or "8,last" in malformed[-1]
 
 
+def test_an_escaped_field_is_read_rightly_or_is_malformed(read, way):
+    files = {"a.csv": 'id,name\n1,"a\\"b"\n2,c\\,d\n3,e\\\\f\n4,"g""h"\n5,C:\\dir\n'}
+    right = [("1", 'a"b'), ("2", "c,d"), ("3", "e\\f"), ("4", 'g"h'), ("5", "C:\\dir")]
+
+    _, sound, malformed = read(files, escape="\\", **way)
+
+    is_streamed = not csv_records.MAX_WHOLE_BYTES
+    assert (sound, len(malformed)) == (([right[0], right[4]], 3) if is_streamed else (right, 0))
+    if is_streamed:
+        with pytest.raises(UnreadableFileError, match="too large to search for escaped line breaks"):
+            read(files, escape="\\", quote="")
+
+
 def test_a_wide_record_under_a_single_column_is_malformed_and_no_sign_of_a_title(read):
     assert read({"a.csv": "id\n1,5\n2\n"}) == (["id"], [("2",)], ["1,5"])
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial, reduce
 from itertools import chain, islice
 from pathlib import Path
@@ -28,7 +28,11 @@ _AVRO_TYPES = {
 
 def rewrite(file: DataFile, path: Path, exact: Collection[str]) -> Path:
     """`exact` names, in lower case, the columns in which a Parquet time may not lose its nanoseconds."""
-    readers = {"parquet": partial(_parquet, exact=exact), "orc": _orc, "avro": _avro}
+    readers: dict[str, Callable[[Path], Iterator[pa.Table]]] = {
+        "parquet": partial(_parquet, exact=exact),
+        "orc": _orc,
+        "avro": _avro,
+    }
     try:
         return write_parquet(readers[str(file.format)](file.path), path)
     except Exception as error:  # each decoder has errors of its own for a damaged file

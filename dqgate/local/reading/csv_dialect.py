@@ -85,7 +85,9 @@ def _layout(
     delimiters = [delimiter for delimiter in _DELIMITERS if delimiter in sample or delimiter == ","]
     scored = []
     for delimiter in [given["delimiter"]] if "delimiter" in given else delimiters:
-        for escape in ('"', "\\")[: 1 + (f"\\{quote or delimiter}" in sample)]:
+        for escape in ('"', "\\")[
+            : 1 + any(f"\\{mark}" in sample for mark in (quote or delimiter, delimiter))
+        ]:
             options = {
                 "encoding": "utf-8",
                 "header": True,

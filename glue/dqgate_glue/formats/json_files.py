@@ -85,8 +85,8 @@ def read(
         texts = texts.persist()
     unusual = texts.where(~F.col(_IS_USUAL))
     survey = _KeysAndTypes() if unusual.isEmpty() else _surveyed(unusual)
-    for fields in sample:
-        survey.shape.add(fields)
+    for record in sample:
+        survey.shape.add(record)
 
     declared = {
         steps: kind

@@ -59,6 +59,7 @@ SAVED = {
         GERMAN,
         'delimiter=";", date_format="d.M.yyyy", decimal_comma=True',
     ),
+    "escaped.txt": (CLEAN.replace('"Zoë, M"', "Zoë\\, M"), r'escape="\\"'),
     "old-mac.csv.bz2": (bz2.compress(CLEAN.replace("\n", "\r").encode()), ""),
     "no-extension": (gzip.compress(CLEAN.encode()), ""),
     "lines.jsonl.gz": (gzip.compress(LINES.encode()), None),
