@@ -243,6 +243,17 @@ def test_check_and_the_job_give_the_same_rows_and_values(spark, server, tmp_path
     assert sorted(predicted - read) == sorted(read - predicted) == []
 
 
+def test_the_job_says_how_to_declare_an_encoding(spark, server):
+    plan = contract_for(None, {}).plan()
+    upload = Upload(spark, server.s3, {"a": b"id,name\n1,caf\xe9\n2\n"}, "csv", CsvOptions())
+
+    rows = TypedRows.of(upload.read({}), plan)
+    reason = rows.own_outcomes.outcomes[-1].reason
+    rows.frame.unpersist()
+
+    assert "2 of 2 records are malformed. 1 have bytes that are not of the encoding" in reason
+
+
 @pytest.mark.parametrize("name", UNREADABLE)
 def test_check_and_the_job_refuse_the_same_files(spark, server, tmp_path, name):
     with pytest.raises(InputError, match="/bad"):

@@ -80,17 +80,18 @@ def _type(rule: PlanRule, context: Context) -> PreparedRule:
 
 def _well_formed(_rule: PlanRule, context: Context) -> PreparedRule:
     data, plan, record = context.data, context.plan, context.data.malformed
+    prepared = (
+        _no_row(f"{record} IS NOT NULL", "record", record, "records are malformed", context)
+        if record
+        else _ALL_PASS
+    )
     listed = {name.lower() for name in (*plan.column_types, *plan.optional_columns)}
     if listed - set(map(str.lower, data.from_folders)) and data.counts["*"]:
         for uri, header in (data.headers or {data.location: data.present_names}).items():
             own = [name for name in header if name not in data.from_folders]
             if own and not any(map(plan.names_column, own)):
-                return error_rule(f"{uri} has none of the contract's columns.")
-    return (
-        _no_row(f"{record} IS NOT NULL", "record", record, "records are malformed", context)
-        if record
-        else _ALL_PASS
-    )
+                return error_rule(f"{uri} has none of the contract's columns.", prepared.rows)
+    return prepared
 
 
 def _condition(rule: PlanRule, context: Context) -> PreparedRule:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dqgate_glue.engine.derived_columns import DerivedColumns
-from dqgate_glue.frames import MALFORMED, UNCONVERTED, any_of
+from dqgate_glue.frames import MALFORMED, UNCONVERTED, any_of, note
 from dqgate_runtime.plan import WELL_FORMED, Plan, PlanRule
 from dqgate_runtime.verdict import RuleOutcome
 
@@ -61,15 +61,20 @@ def evaluate_own_rules(
     """
     derived = DerivedColumns(frame, plan)
     conditions = _conditions(frame, plan, derived)
-    flags = [*conditions.values(), *derived.blocked.values()]
+    # A decoder leaves U+FFFD for bytes that are not of its encoding.
+    flags = [note(frame, MALFORMED).contains("\ufffd"), *conditions.values(), *derived.blocked.values()]
     flagged = frame.select(*(flag.alias(f"flag{index}") for index, flag in enumerate(flags)))
-    total, *counts = flagged.agg(F.count("*"), *map(F.count_if, flagged.columns)).collect()[0]
+    total, undecoded, *counts = flagged.agg(F.count("*"), *map(F.count_if, flagged.columns)).collect()[0]
     failed = dict(zip(conditions, counts, strict=False))
     blocked = dict(zip(derived.blocked, counts[len(conditions) :], strict=True))
 
     outcomes, failures = [], {}
     for rule, condition in conditions.items():
         outcome = _outcome(rule, failed[rule], total)
+        if rule is WELL_FORMED and undecoded:
+            advice = "Save the files as UTF-8, or declare the `encoding` of CSV in the contract's `format`."
+            reason = f"{outcome.reason} {undecoded} have bytes that are not of the encoding. {advice}"
+            outcome = replace(outcome, reason=reason)
         if rule.column in missing and total:
             outcome = RuleOutcome(rule.text, "Error", reason=f"The data has no column {rule.column}.")
         elif rows := blocked.get(str(rule.column)):
