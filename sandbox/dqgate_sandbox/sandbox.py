@@ -6,7 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -97,7 +97,7 @@ class Sandbox:
             )
         cloud.scheduler.finish()
         # A deployment takes minutes, so the hubs hear of a rename before it ends.
-        with cloud.scheduler.delivering_events() if self._hub_topics else nullcontext():
+        with cloud.scheduler.deploying(then_deliver=bool(self._hub_topics)):
             try:
                 for artifact in artifacts:
                     if stacks is None or artifact.name in stacks:
@@ -118,7 +118,7 @@ class Sandbox:
         if unknown := set(stacks) - {stack.name for stack in deployed}:
             raise SandboxError(f"No stack named {min(unknown)} is deployed.")
         cloud.scheduler.finish()
-        with cloud.scheduler.delivering_events():
+        with cloud.scheduler.deploying(then_deliver=True):
             try:
                 for stack in reversed(deployed):
                     if not stacks or stack.name in stacks:

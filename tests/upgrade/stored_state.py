@@ -27,13 +27,13 @@ def csv(*rows):
     return "id,amount\n" + "".join(f"{key},{amount}\n" for key, amount in rows)
 
 
-def synthesize_with_release(folder):
+def synthesize_with_release(folder, commit=COMMIT):
     """Returns the cdk.out that the released code makes of the app."""
-    archive = subprocess.run(["git", "archive", COMMIT], cwd=ROOT, capture_output=True)
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"needs a clone that has commit {COMMIT}")
+        pytest.skip(f"needs a clone that has commit {commit}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    packages = os.pathsep.join(str(folder / part) for part in ("", "constructs", "glue", "lambda"))
+    packages = os.pathsep.join(str(folder / part) for part in ("", "constructs", "glue", "lambda", "runtime"))
     command = [sys.executable, RELEASE / "app.py", folder / "cdk.out"]
     subprocess.run(command, env=os.environ | {"PYTHONPATH": packages}, check=True)
     return folder / "cdk.out"
@@ -52,10 +52,6 @@ def restore(aws):
             glue.create_table(DatabaseName=database, TableInput=table)
     for item in _records()["items"]:
         dynamodb.put_item(TableName=aws.name_of("Platform/Hub/Gates"), Item=item)
-    restore_registrations(aws)
-
-
-def restore_registrations(aws):
     for name, value in _records()["parameters"].items():
         aws.session.client("ssm").put_parameter(Name=name, Value=value, Type="String", Overwrite=True)
 
@@ -64,7 +60,7 @@ def _records():
     return json.loads(zipfile.Path(ARCHIVE, "records.json").read_text())
 
 
-def _live_through_a_week(aws):
+def live_through_a_week(aws):
     orders, refunds, clicks = map(aws.contract, ("orders", "refunds", "clicks"))
     orders.put("1.csv", csv((1, 10), (2, 20), (3, -1)))
     assert orders.run().succeeded
@@ -108,5 +104,5 @@ def _capture(aws):
 if __name__ == "__main__":
     isolate_from_aws()
     with tempfile.TemporaryDirectory() as scratch, Sandbox(synthesize_with_release(Path(scratch))) as sandbox:
-        _live_through_a_week(sandbox)
+        live_through_a_week(sandbox)
         _capture(sandbox)

@@ -1,4 +1,4 @@
-"""What the first release stored opens whole after an upgrade, and at each moment in the middle of one.
+"""What a release stored opens whole after an upgrade.
 
 In the captured state, `orders` has quarantined a row and was killed just after a second batch's commit, `refunds`
 holds a refused batch, and a breach of `clicks` has landed.
@@ -10,7 +10,7 @@ import pytest
 
 from dqgate_sandbox import Sandbox
 from tests.upgrade.release_1.app import synthesize
-from tests.upgrade.stored_state import csv, restore, restore_registrations, synthesize_with_release
+from tests.upgrade.stored_state import csv, live_through_a_week, restore, synthesize_with_release
 
 pytestmark = pytest.mark.xdist_group("sandbox")
 
@@ -75,7 +75,7 @@ def test_contracts_that_are_renamed_in_the_upgrade_migrate_all_that_the_release_
         assert migrated.code == 0, migrated.out
 
     orders, refunds = aws.contract("orders"), aws.contract("refunds")
-    assert reasons(aws) == stored
+    assert reasons(aws) == stored | {"orders": "tolerated"}  # the migration has finished its pending batch
     assert orders.run().error is None
     assert (ids(orders), ids(orders, "quarantine")) == ([1, 2, 4], [3, 5])
     refunds.remove("1.csv")
@@ -83,29 +83,27 @@ def test_contracts_that_are_renamed_in_the_upgrade_migrate_all_that_the_release_
     assert ids(refunds) == [1, 2]
 
 
-@pytest.mark.parametrize("upgraded_first", ["Platform", "Shop"], ids=["new hub, old job", "old hub, new job"])
-def test_half_way_through_an_upgrade_a_breach_halts_and_no_landed_breach_is_forgotten(
-    aws, new_app, upgraded_first
-):
-    aws.deploy(new_app, stacks=[upgraded_first])
-    restore_registrations(
-        aws
-    )  # CloudFormation updates a contract's only once its job and the hub are both new
-    clicks = aws.contract("clicks")
-    assert aws.cli("override clicks --open --for 1h --reason reports --yes").code == 0
-    reports = aws.start("Shop/Reports")
-    assert reports.status == "RUNNING"
+@pytest.mark.slow
+def test_half_way_through_an_upgrade_an_old_job_refuses_and_nothing_is_lost(new_app, tmp_path):
+    with Sandbox(synthesize_with_release(tmp_path, "147d1ed")) as aws:
+        live_through_a_week(aws)
+        stored = {"orders": "run_failed", "refunds": "breached", "clicks": "breach_landed"}
+        assert reasons(aws) == stored
 
-    clicks.put("2.csv", csv((2, -1)))
-    assert clicks.run().error is None
-    aws.settle()
-    assert (ids(clicks), reports.status) == ([1, 2], "ABORTED")
+        aws.deploy(new_app, stacks=["Platform"])
+        aws.settle()
+        orders, refunds, clicks = map(aws.contract, stored)
+        clicks.put("2.csv", csv((2, 20)))
+        assert not clicks.run().succeeded
+        assert "Stack Shop was deployed by an older dqgate" in aws.cli("release clicks --reason x --yes").out
 
-    aws.deploy(new_app)
-    newest = clicks.status().verdict.batch_id
-    assert aws.cli(f"release clicks --batch {newest} --reason mended --yes").code == 0
-    aws.settle()
-    assert (clicks.status().reason, reports.status) == ("breach_landed", "ABORTED")
-    assert aws.cli("release clicks --reason mended --yes").code == 0
-    aws.settle()
-    assert reports.status == "RUNNING"
+        aws.deploy(new_app)
+        aws.settle()
+        orders.put("3.csv", csv((6, 60)))
+        assert (orders.run().error, clicks.run().error) == (None, None)
+        assert (ids(orders), ids(orders, "quarantine"), ids(clicks)) == ([1, 2, 4, 6], [3, 5], [1, 2])
+        assert reasons(aws) == stored | {"orders": "passed"}
+
+        refunds.remove("1.csv")
+        assert aws.cli("release refunds --reason accepted --yes").code == 0
+        assert ids(refunds) == [1, 2]

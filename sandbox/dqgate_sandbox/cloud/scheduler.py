@@ -52,12 +52,17 @@ class Scheduler:
             self._changed.notify_all()
 
     @contextmanager
-    def delivering_events(self) -> Iterator[None]:
-        """Delivers the events that come during the block, at its end. Those that were held before it stay held."""
-        held = len(self._events)
-        yield
+    def deploying(self, *, then_deliver: bool) -> Iterator[None]:
+        """Holds events back while stacks change. `then_deliver` delivers those that came, and no earlier ones."""
         with self._changed:
-            while len(self._events) > held and not self._is_live:
+            held, self._deliveries_left = len(self._events), 0
+        try:
+            yield
+        finally:
+            if self._is_live:
+                self.go_live()
+        with self._changed:
+            while then_deliver and len(self._events) > held and not self._is_live:
                 self._runs.append(self._events[held])
                 del self._events[held]
         self.finish()

@@ -30,6 +30,9 @@ def announce_change(events: Events, call: AwsCall) -> None:
         events.emit(
             call.env, "aws.ssm", "Parameter Store Change", {"operation": kind, "name": params["Name"]}
         )
+    if call.service == "glue" and operation == "DeleteDatabase":
+        dropped = {"databaseName": params["Name"], "typeOfChange": operation, "changedTables": []}
+        events.emit(call.env, "aws.glue", "Glue Data Catalog Database State Change", dropped)
     if call.service != "glue" or operation not in (*_TABLES, *_PARTITIONS):
         return
     owner = call.env._replace(account=params.get("CatalogId", call.env.account))
