@@ -1,4 +1,4 @@
-"""Asks a deployed gate whether it is open. These are the public names of `dqgate_runtime`."""
+"""Another name for `dqgate_runtime`, the client that asks a deployed gate whether it is open."""
 
 from dqgate_runtime import GateClosed, GateStatus, gate_status, require_open
 

@@ -37,6 +37,8 @@ This page is generated from the docstrings by `python -m tools.api_reference`. A
 """
 # Every CDK construct and step takes these first, with the meaning that CDK gives them.
 _CDK_PARAMETERS = ("scope", "id")
+# Sphinx's mark, in the docstring of a method or a field that only dqgate's own packages use.
+_PRIVATE = ":meta private:"
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,9 @@ def _entries(name: str, value: Any) -> Iterator[ApiEntry]:
     # `Contract` keeps its attributes in a base class that is not public itself.
     members = {**vars(ContractData), **vars(value)} if issubclass(value, ContractData) else vars(value)
     for member_name, member in members.items():
-        if member_name.startswith("_"):
+        if member_name.startswith("_") or _PRIVATE in (
+            inspect.getdoc(getattr(value, member_name, None)) or ""
+        ):
             continue
         if isinstance(member, property | cached_property):
             yield ApiEntry(f"{name}.{member_name}", inspect.getdoc(member) or "", is_member=True)
@@ -110,6 +114,7 @@ def _entry(
         for parameter in (inspect.signature(function).parameters.values() if function else ())
         if parameter.name != "self"
         and not parameter.name.startswith("_")
+        and _PRIVATE not in meanings.get(parameter.name, "")
         and not (parameter.name in _CDK_PARAMETERS and value.__module__.startswith("dqgate_cdk"))
     )
     paragraphs = [

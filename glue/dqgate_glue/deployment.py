@@ -163,11 +163,15 @@ class Deployment:
 
     @classmethod
     def from_arguments(cls, arguments: Mapping[str, str]) -> Deployment:
-        """Reads what `to_arguments` wrote, in this release or an earlier one."""
-        data = json.loads(
-            base64.b64decode(arguments[_ARGUMENT]),
-            object_hook=lambda found: arguments[found[_REFERENCE]] if _REFERENCE in found else found,
+        """Reads what `to_arguments` wrote."""
+        return codec.decode_stored(
+            cls, deployment_json(arguments), DEPLOYMENT_FORMAT, f"The job's {_ARGUMENT}"
         )
-        for source in (data["source"], *data["references"].values()):
-            source.setdefault("kind", "s3" if source.get("uri") else "table")
-        return codec.decode_stored(cls, data, DEPLOYMENT_FORMAT, f"The job's {_ARGUMENT}")
+
+
+def deployment_json(arguments: Mapping[str, str]) -> Any:
+    """Returns the JSON that a job's arguments carry, with the deploy-time values filled in."""
+    return json.loads(
+        base64.b64decode(arguments[_ARGUMENT]),
+        object_hook=lambda found: arguments[found[_REFERENCE]] if _REFERENCE in found else found,
+    )

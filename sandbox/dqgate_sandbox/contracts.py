@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
-from dqgate_glue.deployment import Deployment
+from dqgate_glue.deployment import deployment_json
 from dqgate_runtime import GateStatus, gate_status, names
 from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.errors import did_you_mean
@@ -117,10 +117,12 @@ class SandboxContract:
             raise SandboxError(f"A contract has no table {table!r}. Choose target, quarantine or holding.")
         if gate["kind"] == "catalog":
             return runs.table_rows(self._cloud, *self._catalog_table())
-        target: Any = self._deployment().target
-        if hasattr(target, "table"):
-            return runs.table_rows(self._cloud, self._env, target.database, target.table)
-        files = runs.file_rows(self._cloud, self._env, S3Uri.parse(target.uri), target.format)
+        target = self._deployment()["target"]
+        if target.get("table"):
+            return runs.table_rows(self._cloud, self._env, target["database"], target["table"])
+        files = runs.file_rows(
+            self._cloud, self._env, S3Uri.parse(target["uri"]), target.get("format", "parquet")
+        )
         return [{name: value for name, value in row.items() if name != _BATCH_COLUMN} for row in files]
 
     def status(self) -> GateStatus:
@@ -137,27 +139,21 @@ class SandboxContract:
         team_job = self._registration().get("team_job")
         return str(team_job["name"]) if team_job else names.job_name(self.gate_id)
 
-    def _deployment(self) -> Deployment:
+    def _deployment(self) -> Any:
         if self._registration()["kind"] != "etl":
             raise SandboxError(
                 f"{self.gate_id} is a contract on a job of your own, so the sandbox does not know its source or "
                 "its target. Use the sandbox's session, table_rows() or jdbc_rows()."
             )
         job = self._aws.glue.get_job(JobName=self._job_name())["Job"]
-        return Deployment.from_arguments(
-            job.get("DefaultArguments", {}) | job.get("NonOverridableArguments", {})
-        )
+        return deployment_json(job.get("DefaultArguments", {}) | job.get("NonOverridableArguments", {}))
 
     def _catalog_table(self) -> tuple[Env, str, str]:
         """Returns the account, the database and the name of the table that the contract reads."""
         gate = self._registration()
         if gate["kind"] != "catalog":
-            source: Any = self._deployment().source
-            return (
-                self._env._replace(account=getattr(source, "catalog_id", None) or self._env.account),
-                source.database,
-                source.table,
-            )
+            source = self._deployment()["source"]
+            return self._env, source["database"], source["table"]
         (table,) = gate["request"]["DataSource"].values()
         return (
             self._env._replace(account=table.get("CatalogId", self._env.account)),
@@ -167,9 +163,7 @@ class SandboxContract:
 
     def _source(self) -> tuple[S3Uri, Any]:
         """Returns the folder that the contract reads, and the table that lies there, if one does."""
-        if self._registration()["kind"] != "catalog" and (
-            uri := getattr(self._deployment().source, "uri", None)
-        ):
+        if self._registration()["kind"] != "catalog" and (uri := self._deployment()["source"].get("uri")):
             return S3Uri.parse(uri), None
         env, database, name = self._catalog_table()
         glue = self._cloud.endpoint.admin(env).glue

@@ -19,12 +19,10 @@ from dqgate_runtime.data.files import FileFormat
 
 @dataclass(frozen=True)
 class Source:
-    """A dataset that a contract reads. Make one with `Source.s3` or `Source.table`.
-
-    :param kind: The object that a contract binds, for its grants and settings. It is internal.
-    """
+    """A dataset that a contract reads. Make one with `Source.s3` or `Source.table`."""
 
     kind: SourceKind
+    """What a contract binds, for its grants and settings. :meta private:"""
 
     @staticmethod
     def s3(

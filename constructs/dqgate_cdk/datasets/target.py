@@ -16,12 +16,10 @@ from dqgate_cdk.datasets.s3_target import S3TargetKind, TargetFormat
 
 @dataclass(frozen=True)
 class Target:
-    """Where a contract's job writes the rows that may land. Make one with `Target.iceberg` or `Target.s3`.
-
-    :param kind: The object that a contract binds, for its grants and settings. It is internal.
-    """
+    """Where a contract's job writes the rows that may land. Make one with `Target.iceberg` or `Target.s3`."""
 
     kind: TargetKind
+    """What a contract binds, for its grants and settings. :meta private:"""
 
     @staticmethod
     def iceberg(

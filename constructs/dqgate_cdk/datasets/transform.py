@@ -47,7 +47,10 @@ class Transform:
         return Transform(entry, assets.archive(dict(assets.files_under(Path(path)))))
 
     def bind(self, scope: Construct) -> tuple[str, s3_assets.Asset]:
-        """Returns the function's `module:function` and the asset that holds it. A contract calls this."""
+        """Returns the function's `module:function` and the asset that holds it.
+
+        :meta private:
+        """
         return self._entry, s3_assets.Asset(scope, "Transform", path=str(self._archive))
 
 

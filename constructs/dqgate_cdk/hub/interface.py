@@ -102,7 +102,10 @@ class IContractHub(Construct, metaclass=jsii.JSIIAbstractClass):
 
     @abstractmethod
     def bind(self, scope: Construct) -> HubBinding:
-        """Returns what a contract needs to attach itself to the hub. A contract calls this."""
+        """Returns what a contract needs to attach itself to the hub.
+
+        :meta private:
+        """
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from dqgate.gate import GateClosed
+from dqgate_runtime import GateClosed
 from dqgate_runtime.gate.executions import Executions
 from tests.support import iam
 from tests.support.gates import run_to_verdict

@@ -6,9 +6,8 @@ from datetime import timedelta
 import botocore.endpoint
 import pytest
 
-from dqgate.gate import GateClosed
 from dqgate_lambda.runners.base import RunFailed
-from dqgate_runtime import names
+from dqgate_runtime import GateClosed, names
 from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.executions import ExecutionProgress, Executions
 from tests.support.gates import begin, run_to_verdict

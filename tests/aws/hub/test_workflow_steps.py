@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from dqgate.gate import GateClosed, gate_status, require_open
 from dqgate_lambda import workflow
 from dqgate_lambda.runners import hub_runner
 from dqgate_lambda.runners.base import RunFailed, StillRunning
 from dqgate_lambda.services import HubContract
+from dqgate_runtime import GateClosed, gate_status, require_open
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.reports import RUN_TASK_KEYS
 from dqgate_runtime.plan import PlanRule

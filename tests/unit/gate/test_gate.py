@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 
-from dqgate.gate import GateClosed
+from dqgate_runtime import GateClosed
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import GateSettings, Run, RunFailure, VerdictSummary
 from dqgate_runtime.plan import Owners, Plan, PlanRule
