@@ -11,10 +11,10 @@ import click
 from dqgate.cli.new_files import write_new_files
 from dqgate.cli.odcs_options import env_option, odcs_options
 from dqgate.contract import Contract
+from dqgate.contract.importing import account_of
 from dqgate.contract.loading import is_bare_rules
+from dqgate.contract.odcs.writer import to_odcs
 from dqgate.contract.yaml_writer import write_yaml
-from dqgate.odcs.account import account_of
-from dqgate.odcs.writer import to_odcs
 from dqgate.project import open_member
 from dqgate.project.schema import contract_schema, project_schema
 

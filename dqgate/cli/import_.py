@@ -12,10 +12,14 @@ import click
 from dqgate.cli.aws import aws_options, aws_session
 from dqgate.cli.new_files import write_new_files
 from dqgate.cli.odcs_options import odcs_options
-from dqgate.contract.importing import from_glue_ruleset, from_glue_script, from_rules_file
+from dqgate.contract.importing import (
+    account_of,
+    from_glue_ruleset,
+    from_glue_script,
+    from_odcs_file,
+    from_rules_file,
+)
 from dqgate.contract.loading import is_bare_rules
-from dqgate.odcs.account import account_of
-from dqgate.odcs.importing import from_odcs_file
 from dqgate.terminal import printable
 from dqgate_runtime.errors import InputError, did_you_mean
 

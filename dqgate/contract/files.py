@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dqgate.contract.document import Node, Problems, refuse
-from dqgate.contract.odcs_reader.translation import SETTINGS, translate
+from dqgate.contract.odcs.translation import SETTINGS, translate
 from dqgate.contract.reader import read_contract
 from dqgate.contract.rule_list import ReadFile, RuleList
 from dqgate.contract.variables import Variables, fill_variables

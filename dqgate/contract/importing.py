@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 from typing import Any
 
-from dqgate.contract.files import read_file
+from dqgate.contract.document import refuse
+from dqgate.contract.files import is_odcs, read_document, read_file
 from dqgate.contract.glue_script import find_rulesets
 from dqgate.contract.keys import ACTIONS
+from dqgate.contract.odcs.translation import NO_GATEKEEPER, tables_to_read, translate
 from dqgate.contract.parts import Clause
+from dqgate.contract.reader import read_contract
 from dqgate.contract.yaml_writer import write_yaml
 from dqgate.errors import Finding, Location
 
@@ -119,3 +123,39 @@ def blanks(keys: Mapping[str, Any]) -> list[str]:
 def file_stem(name: str) -> str:
     """Turns a name into a file name that stays in its folder."""
     return re.sub(r"[^\w-]+", "_", name).strip("_-")[:100] or "contract"
+
+
+def from_odcs_file(path: Path, options: Mapping[str, Any]) -> list[Imported]:
+    """Returns a contract for each table, or for the one that `options` names."""
+    root = read_document(path, read_file)
+    if not is_odcs(root):
+        refuse(root.location, "not-odcs", "This is not an ODCS file: it has no `apiVersion` and no `kind`.")
+    imported = []
+    for table in tables_to_read(root, options.get("table")):
+        translation = translate(root, **{**options, "table": table}, needs_action=False)
+        keys: dict[str, Any] = {key: node if node.value else None for key, node in translation.keys.items()}
+        # Checked under the one action that allows everything, since none may be chosen yet.
+        checked = read_contract(
+            translation.document(if_no_action="write_audit_publish"), path.parent, read_file
+        )
+        if checked["owners"].gatekeeper == NO_GATEKEEPER and not checked["owners"].consumers:
+            keys["owners"] = None
+        dropped = [
+            f"Not enforced: {clause.name}. {clause.detail}"
+            for clause in translation.clauses
+            if clause.status == "unsupported"
+        ]
+        text = contract_text(keys, [f"From the ODCS file {path.name}.", *dropped])
+        imported.append(
+            Imported({f"{file_stem(checked['name'])}.yaml": text}, blanks(keys), translation.clauses)
+        )
+    return imported
+
+
+def account_of(clauses: Sequence[Clause]) -> str:
+    counts = Counter(clause.status for clause in clauses)
+    lines = [f"{clause.status:<13}  {clause.name}: {' '.join(clause.detail.split())}" for clause in clauses]
+    totals = ", ".join(
+        f"{counts[status]} {status}" for status in ("enforced", "informational", "unsupported")
+    )
+    return "\n".join([*lines, f"Clauses: {totals}."])

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 
 from dqgate import dqdl
 from dqgate.contract import nested
-from dqgate.contract.aliases import column_aliases, with_aliases
 from dqgate.contract.document import refuse
 from dqgate.contract.parts import Column, CompiledRule, ContractData
-from dqgate.dqdl.analysis.queries import map_parameters, unique_columns
+from dqgate.dqdl import sql
+from dqgate.dqdl.analysis.queries import StatementT, map_parameters, split_columns, sql_texts, unique_columns
 from dqgate.dqdl.sql import identifier
 from dqgate.dqdl.strings import quote
 from dqgate_runtime.plan import NestedField, Plan, PlanRule
@@ -179,3 +181,31 @@ def _known_columns(contract: ContractData, fields: Mapping[str, NestedField]) ->
     statements = (*(rule.tree for rule in contract.rules), *contract.analyzers)
     named = (name for statement in statements for name in dqdl.columns(statement))
     return tuple(dict.fromkeys((*contract.columns, *(field.steps[0] for field in fields.values()), *named)))
+
+
+def column_aliases(statements: Iterable[dqdl.AnyRule | dqdl.Analyzer]) -> dict[str, str]:
+    """Returns an alias for each dotted name that the rules give as a column, or in backticks in their SQL."""
+    aliases: dict[str, str] = {}
+    for statement in statements:
+        in_sql = (name for text in sql_texts(statement) for name in sql.quoted_names(text))
+        for name in (*dqdl.columns(statement), *in_sql):
+            if "." in name and name.lower() not in map(str.lower, aliases):
+                digest = hashlib.sha256(name.lower().encode()).hexdigest()[:6]
+                aliases[name] = f"{name.replace('.', '_')}_{digest}"
+    return aliases
+
+
+def with_aliases(statement: StatementT, aliases: Mapping[str, str]) -> StatementT:
+    if not aliases:
+        return statement
+    by_lower_case = {name.lower(): alias for name, alias in aliases.items()}
+
+    def alias(name: str) -> str:
+        return by_lower_case.get(name.lower(), name)
+
+    def alias_each(text: str) -> str:
+        return ",".join(map(alias, split_columns(text))) if "." in text else text
+
+    return map_parameters(
+        statement, {"column": alias, "columns": alias_each, "sql": partial(sql.rename, new_name=alias)}
+    )

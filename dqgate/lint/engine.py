@@ -8,17 +8,7 @@ from dataclasses import astuple, replace
 from dqgate.dqdl import Rule, leaves
 from dqgate.dqdl.analysis.meaning import required_parts
 from dqgate.dqdl.parser import read_text
-from dqgate.lint import (
-    bounds,
-    columns,
-    composites,
-    dynamic,
-    embedded_sql,
-    enforcement,
-    overlaps,
-    patterns,
-    vocabulary,
-)
+from dqgate.lint import bounds, columns, dynamic, embedded_sql, enforcement, overlaps, patterns, vocabulary
 from dqgate.lint.context import LintContext, LintedRule, Problem, Problems, Statement
 from dqgate.lint.silences import Silences, codes_in_comments, mistake_in
 from dqgate_runtime.errors import InputError
@@ -110,7 +100,7 @@ def _all_problems(context: LintContext) -> Problems:
 def _problems(entry: LintedRule, context: LintContext, optional: dict[str, str]) -> Problems:
     rule = entry.node
     yield from map(Problem, rule.warnings)
-    yield from composites.composite_mode(rule, context)
+    yield from enforcement.composite_mode(rule, context)
     yield from columns.null_fails(rule, optional)
     needed = {id(leaf) for leaf in required_parts(rule)}
     for leaf in leaves(rule):

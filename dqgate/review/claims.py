@@ -9,15 +9,21 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from dqgate import dqdl
-from dqgate.dqdl import RULE_TYPES, AnyRule, Composite, Condition, Rule
+from dqgate.dqdl import RULE_TYPES, AnyRule, Composite, Condition, Rule, sql
 from dqgate.dqdl.analysis import patterns
 from dqgate.dqdl.analysis.meaning import ON_EACH_VALUE, RATIO_FORMS, metric_domain, passes_null
 from dqgate.dqdl.analysis.queries import parameters_by_role
 from dqgate.dqdl.analysis.ranges import SHARE, Domain
+from dqgate.dqdl.sql import identifier
 from dqgate.review.bounds import Bound, bounds_of
-from dqgate.review.sql_text import conjuncts, normal_query, not_empty, not_null
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
 
 _AS_SHARE = {ratio: whole for whole, ratio in RATIO_FORMS.items()}
 _CASELESS = ("ColumnDataType", "FileMatch")
@@ -195,3 +201,48 @@ def _subject(rule: Rule) -> Hashable:
         normal_query(argument) if argument in queries else argument for argument in rule.arguments
     )
     return arguments, frozenset(rule.tags)
+
+
+def normal_query(text: str) -> str:
+    try:
+        return _spell(sql.parse(text))
+    except sql.SqlError:
+        return text
+
+
+@lru_cache(maxsize=4096)
+def conjuncts(predicate: str | None) -> frozenset[str]:
+    """Returns the parts of a filter that AND joins. More of them leave fewer rows."""
+    if predicate is None:
+        return frozenset()
+    from sqlglot import exp
+
+    try:
+        pending = [sql.parse_predicate(predicate)]
+    except sql.SqlError:
+        return frozenset([predicate])
+    parts = set()
+    while pending:
+        part = pending.pop().unnest()
+        if isinstance(part, exp.And):
+            pending += (part.left, part.right)
+        else:
+            parts.add(_spell(part))
+    return frozenset(parts)
+
+
+def not_null(column: str) -> frozenset[str]:
+    return conjuncts(f"{identifier(column)} IS NOT NULL")
+
+
+def not_empty(column: str) -> frozenset[str]:
+    return conjuncts(f"{identifier(column)} <> ''")
+
+
+def _spell(tree: exp.Expr) -> str:
+    from sqlglot import ErrorLevel, exp
+
+    tree = tree.copy()
+    for name in tree.find_all(exp.Identifier):
+        name.set("this", name.name.lower())
+    return tree.sql(dialect="spark", identify=True, comments=False, unsupported_level=ErrorLevel.IGNORE)

@@ -1,16 +1,17 @@
-"""Compares two versions of one contract."""
+"""Compares two versions of one contract, and warns of the changes that need care when they are deployed."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dqgate.contract import Contract
 from dqgate.contract.loading import is_bare_rules
 from dqgate.review.changes import KINDS, Change, Review
-from dqgate.review.deploy_warnings import deploy_warnings
 from dqgate.review.rules import rule_changes
 from dqgate.review.settings import analyzer_changes, setting_changes
+from dqgate_runtime import names
+from dqgate_runtime.data.column_types import holds
 
 
 def compare(old: Contract | None, new: Contract | None) -> Review:
@@ -60,3 +61,22 @@ def _is_bare(contract: Contract) -> bool:
 
 def _names(names: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, names)))
+
+
+def deploy_warnings(old: Contract, new: Contract) -> Iterator[Change]:
+    if names.slug(old.name) != names.slug(new.name):
+        template = (
+            "The contract is renamed from {} to {}. Unless its construct sets `gate_name`, it gets a new gate, "
+            "without the old one's verdict, overrides and quarantine. Set `gate_name` to the deployed gate's id, "
+            "or run `dqgate migrate OLD_GATE_ID GATE` after the deploy."
+        )
+        yield Change("changed", template, (old.name, new.name), new.location_of("name"))
+    old_types = {name.lower(): column.type for name, column in old.columns.items()}
+    for name, column in new.columns.items():
+        was = old_types.get(name.lower())
+        if was and column.type and was != "string" and not holds(was, column.type):
+            template = (
+                "The type of {} goes from {} to {}, but a target table that exists keeps its type. The job will "
+                "refuse a batch with a value that does not fit it. Change the table's column first."
+            )
+            yield Change("changed", template, (name, was, column.type), new.location_of(f"columns.{name}"))

@@ -9,8 +9,7 @@ from pathlib import Path
 from dqgate_sandbox.cloud.emulator import Emulator
 from dqgate_sandbox.cloud.endpoint import Endpoint
 from dqgate_sandbox.cloud.scheduler import Scheduler
-from dqgate_sandbox.cloudformation.api import CloudFormationApi
-from dqgate_sandbox.cloudformation.stacks import Stacks
+from dqgate_sandbox.cloudformation.stacks import CloudFormationApi, Stacks
 from dqgate_sandbox.events.changes import announce_change
 from dqgate_sandbox.events.delivery import Events
 from dqgate_sandbox.events.functions import Functions

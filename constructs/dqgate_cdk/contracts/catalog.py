@@ -15,7 +15,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from dqgate import Contract
-from dqgate_cdk.contracts import catalog_checks, catalog_plan, catalog_request, checks, roles
+from dqgate_cdk.contracts import catalog_checks, catalog_request, checks, roles
 from dqgate_cdk.contracts.base import ContractBase, Schedule
 from dqgate_cdk.contracts.catalog_request import CatalogResults, OutputTable
 from dqgate_cdk.core.bucket_events import send_bucket_events
@@ -233,8 +233,8 @@ class CatalogContract(ContractBase):
         return Source(self._table)
 
     def _completed(self, plan: Plan) -> Plan:
-        plan = catalog_plan.with_implied_rules(plan, self.contract, self._schema)
-        self._terms = catalog_plan.terms_of(plan)
+        plan = catalog_checks.with_implied_rules(plan, self.contract, self._schema)
+        self._terms = catalog_checks.terms_of(plan)
         return plan
 
     def _watch_table(self, source: TableSourceKind) -> None:

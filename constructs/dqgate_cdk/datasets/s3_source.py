@@ -11,8 +11,7 @@ from aws_cdk import Duration
 from dqgate import Contract
 from dqgate_cdk.core.locations import S3Folder
 from dqgate_cdk.core.props import require_choice
-from dqgate_cdk.datasets.batch_limits import BatchLimits
-from dqgate_cdk.datasets.kinds import SourceKind
+from dqgate_cdk.datasets.kinds import BatchLimits, SourceKind
 from dqgate_cdk.iam.data_access import allow_folders
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_glue.deployment import S3SourceSettings

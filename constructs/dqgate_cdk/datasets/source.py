@@ -8,9 +8,8 @@ from aws_cdk import Duration
 from aws_cdk.aws_s3 import IBucket
 
 from dqgate_cdk.core.locations import S3Folder
-from dqgate_cdk.datasets.batch_limits import BatchLimits
 from dqgate_cdk.datasets.catalog import GlueDatabase, GlueTable
-from dqgate_cdk.datasets.kinds import SourceKind
+from dqgate_cdk.datasets.kinds import BatchLimits, SourceKind
 from dqgate_cdk.datasets.s3_source import S3SourceKind
 from dqgate_cdk.datasets.table_source import TableSourceKind
 from dqgate_runtime.data.csv_options import CsvOptions

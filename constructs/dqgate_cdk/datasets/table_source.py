@@ -10,9 +10,8 @@ from aws_cdk.aws_s3 import IBucket
 from dqgate import Contract
 from dqgate_cdk.core.locations import CatalogTable, S3Folder
 from dqgate_cdk.datasets import catalog
-from dqgate_cdk.datasets.batch_limits import BatchLimits
 from dqgate_cdk.datasets.catalog import GlueDatabase, GlueTable
-from dqgate_cdk.datasets.kinds import SourceKind
+from dqgate_cdk.datasets.kinds import BatchLimits, SourceKind
 from dqgate_cdk.iam.data_access import allow_folders, allow_reading_table
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_glue.deployment import TableSourceSettings

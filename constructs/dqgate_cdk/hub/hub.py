@@ -21,8 +21,7 @@ from dqgate_cdk.core.naming import Arns, path_hash, top_stack
 from dqgate_cdk.core.props import require_name
 from dqgate_cdk.core.registration import register
 from dqgate_cdk.datasets.catalog import GlueDatabase, table_in
-from dqgate_cdk.hub import alarms, gates_view, grants, keys, saved_queries
-from dqgate_cdk.hub import dashboard as hub_dashboard
+from dqgate_cdk.hub import gates_view, grants, keys, monitoring, saved_queries
 from dqgate_cdk.hub.binding import OwnHubBinding
 from dqgate_cdk.hub.functions import HubFunctions
 from dqgate_cdk.hub.imported import ImportedHub
@@ -116,11 +115,13 @@ class ContractHub(IContractHub):
         if chat_topic:
             functions.connect_chat(chat_topic)
         self._binding = OwnHubBinding(self, functions, self._gatekeepers, topics)
-        self.alarms = alarms.create(
+        self.alarms = monitoring.create_alarms(
             self._binding, sweep_interval, functions.sweep_rule, notify_on_gates=notify_on_gate_alarms
         )
         self.dashboard = (
-            hub_dashboard.create(self, sweep_interval, list(self.alarms.values())) if dashboard else None
+            monitoring.create_dashboard(self, sweep_interval, list(self.alarms.values()))
+            if dashboard
+            else None
         )
         self.saved_queries = saved_queries.create(self, athena_workgroup)
         gates_view.create(self, sweep_interval)

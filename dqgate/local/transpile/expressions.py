@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 from sqlglot import exp
 
@@ -12,13 +14,24 @@ from dqgate.local.database import EvaluationError
 from dqgate.local.transpile import functions, operators
 from dqgate.local.transpile.functions.aggregates import AGGREGATES, aggregate
 from dqgate.local.transpile.functions.arrays import WITH_LAMBDA, element
-from dqgate.local.transpile.literals import literal, type_name
 from dqgate.local.transpile.scope import Scope
 from dqgate.local.transpile.values import (
     BOOLEAN,
+    DATE,
+    DAYS,
+    DOUBLE,
+    FLOAT,
+    INT,
+    LONG,
+    MONTHS,
     NULL,
+    STRING,
+    TIME_SPAN,
+    TIMESTAMP,
     Value,
     stored,
+    string,
+    typed,
     unified,
 )
 
@@ -48,6 +61,16 @@ _AS_FUNCTIONS: dict[type, tuple[str, ...]] = {
     exp.CurrentTimestamp: ("current_timestamp",),
 }
 _WITH_UNIT_FIRST = ("timestampadd", "timestampdiff", "dateadd", "datediff", "date_diff")
+
+_TYPES = {
+    "BOOLEAN": BOOLEAN, "TINYINT": "TINYINT", "SMALLINT": "SMALLINT", "INT": INT, "BIGINT": LONG, "FLOAT": FLOAT,
+    "DOUBLE": DOUBLE, "DATE": DATE, "TEXT": STRING, "VARCHAR": STRING, "CHAR": STRING,
+    **dict.fromkeys(("TIMESTAMP", "TIMESTAMPTZ", "TIMESTAMPLTZ"), TIMESTAMP),
+}  # fmt: skip
+_INTERVALS = {
+    "YEAR": MONTHS, "MONTH": MONTHS, "WEEK": DAYS, "DAY": DAYS,
+    **dict.fromkeys(("HOUR", "MINUTE", "SECOND", "MILLISECOND", "MICROSECOND"), TIME_SPAN),
+}  # fmt: skip
 
 
 def refusal(node: exp.Expr) -> EvaluationError:
@@ -249,3 +272,41 @@ class ExpressionTranslator:
         # A pattern that Python matched is looked up in a table, which DuckDB's lambdas cannot do.
         listed = f"SELECT coalesce(list({body} ORDER BY {variable}_position), []) FROM {elements}"
         return Value(f"CASE WHEN {array} IS NOT NULL THEN ({listed}) END", f"{body.type}[]")
+
+
+def literal(node: exp.Expr) -> Value | None:
+    """Returns None for a node that is no literal."""
+    match node:
+        case exp.Literal() | exp.RawString():
+            return _number(node.name) if node.is_number else string(node.name)
+        case exp.Concat():  # string literals side by side
+            return string("".join(part.name for part in node.expressions))
+        case exp.Null():
+            return Value("NULL", NULL)
+        case exp.Boolean():
+            return Value(str(node.this), BOOLEAN)
+        case exp.Interval() if (unit := node.text("unit").upper().removesuffix("S")) in _INTERVALS:
+            if re.fullmatch(r"-?[0-9]+", amount := node.this.sql().strip("'")):
+                return Value(f"INTERVAL ({amount}) {unit}", _INTERVALS[unit])
+    return None
+
+
+def _number(written: str) -> Value:
+    if "e" in written.lower():
+        return typed(f"'{written}'", DOUBLE)
+    if written.isdecimal() and (whole := int(written)) < 2**63:
+        return replace(typed(written, INT if whole < 2**31 else LONG), constant=whole)
+    scale = len(written.partition(".")[2])
+    return typed(f"'{written}'", f"DECIMAL({max(len(Decimal(written).as_tuple().digits), scale)},{scale})")
+
+
+def type_name(data_type: exp.DataType) -> str:
+    name = data_type.this.name
+    if name == "DECIMAL":
+        digits = [part.name for part in data_type.expressions] or ["10"]
+        return f"DECIMAL({int(digits[0])},{int(digits[1]) if digits[1:] else 0})"
+    if name == "ARRAY" and data_type.expressions:
+        return type_name(data_type.expressions[0]) + "[]"
+    if name not in _TYPES:
+        raise EvaluationError(f"A cast to `{shorten(data_type.sql('spark'))}` cannot be run locally.")
+    return _TYPES[name]

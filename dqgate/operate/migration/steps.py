@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import tempfile
+import uuid
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
-from dqgate.operate import commands
-from dqgate.operate.account import DeployedContract
-from dqgate.operate.migration import files
+from dqgate.operate import commands, iceberg_metadata, row_export, row_tables
+from dqgate.operate.account import DeployedContract, in_parallel
 from dqgate.operate.migration.search import OldGate
+from dqgate_runtime import codec, names
+from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.baseline import carry_baseline
 from dqgate_runtime.gate import migration
 from dqgate_runtime.gate.record import GateRecord
+from dqgate_runtime.migration import COPIES, ORIGIN, RECORDS, Origin, rows_file
+
+# Row tables are exported, as their files name each other by address. The rest are of no use to a successor.
+_NOT_COPIED = (*(f"{kind}/" for kind in names.ROW_TABLES), "errors/", COPIES)
 
 
 def migrate(old: OldGate, successor: DeployedContract, reason: str, tell: Callable[[str], object]) -> str:
@@ -59,10 +67,46 @@ def _have_job_merge_files(
     """The job alone writes its ledger and row tables. It also checks that the old gate did load its target."""
     successor.runs.require_idle()
     tell(f"Copying the ledger and rows of {old.id}.")
-    folder = files.copy(old, successor)
+    folder = _copy_files(old, successor)
     command = successor.gate.give_command(
         "migrate", files=[str(folder)], by=successor.account.caller, reason=reason
     )
     run_id = successor.runs.start(command)
     tell(f"Started run {run_id} to merge them. Waiting for its end; after an interruption, migrate again.")
     return commands.wait(successor, command, run_id)
+
+
+def _copy_files(old: OldGate, successor: DeployedContract) -> S3Uri:
+    """Copies the old gate's records and rows to where the successor's job may read them, and returns the folder.
+
+    `dqgate_runtime.migration` describes what it holds.
+    """
+    s3, bucket = successor.clients.s3, successor.hub.bucket
+    folder = f"{names.own_prefix(successor.id)}{COPIES}{uuid.uuid4().hex}/"
+
+    def copy_record(source: S3Uri) -> None:
+        key = folder + RECORDS + source.key.removeprefix(names.own_prefix(old.id))
+        s3.copy_object(Bucket=bucket, Key=key, CopySource={"Bucket": source.bucket, "Key": source.key})
+
+    if old.folder:
+        in_parallel(copy_record, _records(successor, old.folder))
+    properties = {}
+    for kind in names.ROW_TABLES if old.database else ():
+        if table := row_tables.find(successor.clients, str(old.database), names.row_table(old.id, kind)):
+            properties[kind] = iceberg_metadata.read(s3, table.metadata_uri).get("properties", {})
+            with tempfile.TemporaryDirectory() as scratch:
+                row_export.write(table.read(), path := Path(scratch, "rows.parquet"))
+                s3.upload_file(str(path), bucket, folder + rows_file(kind))
+    origin = Origin(old.id, old.folder and str(old.folder), old.database, properties)
+    s3.put_object(Bucket=bucket, Key=folder + ORIGIN, Body=codec.dumps(origin).encode())
+    return S3Uri(bucket, folder)
+
+
+def _records(successor: DeployedContract, folder: S3Uri) -> Iterator[S3Uri]:
+    pages = successor.clients.s3.get_paginator("list_objects_v2").paginate(
+        Bucket=folder.bucket, Prefix=folder.key
+    )
+    for page in pages:
+        for stored in page.get("Contents", ()):
+            if not stored["Key"].removeprefix(folder.key).startswith(_NOT_COPIED):
+                yield S3Uri(folder.bucket, stored["Key"])

@@ -8,24 +8,27 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from dqgate_lambda import downstream
 from dqgate_lambda.notices import digest, policy
-from dqgate_lambda.notices.cursor import Cursor, announced_revision, stored_told
 from dqgate_lambda.notices.delivery import publish
 from dqgate_lambda.notices.events import send_events
 from dqgate_lambda.notices.messages import MAX_LISTED, Follower, Notice
 from dqgate_lambda.notices.policy import Told
 from dqgate_lambda.services import HubContract
+from dqgate_runtime import codec
 from dqgate_runtime.gate import history
 from dqgate_runtime.gate.executions import Executions, StoppedExecution
+from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import GateRecord, HistoryEntry
 from dqgate_runtime.gate.status import CLOSED_REASONS, GateStatus
-from dqgate_runtime.gate.table import Item, hub_partition, item_key
+from dqgate_runtime.gate.table import ANNOUNCED_KEY, Item, hub_partition, item_key
 from dqgate_runtime.runners import runner_for
 
 _NO_INCIDENT = ("upstream_closed", "no_verdict")
+
+_CLAIM = timedelta(minutes=5)
 
 
 def is_due(record: GateRecord, status: GateStatus, cursor_item: Item | None, now: datetime) -> bool:
@@ -208,3 +211,46 @@ class _Announcer:
             )
         self._cursor.advance(told)
         return told
+
+
+def announced_revision(item: Item | None) -> int:
+    return int((item or {}).get("done", {"N": "0"})["N"])
+
+
+def stored_told(item: Item | None) -> Told | None:
+    if not item or "notices" not in item:
+        return None
+    what = f"The item {item['pk']['S']}"
+    told = codec.decode(Told, codec.parse(item["notices"]["S"], what), what)
+    return replace(told, revision=announced_revision(item))
+
+
+class Cursor:
+    """The item that holds a gate's announced revision."""
+
+    def __init__(self, gate: Gate) -> None:
+        self._table, self._clock = gate.table, gate.clock
+        self._key = item_key(hub_partition(gate.id), ANNOUNCED_KEY)
+
+    def read(self) -> Item | None:
+        return self._table.get(self._key)
+
+    def claim(self) -> bool:
+        """Returns False while another invocation is announcing."""
+        request = self._table.update(
+            self._key,
+            self._claimed(),
+            condition="attribute_not_exists(#claimed_until) OR #claimed_until < :now",
+            values={":now": {"N": str(self._clock().timestamp())}},
+        )
+        return self._table.write(request) is not None
+
+    def advance(self, told: Told) -> None:
+        position = {"done": {"N": str(told.revision)}, "notices": {"S": codec.dumps(told)}}
+        self._table.write(self._table.update(self._key, {**position, **self._claimed()}))
+
+    def release(self) -> None:
+        self._table.write(self._table.update(self._key, {"claimed_until": {"N": "0"}}))
+
+    def _claimed(self) -> Item:
+        return {"claimed_until": {"N": str((self._clock() + _CLAIM).timestamp())}}

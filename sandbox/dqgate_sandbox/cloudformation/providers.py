@@ -19,7 +19,7 @@ from botocore.exceptions import ClientError
 from dqgate_sandbox.arns import Arn, Json
 from dqgate_sandbox.cloud.sessions import SandboxClients
 from dqgate_sandbox.cloud.shapes import fitted_request
-from dqgate_sandbox.iam.aws_managed import AWS_MANAGED
+from dqgate_sandbox.iam.policies import AWS_MANAGED
 from dqgate_sandbox.resources import Resource
 
 _Step = Callable[[SandboxClients, Resource], object]

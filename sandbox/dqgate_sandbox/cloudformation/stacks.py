@@ -1,4 +1,4 @@
-"""Creates, updates and deletes stacks. A failed deployment is rolled back."""
+"""Creates, updates, deletes and describes stacks. A failed deployment is rolled back."""
 
 from __future__ import annotations
 
@@ -13,12 +13,14 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from dqgate_sandbox.arns import Env, Json, listed
+from dqgate_sandbox.clock import iso_time
+from dqgate_sandbox.cloud.calls import AwsCall
 from dqgate_sandbox.cloud.sessions import SandboxClients
 from dqgate_sandbox.cloudformation.assembly import StackArtifact
 from dqgate_sandbox.cloudformation.intrinsics import Resolver
 from dqgate_sandbox.cloudformation.outside import OutsideResources
 from dqgate_sandbox.cloudformation.providers import PROVIDERS, Provider
-from dqgate_sandbox.errors import SandboxError
+from dqgate_sandbox.errors import AwsError, SandboxError
 from dqgate_sandbox.resources import Resource
 
 
@@ -267,3 +269,49 @@ def _failing_as(what: str) -> Iterator[None]:
         yield
     except (BotoCoreError, ClientError) as error:
         raise SandboxError(f"{what}: {error}") from error
+
+
+class CloudFormationApi:
+    def __init__(self, stacks: Stacks) -> None:
+        self._stacks = stacks
+
+    def describe_stacks(self, call: AwsCall) -> Json:
+        return {"Stacks": [_described(stack) for stack in self._wanted(call)]}
+
+    def describe_stack_resources(self, call: AwsCall) -> Json:
+        return {"StackResources": self._resources(call, "Timestamp")}
+
+    def list_stack_resources(self, call: AwsCall) -> Json:
+        return {"StackResourceSummaries": self._resources(call, "LastUpdatedTimestamp")}
+
+    def _resources(self, call: AwsCall, time_key: str) -> list[Json]:
+        return [
+            {
+                "LogicalResourceId": resource.logical_id,
+                "PhysicalResourceId": resource.ref,
+                "ResourceType": resource.type,
+                "ResourceStatus": "CREATE_COMPLETE",
+                time_key: iso_time(),
+            }
+            for stack in self._wanted(call)
+            for resource in stack.resources.values()
+            if call.params.get("LogicalResourceId") in (None, resource.logical_id)
+        ]
+
+    def _wanted(self, call: AwsCall) -> list[DeployedStack]:
+        name = call.params.get("StackName")
+        stacks = [stack for stack in self._stacks.deployed.values() if stack.env == call.env]
+        named = [stack for stack in stacks if stack.name == name]
+        if name and not named:
+            raise AwsError("ValidationError", f"Stack with id {name} does not exist")
+        return named or stacks
+
+
+def _described(stack: DeployedStack) -> Json:
+    return {
+        "StackName": stack.name,
+        "StackId": stack.env.arn("cloudformation", f"stack/{stack.name}/{stack.guid}"),
+        "StackStatus": "CREATE_COMPLETE",
+        "CreationTime": iso_time(),
+        "Outputs": [{"OutputKey": key, "OutputValue": value} for key, value in stack.outputs.items()],
+    }

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 from dqgate_sandbox.arns import Arn, Env, Json, bucket_arn, function_arn, listed, queue_arn, unqualified
 from dqgate_sandbox.iam.actions import bus_arn
-from dqgate_sandbox.iam.aws_managed import AWS_MANAGED
 from dqgate_sandbox.iam.statements import AccessRequest, effects
 from dqgate_sandbox.resources import Resource
 
@@ -225,3 +224,32 @@ def _policy_holder(arn: str) -> str:
     if service in ("s3", "dynamodb"):
         return "/".join(arn.split("/")[: 1 if service == "s3" else 2])
     return unqualified(arn) if service == "lambda" else arn
+
+
+def _allow(*actions: str, on: tuple[str, ...] = ("*",)) -> Json:
+    return {"Effect": "Allow", "Action": list(actions), "Resource": list(on)}
+
+
+_LOGS = _allow("logs:CreateLogGroup", "logs:CreateLogStream", "logs:PutLogEvents")
+_GLUE_FOLDERS = ("arn:aws:s3:::aws-glue-*/*", "arn:aws:s3:::*/*aws-glue-*/*")
+
+AWS_MANAGED: dict[str, list[Json]] = {
+    "AdministratorAccess": [_allow("*")],
+    "AmazonDynamoDBFullAccess": [_allow("dynamodb:*")],
+    "AmazonS3FullAccess": [_allow("s3:*")],
+    "AmazonS3ReadOnlyAccess": [_allow("s3:Get*", "s3:List*")],
+    "AWSGlueServiceRole": [
+        _allow(
+            "glue:*",
+            "s3:GetBucketLocation",
+            "s3:ListBucket",
+            "s3:ListAllMyBuckets",
+            "cloudwatch:PutMetricData",
+        ),
+        _allow("s3:GetObject", "s3:PutObject", "s3:DeleteObject", on=_GLUE_FOLDERS),
+        _LOGS,
+    ],
+    "AWSLambdaBasicExecutionRole": [_LOGS],
+    "AWSLambdaVPCAccessExecutionRole": [_LOGS],
+    "AWSStepFunctionsFullAccess": [_allow("states:*")],
+}

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from botocore.exceptions import ClientError
 
-from dqgate_lambda.notices.cursor import Cursor
+from dqgate_lambda.notices.announcing import Cursor
 from tests.aws.hub.app import ERROR_RULE
 from tests.support.gates import RULE, begin, run_to_verdict, summary
 

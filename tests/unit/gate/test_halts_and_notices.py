@@ -7,7 +7,7 @@ import pytest
 from botocore.exceptions import ClientError, ReadTimeoutError
 
 from dqgate_lambda import sweep
-from dqgate_lambda.notices.cursor import Cursor
+from dqgate_lambda.notices.announcing import Cursor
 from dqgate_lambda.runners.base import RunFailed, StillRunning
 from dqgate_runtime import GateClosed
 from dqgate_runtime.errors import InputError, UnfinishedError

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from dqgate.local.database import EvaluationError
-from dqgate.local.transpile.functions import arrays, conditionals, json_text, numbers, strings, times
+from dqgate.local.transpile.functions import arrays, conditionals, numbers, strings, times
 from dqgate.local.transpile.functions.table import FunctionTable
 from dqgate.local.transpile.scope import Scope
 from dqgate.local.transpile.values import Value
 
 SCALARS = FunctionTable(
-    entry
-    for module in (arrays, conditionals, json_text, numbers, strings, times)
-    for entry in module.FUNCTIONS.items()
+    entry for module in (arrays, conditionals, numbers, strings, times) for entry in module.FUNCTIONS.items()
 )
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from dqgate import dqdl
 from dqgate.contract.document import Node, Problems, from_python
-from dqgate.contract.odcs_reader.vocabulary import listed, physical_name, text_of
+from dqgate.contract.odcs.vocabulary import listed, physical_name, text_of
 from dqgate.contract.parts import Clause
 from dqgate.errors import Location
 

@@ -13,11 +13,9 @@ from dqgate.contract import Column, CompiledRule, Contract
 from dqgate.contract.columns import family_of
 from dqgate.contract.kinds import spell_seconds
 from dqgate.contract.nested import nested_fields
-from dqgate.contract.odcs_reader.custom_properties import property_name
-from dqgate.contract.odcs_reader.properties import OPTIONS
-from dqgate.contract.odcs_reader.translation import SETTINGS
-from dqgate.contract.odcs_reader.types import logical_type
-from dqgate.contract.odcs_reader.vocabulary import ENGINE, OPERATORS
+from dqgate.contract.odcs.properties import OPTIONS
+from dqgate.contract.odcs.translation import SETTINGS
+from dqgate.contract.odcs.vocabulary import ENGINE, OPERATORS, logical_type, property_name
 from dqgate.dqdl.analysis import patterns
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.plan import EVERY_ELEMENT, NestedField

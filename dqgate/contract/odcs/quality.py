@@ -1,28 +1,31 @@
-"""Translates the entries of `quality`."""
+"""Translates the entries of `quality` and `slaProperties`. Of the latter, only freshness can be read from the data."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 from dqgate import dqdl
 from dqgate.contract.columns import read_column
 from dqgate.contract.document import Node, from_python, refuse
 from dqgate.contract.keys import SCOPE
-from dqgate.contract.kinds import choice, read_text
-from dqgate.contract.odcs_reader import queries
-from dqgate.contract.odcs_reader.custom_properties import read_custom
-from dqgate.contract.odcs_reader.draft import TableDraft, UnsupportedError
-from dqgate.contract.odcs_reader.fields import FieldAddress
-from dqgate.contract.odcs_reader.limits import NONE_AT_ALL, Limit, read_limit
-from dqgate.contract.odcs_reader.vocabulary import (
+from dqgate.contract.kinds import as_number, choice, read_text
+from dqgate.contract.odcs import queries
+from dqgate.contract.odcs.draft import TableDraft, UnsupportedError
+from dqgate.contract.odcs.limits import NONE_AT_ALL, Limit, read_limit
+from dqgate.contract.odcs.queries import FieldAddress
+from dqgate.contract.odcs.relationships import resolve
+from dqgate.contract.odcs.vocabulary import (
     ENGINE,
     MILD_SEVERITIES,
     OPERATORS,
+    clause_name,
     entries_of,
     listed,
     need,
+    read_custom,
     text_of,
 )
 from dqgate.contract.parts import Column
@@ -37,14 +40,20 @@ _TYPE = choice("library", "sql", "custom", "text")
 _METRICS = ("nullValues", "missingValues", "invalidValues", "duplicateValues", "rowCount")
 _OLD_METRIC_NAMES = {"duplicateCount": "duplicateValues", "validValues": "invalidValues"}
 
+_UNITS = {
+    r"s|secs?|seconds?": 1,
+    r"m|mins?|minutes?": 60,
+    r"h|hrs?|hours?": 3600,
+    r"d|days?": 86400,
+    r"w|weeks?": 7 * 86400,
+    r"y|yrs?|years?": 365 * 86400,
+}
+_ISO_DURATION = re.compile(r"P(?:(\d+)W)?(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)S)?)?", re.ASCII)
+
 
 def severity_of(rule: Node) -> str:
     severity = (text_of(rule, "severity") or "").strip().lower()
     return "warn" if severity in MILD_SEVERITIES else "critical" if severity == "critical" else "error"
-
-
-def clause_name(node: Node, path: str) -> str:
-    return text_of(node, "id") or text_of(node, "name") or path
 
 
 def is_prose(rule: Node) -> bool:
@@ -266,3 +275,43 @@ def _invalid(
         allowed = dqdl.Condition("in", (*condition.operands, dqdl.Keyword("NULL")))
         return [replace(rules[0], condition=allowed, where=None, threshold=limit.on_the_rest().condition())]
     return limit.applied_to(queries.counting(_is_invalid(identifier(column), valid), percent=percent))
+
+
+def add_service_levels(draft: TableDraft) -> None:
+    for node in listed(draft.root.entries, "slaProperties"):
+        kind = text_of(node, "property") or ""
+        name = text_of(node, "id") or f"sla.{kind}"
+        with draft.attempt(name, node.location):
+            entries_of("service level", node, required=["property", "value"])
+            elements = text_of(node, "element") or text_of(draft.root, "slaDefaultElement")
+            if kind.lower() not in ("latency", "ly", "freshness"):
+                draft.inform(name, node.location, "It is a promise about the service, not about the rows.")
+            elif not elements:
+                draft.inform(
+                    name, node.location, "It has no `element`, so no column says how old the data is."
+                )
+            else:
+                for element in elements.split(","):
+                    _add_freshness(draft, name, node, element.strip())
+
+
+def _add_freshness(draft: TableDraft, name: str, node: Node, element: str) -> None:
+    table, column = resolve(draft, element)
+    if table is draft.table:
+        # DataFreshness would judge every row, and so fail any table that has a history.
+        newest = f"unix_seconds(cast(max({identifier(column)}) as timestamp))"
+        age = queries.custom_sql(f"select unix_seconds(current_timestamp()) - {newest} from primary")
+        draft.enforce(name, node.location, Limit("<=", (_seconds(node),)).applied_to(age))
+
+
+def _seconds(node: Node) -> Decimal:
+    amount, unit = as_number(node.entries["value"]), (text_of(node, "unit") or "d").strip().lower()
+    size = next((size for spellings, size in _UNITS.items() if re.fullmatch(spellings, unit)), None)
+    if amount is not None and size:
+        return amount * size
+    iso = _ISO_DURATION.fullmatch(text_of(node, "value") or "")
+    if not iso or not any(iso.groups()):
+        raise UnsupportedError("Give the value as a number with a `unit` such as `h` or `d`, or as `PT6H`.")
+    return Decimal(
+        sum(int(n or 0) * size for n, size in zip(iso.groups(), (604800, 86400, 3600, 60, 1), strict=True))
+    )

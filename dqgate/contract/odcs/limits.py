@@ -9,8 +9,8 @@ from typing import cast
 from dqgate import dqdl
 from dqgate.contract.document import Node, refuse
 from dqgate.contract.kinds import as_number, items, spell_choices, wrong
-from dqgate.contract.odcs_reader.draft import UnsupportedError
-from dqgate.contract.odcs_reader.vocabulary import OPERATORS
+from dqgate.contract.odcs.draft import UnsupportedError
+from dqgate.contract.odcs.vocabulary import OPERATORS
 from dqgate.dqdl.nodes import Operator
 
 _MIRRORED = {">": "<", ">=": "<=", "<": ">", "<=": ">="}

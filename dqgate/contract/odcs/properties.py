@@ -25,18 +25,24 @@ from dqgate.contract.kinds import (
     wrong,
 )
 from dqgate.contract.nested import breaks_rule
-from dqgate.contract.odcs_reader import queries
-from dqgate.contract.odcs_reader.custom_properties import read_custom
-from dqgate.contract.odcs_reader.draft import TableDraft, UnsupportedError
-from dqgate.contract.odcs_reader.fields import FieldAddress
-from dqgate.contract.odcs_reader.limits import NONE_AT_ALL
-from dqgate.contract.odcs_reader.quality import (
+from dqgate.contract.odcs import queries
+from dqgate.contract.odcs.draft import TableDraft, UnsupportedError
+from dqgate.contract.odcs.limits import NONE_AT_ALL
+from dqgate.contract.odcs.quality import (
     QualityTarget,
     add_quality,
     listed_values,
 )
-from dqgate.contract.odcs_reader.types import spark_type
-from dqgate.contract.odcs_reader.vocabulary import entries_of, listed, need, physical_name, text_of
+from dqgate.contract.odcs.queries import FieldAddress
+from dqgate.contract.odcs.vocabulary import (
+    entries_of,
+    listed,
+    need,
+    physical_name,
+    read_custom,
+    spark_type,
+    text_of,
+)
 from dqgate.contract.parts import Clause
 from dqgate.contract.shorthand import column_rules, comparison
 from dqgate.dqdl.analysis import patterns

@@ -2,28 +2,39 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from dqgate.contract.document import Node, Problems, from_python, refuse
 from dqgate.contract.keys import ACTIONS, CONTRACT_KEYS, OWNER_KEYS, SEVERITIES
 from dqgate.contract.kinds import items, read_text, spell_choices, wrong
-from dqgate.contract.odcs_reader.custom_properties import property_name, read_custom
-from dqgate.contract.odcs_reader.draft import TableDraft
-from dqgate.contract.odcs_reader.properties import add_properties
-from dqgate.contract.odcs_reader.quality import add_quality
-from dqgate.contract.odcs_reader.relationships import add_relationships
-from dqgate.contract.odcs_reader.service_levels import add_service_levels
-from dqgate.contract.odcs_reader.variables import with_variables
-from dqgate.contract.odcs_reader.vocabulary import entries_of, listed, physical_name, text_of
+from dqgate.contract.odcs.draft import TableDraft
+from dqgate.contract.odcs.properties import add_properties
+from dqgate.contract.odcs.quality import add_quality, add_service_levels
+from dqgate.contract.odcs.queries import PLACEHOLDERS
+from dqgate.contract.odcs.relationships import add_relationships
+from dqgate.contract.odcs.vocabulary import (
+    entries_of,
+    listed,
+    physical_name,
+    property_name,
+    read_custom,
+    text_of,
+)
 from dqgate.contract.parts import Clause
-from dqgate.contract.variables import Variables
+from dqgate.contract.variables import VARIABLE, Filler, Variables
 from dqgate.errors import Location
 
 _NATIVE = ("name", "version", "description", "owners", "columns", "rules")
 SETTINGS = tuple(key for key in CONTRACT_KEYS if key not in _NATIVE)
 """The contract's keys that ODCS can hold only as custom properties."""
 NO_GATEKEEPER = "unassigned"
+
+# dqgate does not act on these, so a variable in them need not be known. DQDL is passed on as it is.
+_UNUSED_KEYS = """description servers support roles price tags examples context synonyms implementation
+    authoritativeDefinitions customProperties transformLogic transformDescription transformSourceObjects"""
+_UNUSED = frozenset(_UNUSED_KEYS.split())
 
 
 @dataclass(frozen=True)
@@ -205,3 +216,20 @@ def _owners(root: Node, custom: Mapping[str, Node]) -> dict[str, object]:
     name = text_of(team, "name") or next((text_of(member, "username") for member in (*leads, *active)), None)
     owners: dict[str, object] = {"producer": name, "gatekeeper": name or NO_GATEKEEPER}
     return owners | {key: custom[key] for key in OWNER_KEYS if key in custom}
+
+
+def with_variables(node: Node, values: Variables, problems: Problems, key: str = "") -> Node:
+    def fill(found: re.Match[str]) -> str:
+        if key == "query" and found[1] in PLACEHOLDERS:
+            return found[0]
+        return Filler(node, values, problems, "odcs-variable").value(found)
+
+    if key in _UNUSED or node.value is None:
+        return node
+    if isinstance(node.value, str):
+        return replace(node, value=VARIABLE.sub(fill, node.value))
+    if isinstance(node.value, list):
+        return replace(node, value=[with_variables(item, values, problems, key) for item in node.value])
+    return replace(
+        node, value={k: with_variables(entry, values, problems, k) for k, entry in node.value.items()}
+    )

@@ -1,1 +1,0 @@
-"""Converts whole files to and from the Open Data Contract Standard, for `dqgate export` and `dqgate import`."""
