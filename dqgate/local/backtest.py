@@ -219,9 +219,8 @@ class _Replay:
             self.outcomes.append(_failed(error))
             return
         verdict, metrics = evaluation.verdict, evaluation.statistics()
-        self._runs.append(
-            SavedRun(batch.at, batch.name, verdict.status, verdict.score, metrics, evaluation.distributions())
-        )
+        measured = (metrics, evaluation.distributions(), context.history.would_keep(verdict))
+        self._runs.append(SavedRun(batch.at, batch.name, verdict.status, verdict.score, *measured))
         self.outcomes.append(_outcome(verdict))
         for keys in self._landed if verdict.lands else ():
             keys.add(context, evaluation.quarantined())

@@ -15,6 +15,7 @@ from dqgate.local.result import Distribution
 from dqgate.local.storage import StoredFile
 from dqgate_runtime import codec
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.verdict import Verdict, counts_as_normal
 
 HISTORY_FORMAT = 1
 
@@ -29,8 +30,8 @@ class SavedRun:
     statistics: Mapping[str, float]
     """By Glue's name for the metric, followed by whatever else tells it apart, such as a filter."""
     distributions: Mapping[str, Distribution] = field(default_factory=dict)
-    is_normal: bool = False
-    """Whether it stays in the baseline even if it breached, as one that only quarantined rows does."""
+    is_normal: bool = True
+    """Whether it stays in the baseline under `exclude_breached_runs`. A run that does not say was never excluded."""
     format: int = HISTORY_FORMAT
 
 
@@ -43,8 +44,16 @@ class History:
         return [
             (run.at, run.statistics[series])
             for run in self.runs
-            if series in run.statistics and (with_breached or run.is_normal or run.verdict != "breached")
+            if series in run.statistics and (with_breached or run.is_normal)
         ]
+
+    def would_keep(self, verdict: Verdict) -> bool:
+        """Tells whether the next run, with this verdict, stays in the baseline.
+
+        With no history an upper bound on `last()` fails, and here no one can release that run to start one.
+        """
+        lacks_only_history = all(result.rule.needs_baseline for result in verdict.results if result.breaches)
+        return counts_as_normal(verdict) or (not self.runs and lacks_only_history)
 
 
 def fingerprint(files: Sequence[StoredFile]) -> str:

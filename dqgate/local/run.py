@@ -29,7 +29,7 @@ from dqgate.local.storage import S3, Storage
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
-from dqgate_runtime.verdict import Verdict, counts_as_normal
+from dqgate_runtime.verdict import Verdict
 
 if TYPE_CHECKING:
     import boto3
@@ -128,7 +128,7 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
             verdict.score,
             evaluation.statistics(),
             analyzed,
-            counts_as_normal(verdict),
+            past.would_keep(verdict),
         )
     if request.history:
         history.save(request.history, plan.name, this_run, past)
