@@ -38,6 +38,7 @@ COMMANDS = {
     "release": "batches:release",
     "discard": "batches:discard",
     "replay": "batches:replay",
+    "rollback": "rollback:command",
     "pause": "pause:command",
     "resume": "resume:command",
     "migrate": "migrate:command",

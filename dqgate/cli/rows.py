@@ -15,7 +15,7 @@ from dqgate.terminal import counted, printable
 from dqgate_runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from dqgate.operate.account import Json
+    from dqgate.operate.account import DeployedContract, Json
 
 _FAILED_RULES = "dqgate_failed_rules"
 
@@ -23,6 +23,7 @@ _FAILED_RULES = "dqgate_failed_rules"
 @click.command("rows")
 @click.argument("gate")
 @click.option("--held", is_flag=True, help="The rows of refused batches. Default: those in quarantine.")
+@click.option("--landed", is_flag=True, help="The rows that broke a rule in the breaches that have landed.")
 @click.option(
     "--limit",
     type=click.IntRange(min=1),
@@ -42,6 +43,7 @@ _FAILED_RULES = "dqgate_failed_rules"
 def command(
     gate: str,
     held: bool,
+    landed: bool,
     limit: int,
     out: Path | None,
     force: bool,
@@ -49,23 +51,27 @@ def command(
     profile: str | None,
     region: str | None,
 ) -> None:
-    """Show or export quarantined or held rows, with the rules they broke.
+    """Show or export quarantined, held or landed rows that broke rules.
 
     GATE is a contract's name or a gate id.
     """
     from dqgate.operate import row_export, row_tables
 
+    if held and landed:
+        raise click.UsageError("Give only one of --held and --landed.")
     if out:
         row_export.require_known_format(out)
         if out.exists() and not force:
             raise InputError(f"Nothing was written, because this exists: {out}. --force replaces it.")
 
-    page, state = Page(profile, region), "held" if held else "quarantined"
+    page, state = Page(profile, region), "held" if held else "landed" if landed else "quarantined"
     with connect(profile, region, grant="the contract's grant_read_rows()") as account:
         contract = account.find(gate)
         if not contract.runner.has_row_tables:
             raise InputError(f"{contract.name} judges rows where they lie, so it sets none aside.")
-        table = row_tables.of(contract, "holding" if held else "quarantine")
+        table = row_tables.of(contract, "holding" if held else "landed" if landed else "quarantine")
+        if landed and table:
+            table = row_tables.landed_breaches(table, contract.gate.state())
         if out:
             count = row_export.write(table.read() if table else row_export.no_rows(), out)
             if output == "json":
@@ -75,6 +81,8 @@ def command(
         rows = _bad_rows_first(row_export.as_json(table.read()), limit) if table else []
         if output == "json":
             return print_json(rows)
+        if landed and not rows:
+            return page.advise(_why_none_landed(contract))
         if not (table and rows):
             other = (
                 f"quarantined rows: dqgate rows {contract.id}"
@@ -85,9 +93,18 @@ def command(
         _print(page, rows)
         page.advise(
             f"These are {len(rows):,} of {counted(max(table.count(), len(rows)), f'{state} row')} in {table.name}.\n"
-            f"To export them all: dqgate rows {contract.id}{' --held' * held} --out {state}.csv"
+            f"To export them all: dqgate rows {contract.id}{' --held' * held}{' --landed' * landed} --out {state}.csv"
         )
     return None
+
+
+def _why_none_landed(contract: DeployedContract) -> str:
+    if not contract.gate.state().landed_breaches:
+        return f"No breach of {contract.name} is in its target."
+    return (
+        f"No row of the landed breaches of {contract.name} is on record. A rule about the whole batch names none.\n"
+        f"To see the rules: dqgate status {contract.id}"
+    )
 
 
 def _bad_rows_first(rows: Iterable[Json], limit: int) -> list[Json]:

@@ -18,25 +18,54 @@ from dqgate.cli.other_account import account_option, report_shared_gate
 from dqgate.cli.page import Page
 
 
+def _not_blank(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
+    # The job would take a blank one, as from an unset variable, for none, and run on everything.
+    if value is not None and (not value.strip(" ,") or value.startswith("--")):
+        raise click.BadParameter("It needs a value.")
+    return value
+
+
 @click.command()
 @click.argument("gate")
+@click.option(
+    "--predicate",
+    metavar="SQL",
+    callback=_not_blank,
+    help="Take only the partitions that meet this condition.",
+)
+@click.option(
+    "--backfill",
+    metavar="PREFIXES",
+    callback=_not_blank,
+    help="Take only the files under these prefixes, with commas between them, even discarded ones.",
+)
 @wait_option
 @common_options
-def run(gate: str, wait: bool, output: str, profile: str | None, region: str | None) -> None:
+def run(
+    gate: str,
+    predicate: str | None,
+    backfill: str | None,
+    wait: bool,
+    output: str,
+    profile: str | None,
+    region: str | None,
+) -> None:
     """Run a contract's job or evaluation now.
 
     GATE is a contract's name or a gate id. Exits with 1 if the gate is then closed.
     """
     from dqgate.operate.commands import how_it_ended, what_it_judged
+    from dqgate_runtime.runners.base import Narrowing
 
+    narrowing = Narrowing(predicate, backfill) if predicate or backfill else None
     page, progress = Page(profile, region), Page(profile, region, err=True)
     with connect(profile, region, grant="the contract's grant_run()") as account:
         contract = account.find(gate)
         if wait:
-            ended = contract.runs.run_to_end(progress.say)
+            ended = contract.runs.run_to_end(progress.say, narrowing)
             run_id, done = ended.id, f"The {how_it_ended(ended)}{what_it_judged(contract, ended)}"
         else:
-            run_id = contract.runs.start()
+            run_id = contract.runs.start(narrowing=narrowing)
             done = f"Started run {run_id}. It is still running."
         is_open = report_outcome(page, contract, output, done, run_id)
     raise click.exceptions.Exit(0 if is_open else 1)

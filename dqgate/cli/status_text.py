@@ -30,6 +30,9 @@ _CHANGES = {
     "order_release": "Release started",
     "order_discard": "Discard started",
     "order_replay": "Replay started",
+    "order_rollback": "Rollback started",
+    "rollback": "Rolled back",
+    "rollback_above": "Rolled back above",
     "order_migrate": "Migration started",
     "migrate": "Migrated",
     "pause": "Paused",
@@ -255,6 +258,10 @@ def _landed_breaches(page: Page, gate: Json) -> None:
     ]
     rules = ["; ".join(breach["rules"]) for breach in breaches]
     page.table(rows, rules, ("Id", "Since (UTC)", "Data", "Broke"), indent="  ")
+    files = list(dict.fromkeys(file for breach in reversed(breaches) for file in breach["files"]))
+    for file in files[:_LISTED]:
+        page.line(f"  from {printable(file)}")
+    _and_more(page, max(len(files), breaches[-1]["file_count"]) - min(len(files), _LISTED))
     if earlier := breaches[0]["earlier_batches"]:
         page.say(f"The first also stands for {earlier:,} before it, which are released with it.", "  ")
 
@@ -262,6 +269,8 @@ def _landed_breaches(page: Page, gate: Json) -> None:
 def _extent(breach: Json) -> str:
     if breach["predicate"] is not None:
         return printable(breach["predicate"]) or "the whole table"
+    if breach["rows"] is None and breach["batch_id"] is None and not breach["loading"]:
+        return "all since"
     return "still loading" if breach["loading"] else counted(breach["rows"] or 0, "row")
 
 
@@ -300,7 +309,8 @@ def _history(page: Page, gate: Json) -> None:
 
 def _change(entry: Json) -> str:
     if verdict := entry["recorded"]:
-        return f"Run {short_run(verdict['run_id'])} {verdict['verdict']}, score {_score(verdict)}"
+        batch = f", batch {verdict['batch_id']}" if verdict["batch_id"] else ""
+        return f"Run {short_run(verdict['run_id'])} {verdict['verdict']}, score {_score(verdict)}{batch}"
     if entry["by"]:
         return f"{_CHANGES.get(entry['change'], entry['change'])} by {_person(entry['by'])}: {entry['note']}"
     return str(entry["note"] or entry["explanation"])

@@ -36,6 +36,7 @@ def held_batch(decision: Decision, kind: CommandKind, batch_id: str | None) -> J
             f"{contract.name} has no refused batch, so there is none to {kind}. {decision.status.explanation}"
         )
     if state.landed_breaches:
+        problem += f'\nTo take out the rows that landed: dqgate rollback {contract.id} --reason "..."'
         problem += f'\nMend or accept the rows that landed, then: dqgate release {contract.id} --reason "..."'
     raise InputError(problem)
 

@@ -1,4 +1,4 @@
-"""Finds, counts and reads the rows that wait in a contract's quarantine or holding table."""
+"""Finds, counts and reads a contract's quarantined and held rows, and those of its landed breaches."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from dqgate.operate.account import DeployedContract
 from dqgate_runtime import names
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import UnfinishedError
+from dqgate_runtime.gate.record import GateState
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-RowTableKind = Literal["quarantine", "holding"]
+RowTableKind = Literal["quarantine", "holding", "landed"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,34 @@ class FoundTable:
         from dqgate.operate import iceberg_rows  # it needs the `local` extra
 
         return iceberg_rows.read(self.clients.s3, self.metadata_uri)
+
+
+@dataclass(frozen=True)
+class _RowsAtFault(FoundTable):
+    """Those rows of some batches that broke a rule."""
+
+    batch_ids: tuple[str, ...]
+
+    def count(self) -> int:
+        return sum(batch.num_rows for batch in self.read())
+
+    def read(self) -> pa.RecordBatchReader:
+        rows = super().read()
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        is_of_batches = pc.field("dqgate_batch_id").isin(pa.array(self.batch_ids, pa.string()))
+        at_fault = is_of_batches & (pc.list_value_length(pc.field("dqgate_failed_rules")) > 0)
+        parts = (pa.Table.from_batches([batch]).filter(at_fault) for batch in rows)
+        return pa.RecordBatchReader.from_batches(
+            rows.schema, (batch for part in parts for batch in part.to_batches())
+        )
+
+
+def landed_breaches(table: FoundTable, state: GateState) -> FoundTable:
+    """Narrows the table of landed rows to the offending ones of the breaches that still stand."""
+    ids = tuple(breach.batch_id for breach in state.landed_breaches if breach.batch_id)
+    return _RowsAtFault(table.clients, table.name, table.metadata_uri, ids)
 
 
 def find(clients: Clients, database: str, name: str) -> FoundTable | None:

@@ -200,6 +200,8 @@ def _landed_breaches(state: GateState) -> Iterator[Json]:
             "rows": breach.rows_loaded,
             "predicate": WHOLE_TABLE if breach.terms and not breach.predicate else breach.predicate,
             "rules": [failed.rule for failed in breach.failed_rules if failed.closes],
+            "files": list(breach.files),
+            "file_count": breach.file_count,
             "loading": state.is_running(breach.run_id),
             "earlier_batches": breach.earlier_batches,
         }
@@ -254,7 +256,8 @@ def _next_steps(
     )
     yield from (step for step in steps if "dqgate status" not in step)
     breaches = [rule for rule in status.failed_rules if rule.severity != "warn" and not rule.waived]
-    if breaches and status.reason in ("breached", "tolerated"):
+    is_rolled_back = status.verdict and status.verdict.rolled_back_by
+    if breaches and status.reason in ("breached", "tolerated") and not is_rolled_back:
         rule = max(breaches, key=lambda rule: rule.closes)
         yield f'If a rule is wrong: dqgate override {gate_id} --waive {rule.id} --for 1d --reason "..."'
     if report["holding"] and report["holding"]["rows"]:

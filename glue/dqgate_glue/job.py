@@ -12,6 +12,7 @@ from dqgate_glue.commands.batch_reader import BatchReader
 from dqgate_glue.commands.idle_note import SourceSighting
 from dqgate_glue.commands.load import BatchLoad, new_batch, select_new_data
 from dqgate_glue.commands.refusals import Refusals
+from dqgate_glue.commands.rollback import Rollback, is_still_bad
 from dqgate_glue.commands.upgrade import Upgrade
 from dqgate_glue.commit import ledger_checks
 from dqgate_glue.commit.held_rows import HeldRows
@@ -32,6 +33,7 @@ from dqgate_glue.sources import open_source
 from dqgate_glue.sources.base import BatchRequest, BatchSource, SourceContext
 from dqgate_glue.tables.catalog import IcebergCatalog
 from dqgate_glue.tables.holding import Holding
+from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.results import ResultTables
 from dqgate_glue.tables.row_tables import RowTables
@@ -82,6 +84,7 @@ class EtlRun:
         self._held_rows = HeldRows(
             self.journal, Holding(self._row_tables), self._target, self.plan.primary_key
         )
+        self._landed = LandedBreaches(self._row_tables)
         self._keys = Keys(self.plan, self._target)
         has_own_task = bool(arguments.command_id or arguments.predicate or arguments.backfill)
         self._committer = Committer(
@@ -164,7 +167,10 @@ class EtlRun:
         # Again, as a gate above closes before its bad rows land, and they may have landed since.
         if selection.objects and self._is_turned_away():
             return None
-        if selection.objects:
+        if selection.objects and refused and is_still_bad(refused, self.journal, source, selection.objects):
+            log.info("Batch %s was rolled back, and nothing loads until it is mended.", refused.id)
+            self.gate.end_idle_run(self._run)
+        elif selection.objects:
             ledger_checks.require_current_ledger(
                 ledger, self._target, self._deployment, is_read_whole=source.is_read_whole
             )
@@ -174,7 +180,14 @@ class EtlRun:
                 "Batch %s has %d objects%s.", batch.id, len(batch.objects), ", and more wait" * batch.backlog
             )
             load = BatchLoad(
-                self.gate, source, self._reader, self._rules(), self._keys, self._loader, self.progress
+                self.gate,
+                source,
+                self._reader,
+                self._rules(),
+                self._keys,
+                self._loader,
+                self._landed,
+                self.progress,
             )
             summary = load.run(batch).summary
         else:
@@ -195,7 +208,7 @@ class EtlRun:
         if command is None:
             raise OrderRefused(
                 f"There is no open command {command_id}: it was carried out, replaced or never given. "
-                "Give commands with `dqgate release`, `dqgate discard` or `dqgate replay`."
+                "Give commands with `dqgate release`, `dqgate discard`, `dqgate replay` or `dqgate rollback`."
             )
         refusals = Refusals(self._committer, self.journal, self._source, self._held_rows)
         if command.kind == "replay":
@@ -208,6 +221,8 @@ class EtlRun:
                 self._keys,
                 self._loader,
             )
+        elif command.kind == "rollback":
+            Rollback(self._committer, self._source, self._reader, self._landed).carry_out(command)
         elif command.kind == "release":
             batch = refusals.find(command, record.state.refusal)
             refusals.release(batch, self._reader, self._keys, self._loader)

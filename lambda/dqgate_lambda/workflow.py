@@ -25,6 +25,7 @@ from dqgate_runtime.gate.client import GateClosed
 from dqgate_runtime.gate.executions import Executions, StepVisit
 from dqgate_runtime.gate.status import GateStatus
 from dqgate_runtime.runners import runner_for
+from dqgate_runtime.runners.catalog import CatalogRunner
 
 
 def handle(event: Mapping[str, Any], context: LambdaContext | None) -> dict[str, Any]:
@@ -69,6 +70,9 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
             for above in _own_contracts_above(contract) if event.get("catch_up") else ():
                 hub_runner(above).catch_up()
             return dict(codec.encode(contract.gate.read_upstream(None)))
+        case "start", _ if event.get("predicate") and contract.registration.kind == "catalog":
+            evaluator = CatalogRunner(contract.registration)
+            return {"run_id": evaluator.start(services.impatient, predicate=event["predicate"])}
         case "start", _:
             return {"run_id": runner_for(contract.registration).start(services.impatient)}
         case "enter_run", StepVisit() as visit:
@@ -78,7 +82,8 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
             return _leave_run(contract, event, visit)
         case "start_evaluation", StepVisit() as visit:
             attempt_key = f"{execution} {visit.entered_at}"
-            return {"run_id": runner.start_evaluation(attempt_key, visit, event.get("predicate"))}
+            predicate = event.get("input", event).get("predicate")  # the evaluator passes on its own input
+            return {"run_id": runner.start_evaluation(attempt_key, visit, predicate)}
         case "finish_evaluation", _:
             verdict = runner.finish_evaluation(event["run_id"])
             end = contract.gate.state().end_of(event["run_id"])

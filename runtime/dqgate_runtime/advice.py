@@ -43,9 +43,13 @@ def next_steps(
             f'dqgate release {gate} --batch {breach.batch_id or breach.run_id} --reason "..."'
             for breach in landed[-_MAX_RELEASES:]
         ]
-        return [*releases, see]
+        return [*runner.landed_advice(), *releases, see]
     if reason == "breach_landed":
-        return [f'Mend or accept the rows that landed, then: dqgate release {gate} --reason "..."', see]
+        return [
+            *runner.landed_advice(),
+            f'Mend or accept the rows that landed, then: dqgate release {gate} --reason "..."',
+            see,
+        ]
     if reason == "breached" and verdict and verdict.terms:
         accept = f'To accept the table as it is: dqgate release {gate} --reason "..."'
         return [f"Mend the data, then {run_again}", accept, open_for_now, see]

@@ -31,7 +31,7 @@ JOB_SUBJECT = "job "
 SHARED_TABLES_PREFIX = "tables/"
 """The folder of the hub's bucket in which its result tables lie."""
 HUB_TABLES = ("verdicts", "rule_results", "statistics", "observations")
-ROW_TABLES = ("quarantine", "holding", "replayed", "versions", "deleted")
+ROW_TABLES = ("quarantine", "holding", "landed", "replayed", "versions", "deleted")
 CATALOG_TABLES = {
     "rules": "catalog_rule_results",
     "profiling": "catalog_profiling",

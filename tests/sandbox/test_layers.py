@@ -2,12 +2,13 @@
 
 import json
 
+import pytest
 from aws_cdk import Duration, Environment, Stack
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_stepfunctions as sfn
 
-from dqgate_cdk import CatalogContract, EtlContract, Gate, Source, Target
+from dqgate_cdk import CatalogContract, ContractHub, EtlContract, Gate, Source, Target
 from tests.sandbox.team_job.jobs import TeamStack
 from tests.support.apps import contract, new_app
 
@@ -98,3 +99,38 @@ def test_enforce_does_not_run_its_block_below_a_closed_gate_and_that_is_no_failu
     )
     aws.cli("override feed --open --for 1h --reason checked --yes")
     assert (totals.run().error, totals.status().reason) == (None, "passed")
+
+
+@pytest.mark.slow
+def test_one_rollback_follows_a_batch_that_passed_down_the_chain_and_the_mended_file_flows_after_it(sandbox):
+    stack = Stack(new_app(), "Weather")
+    lake = s3.Bucket(stack, "Lake")
+    above = etl(stack, "bronze", Source.s3(lake, "in/", format="json"), Target.s3(lake, "bronze/"))
+    for name in ("silver", "gold"):
+        table = Target.iceberg(database="weather", table=name, bucket=lake)
+        above = etl(stack, name, above, table, run_on_arrival=True)
+    ContractHub.of(stack).grant_override(iam.Role(stack, "OnCall", assumed_by=iam.AccountRootPrincipal()))
+    aws = sandbox(stack.node.root)
+    bronze, silver, gold = layers = [aws.contract(name) for name in ("bronze", "silver", "gold")]
+
+    def arrives(name, degrees):
+        bronze.put(name, f'{{"degrees": {degrees}}}\n')
+        bronze.run()
+        aws.settle()
+        return bronze.status().verdict.batch_id
+
+    def degrees():
+        return [sorted(row["degrees"] for row in layer.rows()) for layer in layers]
+
+    arrives("1.json", 40)
+    celsius = arrives("2.json", 5)
+    assert degrees() == [[5, 40]] * 3
+
+    done = aws.cli(
+        f"rollback bronze --batch {celsius} --downstream --reason celsius --yes", role="Weather/OnCall"
+    )
+    assert (done.code, degrees()) == (0, [[40]] * 3), done.out
+    assert [layer.status().reason for layer in (silver, gold)] == ["upstream_closed"] * 2
+
+    arrives("2.json", 41)
+    assert (degrees(), gold.status().open, aws.denials) == ([[40, 41]] * 3, True, [])

@@ -286,12 +286,13 @@ def allow_explaining_runs(permissions: Permissions, hub: IContractHub, gate_id: 
 def allow_row_tables(permissions: Permissions, hub: IContractHub, gate_id: str, *, with_values: bool) -> None:
     """Allows `status` to count the rows that wait in quarantine or are held, and `with_values`, `rows` to read them."""
     bucket, folder = hub.results_bucket, names.own_prefix(gate_id)
-    tables = [CatalogTable(hub.database_name, names.row_table(gate_id, kind)) for kind in _WAITING_ROWS]
+    kinds = (*_WAITING_ROWS, "landed") if with_values else _WAITING_ROWS
+    tables = [CatalogTable(hub.database_name, names.row_table(gate_id, kind)) for kind in kinds]
     permissions.allow(["glue:GetTable"], data_access.table_arns(permissions, tables))
     files = "*" if with_values else "*.metadata.json"
     permissions.allow(
         ["s3:GetObject"],
-        [bucket.arn_for_objects(f"{folder}{kind}/{files}") for kind in _WAITING_ROWS],
+        [bucket.arn_for_objects(f"{folder}{kind}/{files}") for kind in kinds],
         wildcard="Iceberg names its files at run time.",
     )
     only_held_record = {"StringEquals": {"s3:prefix": folder + _HELD_RECORD}}

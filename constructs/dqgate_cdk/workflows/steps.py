@@ -83,19 +83,18 @@ class GateSteps:
     ) -> sfn.Parallel:
         """Builds one state, under `parts`, that evaluates a catalog table and yields the verdict."""
         enter = self._enter_run(parts)
-        start, finish = self.start_and_poll(parts, predicate)
+        start, finish = self.start_and_poll(parts, {"predicate": predicate} if predicate else {})
         leave = self._leave_run(parts, fail_if_closed)
         for task in (start, finish):
             task.add_catch(leave)
         return _as_one_state(parts, enter.next(start).next(finish).next(leave), result_path)
 
     def start_and_poll(
-        self, parts: Construct, predicate: str | None = None
+        self, parts: Construct, fields: Mapping[str, str]
     ) -> tuple[tasks.LambdaInvoke, tasks.LambdaInvoke]:
         """Builds the state that starts a catalog run, and the one that waits for its end."""
         # The time at which the state was entered stays the same over its retries, so they start no second run.
-        fields = {**_STATE, **({"predicate": predicate} if predicate else {})}
-        start = self._ask(parts, _state_name(parts, "start"), "start_evaluation", fields)
+        start = self._ask(parts, _state_name(parts, "start"), "start_evaluation", {**_STATE, **fields})
         finish = self._ask(parts, _state_name(parts, "poll"), "finish_evaluation", {"run_id.$": "$.run_id"})
         _wait_for_verdict(finish)
         return start, finish
@@ -167,7 +166,7 @@ def evaluator(hub: Construct, function: lambda_.IFunction, log_group: logs.ILogG
     """Makes the state machine that takes `{"gate": GATE_ID}` and evaluates that contract's table."""
     gate_id = sfn.JsonPath.string_at("$$.Execution.Input.gate")
     steps = GateSteps(function, gate_id, alias=names.EVALUATOR_ALIAS)
-    start, finish = steps.start_and_poll(Construct(hub, "Evaluate"))
+    start, finish = steps.start_and_poll(Construct(hub, "Evaluate"), {"input.$": "$$.Execution.Input"})
     machine = sfn.StateMachine(
         hub,
         "Evaluator",

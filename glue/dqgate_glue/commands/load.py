@@ -8,6 +8,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from dqgate_glue import identity
 from dqgate_glue.commands.batch_reader import BatchReader
 from dqgate_glue.commands.file_columns import outcomes_of_files
 from dqgate_glue.commit.keys import Keys
@@ -21,6 +22,7 @@ from dqgate_glue.failures import Progress
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch, BatchReport
 from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection
+from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_runtime import glue_results
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import Run, VerdictSummary, utc_now
@@ -63,6 +65,7 @@ class BatchLoad:
     rules: RulesInForce
     keys: Keys
     loader: Loader
+    landed: LandedBreaches
     progress: Progress
 
     def run(self, batch: Batch) -> Batch:
@@ -76,6 +79,10 @@ class BatchLoad:
             landing, set_aside = verdict.rows_loaded or 0, evaluated.total - (verdict.rows_loaded or 0)
             bad = judged.bad_rows if set_aside or not verdict.lands else None
             sorted_rows = SortedRows(frame, judged.good_rows, landing, bad, set_aside)
+            if decided.summary and decided.summary.landed:
+                self.progress.begin("copying the rows that breach the contract")
+                everything = judged.row_outcomes.everything()
+                self.landed.keep(decided, identity.identified(everything, frame, batch.objects))
             if finished := (self.loader.land if verdict.lands else self.loader.refuse)(
                 decided, sorted_rows, report
             ):

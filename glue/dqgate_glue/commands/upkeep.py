@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.failures import tolerated
 from dqgate_glue.journal.store import Journal
+from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_glue.tables.results import ResultTables
 from dqgate_glue.tables.row_tables import RowTables
 from dqgate_runtime.gate.record import utc_now
@@ -26,6 +27,7 @@ def when_due(committer: Committer, row_tables: RowTables, retention_days: int | 
             with tolerated("apply the row retention"):
                 oldest_kept = now - timedelta(days=retention_days) if retention_days else None
                 committer.held_rows.expire(oldest_kept)
+                LandedBreaches(row_tables).keep_only(committer.gate.state().landed_breaches, oldest_kept)
                 if oldest_kept:
                     committer.quarantine.forget_before(oldest_kept)
             compact_and_expire(committer.results, row_tables, now)

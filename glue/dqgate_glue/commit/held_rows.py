@@ -84,6 +84,33 @@ class HeldRows:
             self.journal.set_held(left)
         self.journal.set_refused(still_refused)
 
+    def take_back(self, rollback: Batch) -> None:
+        """Records the rows that a rollback has copied as those of refused batches. It can be repeated."""
+        assert rollback.removal
+        removal = rollback.removal
+        for kept in removal.kept:
+            assert rollback.summary
+            batch = Batch(
+                kept.id,
+                rollback.run,
+                state="refused",
+                objects=kept.objects,
+                rereads=rollback.rereads,
+                resent=rollback.resent,
+                previous_etags=rollback.previous_etags,
+                backlog=rollback.backlog,
+                summary=replace(rollback.summary, batch_id=kept.id),
+                rows_total=kept.rows,
+                rows_held=kept.rows,
+                decided_at=rollback.decided_at,
+            )
+            self.journal.save_finished(batch)
+            if kept is removal.refused:
+                self.journal.set_refused(batch)
+        if removal.held:
+            held = {kept.id: kept for kept in (*self.journal.held(), *removal.held)}
+            self.journal.set_held(list(held.values()))
+
     def expire(self, before: datetime | None) -> None:
         """Deletes the rows of earlier batches that were held before a time. The refused batch keeps all of its."""
         earlier = self.journal.held()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from dqgate_glue.deployment import Deployment
@@ -12,7 +12,6 @@ from dqgate_glue.frames import FILE_HASH, SOURCE_FILE, note
 from dqgate_glue.journal.ledger import REMEMBERED_COMMITS, Ledger
 from dqgate_glue.journal.records import LandedBatch
 from dqgate_glue.journal.store import Journal
-from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.row_tables import RowTables
@@ -98,9 +97,8 @@ class TargetCheck:
             if batch.kind == "replay":
                 self.quarantine.restore_replayed(batch)
             unchanged = batch.unchanged
-            # Since it landed, a file may have been uploaded again or renamed.
             present = {
-                file.uri: self._present_version(file) for file in batch.objects if file.uri not in unchanged
+                file.uri: ledger.present_version(file) for file in batch.objects if file.uri not in unchanged
             }
             changed = set(self.source.changed(list(present.values())))
             if changed:
@@ -110,17 +108,13 @@ class TargetCheck:
             self.quarantine.undo(batch, only_files=None if again == batch.uris else again)
             names = {file.uri for file in present.values()}
             previous = {uri: batch.previous_etags.get(uri) for uri in batch.uris}
+            self.journal.save_finished(replace(batch, state="rolled_back"))
             ledger.record_rollback(batch, {**dict.fromkeys(names), **previous})
-
-    def _present_version(self, file: SourceObject) -> SourceObject:
-        landed = self.journal.ledger.landed_as([file.content]).get(str(file.content), file)
-        # An equal file that came at another time is another delivery.
-        return landed if landed.modified_at == file.modified_at else file
 
 
 def lost_target_error(cause: str, gate_id: str) -> InputError:
     return InputError(
-        f"{cause} To load all that is in the source again, run the job once with --backfill /. If the target has "
+        f"{cause} To load all that is in the source again, use `dqgate run {gate_id} --backfill /`. If the target has "
         f'every row that it should have, say so with: dqgate discard {gate_id} --waiting --reason "..."'
     )
 

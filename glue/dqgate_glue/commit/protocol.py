@@ -9,7 +9,7 @@ of the commit the last run died on.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from dqgate_glue.commit.held_rows import HeldRows
@@ -82,10 +82,15 @@ class Committer:
         """Does everything that follows the commit. `again` says that some of it may have been done."""
         self.progress.begin("recording the batch")
         self.gate.require_lease(self.run)
+        ledger = self.journal.ledger
         if batch.kind == "discard":
-            self.journal.ledger.record_discarded(batch.objects)
+            is_earlier = not (batch.settles_refusal or (batch.command and batch.command.files))
+            ledger.record_discarded(ledger.not_overtaken(batch.objects) if is_earlier else batch.objects)
+        elif batch.removal:
+            self._forget(batch.removal.batch_ids)
+            ledger.record_removal(batch)
         elif not batch.refused:
-            self.journal.ledger.record_landed(batch, self.target.id)
+            ledger.record_landed(batch, self.target.id)
             self.quarantine.settle(batch)
         self.results.write(batch, report, again=again)
 
@@ -93,7 +98,9 @@ class Committer:
             batch, state="refused" if batch.refused else "discarded" if batch.kind == "discard" else "landed"
         )
         self.journal.save_finished(batch)
-        if batch.kind != "replay":
+        if batch.removal:
+            self.held_rows.take_back(batch)
+        elif batch.kind != "replay":
             self.held_rows.settle(batch)
 
         self.progress.begin("writing to the gate")
@@ -121,6 +128,8 @@ class Committer:
             return batch
 
         self.quarantine.undo(batch)
+        if batch.removal:
+            self.held_rows.holding.remove([kept.id for kept in batch.removal.kept])
         # A rollback takes the rows away, and leaves the target's note that they were loaded.
         last_load = self.target.last_load() if batch.state == "decided" else None
         if last_load and last_load.at == batch.run.started_at:
@@ -138,9 +147,24 @@ class Committer:
         self.target.undo(batch)
         self.quarantine.undo(batch)
 
+    def _forget(self, batch_ids: Sequence[str]) -> None:
+        """Removes all that is left of batches whose rows are no longer to count."""
+        for batch in filter(None, map(self.journal.finished, batch_ids)):
+            self._undo(batch)
+            self.journal.save_finished(replace(batch, state="rolled_back"))
+
     def _tell_gate(self, batch: Batch) -> None:
         backlog = batch.backlog or self.inherited_backlog
-        if batch.command:
+        if batch.command and (removal := batch.removal):
+            self.gate.complete_rollback(
+                batch.run,
+                batch.command,
+                batch_ids={*removal.batch_ids, *batch.command.batches},
+                refusal=batch.summary if removal.refused else None,
+                verdict=removal.verdict,
+                note=_outcome_of_command(batch),
+            )
+        elif batch.command:
             self.gate.complete_command(
                 batch.run,
                 batch.command,
@@ -166,6 +190,10 @@ def _require_balance(batch: Batch) -> None:
 def _outcome_of_command(batch: Batch) -> str:
     if batch.command and batch.command.files:
         return f"Discarded {', '.join(sorted(batch.uris))}."
+    if removal := batch.removal:
+        held = f"{batch.rows_held} {'row is' if batch.rows_held == 1 else 'rows are'} held."
+        then = held if removal.kept else "The next run loads what is left of it above."
+        return f"Rolled back batch {', '.join(removal.batch_ids)}. {then}"
     if batch.kind == "discard":
         return f"Discarded batch {batch.id}."
     origin = "quarantined rows" if batch.kind == "replay" else f"rows of batch {batch.id}"

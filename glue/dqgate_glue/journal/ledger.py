@@ -146,18 +146,23 @@ class Ledger:
         files = self.landed({names[content] for content in wanted if content})
         return {file.content: file for file in files.values() if file.content and file.content in wanted}
 
+    def present_version(self, file: SourceObject) -> SourceObject:
+        """Returns a landed file as it was last seen, since it may have been uploaded again or renamed."""
+        landed = self.landed_as([file.content]).get(str(file.content), file)
+        # An equal file that came at another time is another delivery.
+        return landed if landed.modified_at == file.modified_at else file
+
+    def not_overtaken(self, files: Collection[SourceObject]) -> list[SourceObject]:
+        """Leaves out the held files of which a later version has landed."""
+        known = self.landed([file.uri for file in files])
+        return [file for file in files if file.uri not in known or known[file.uri].arrival < file.arrival]
+
     def partitions(self, names: Collection[str]) -> dict[str, tuple[str, ...]]:
         """Returns the URIs that the ledger lists for each of these partitions of the target."""
         return {name: tuple(json.loads(uris)) for name, uris in self.look_up("partitions", names).items()}
 
     def record_landed(self, batch: Batch, target_id: str) -> None:
-        files = batch.objects
-        if batch.is_late:  # a later version may have landed under the same name
-            known = self.landed(batch.uris)
-            files = tuple(
-                file for file in files if file.uri not in known or known[file.uri].arrival < file.arrival
-            )
-        head = self._with_landed(files)
+        head = self._with_landed(self.not_overtaken(batch.objects) if batch.is_late else batch.objects)
         commits = [commit for commit in head.commits if commit.id != batch.id]
         if batch.branch and batch.commits and batch.decided_at:
             commits.append(LandedBatch(batch.id, batch.branch.head, batch.decided_at))
@@ -210,6 +215,26 @@ class Ledger:
                 partitions={**head.partitions, **_as_entries(partitions)},
                 commits=tuple(commit for commit in head.commits if commit.id != batch.id),
                 checked_snapshot=None,
+                listed_at=None,
+            )
+        )
+
+    def record_removal(self, rollback: Batch) -> None:
+        """Lets the files of the batches that a rollback has taken out wait again."""
+        assert rollback.removal
+        head, taken = self.head, rollback.removal.batch_ids
+        # A table's position may have been moved on by a discard.
+        tables = self.look_up("discarded", [file.uri for file in rollback.objects if not file.content])
+        landed = {uri: rollback.previous_etags.get(uri, _REMOVED) for uri in rollback.uris}
+        self.save(
+            replace(
+                head,
+                landed={**head.landed, **landed},
+                discarded={**head.discarded, **dict.fromkeys(tables, _REMOVED)},
+                partitions={**head.partitions, **_as_entries(rollback.previous_partitions)},
+                commits=tuple(commit for commit in head.commits if commit.id not in taken),
+                checked_snapshot=rollback.branch.head if rollback.branch else head.checked_snapshot,
+                known_until=rollback.run.started_at,
                 listed_at=None,
             )
         )

@@ -28,13 +28,29 @@ class StagedBranch:
 
 
 @dataclass(frozen=True)
+class Removal:
+    """What a rollback takes out of the target, and where the rows go."""
+
+    batch_ids: tuple[str, ...]
+    refused: HeldBatch | None = None
+    held: tuple[HeldBatch, ...] = ()
+    """The rows of files that have a later version. They close no gate."""
+    verdict: VerdictSummary | None = None
+    """The verdict on the newest batch that stays."""
+
+    @property
+    def kept(self) -> tuple[HeldBatch, ...]:
+        return (*self.held, self.refused) if self.refused else self.held
+
+
+@dataclass(frozen=True)
 class Batch:
     """The rows that one run deals with, and how far it has got with them."""
 
     id: str
     run: Run
-    kind: Literal["batch", "release", "discard", "replay"] = "batch"
-    state: Literal["open", "decided", "landed", "refused", "discarded", "abandoned"] = "open"
+    kind: Literal["batch", "release", "discard", "replay", "rollback"] = "batch"
+    state: Literal["open", "decided", "landed", "refused", "discarded", "abandoned", "rolled_back"] = "open"
     objects: tuple[SourceObject, ...] = ()
     rereads: tuple[str, ...] = ()
     """The objects whose rows take the place of those that an earlier batch loaded or quarantined."""
@@ -62,6 +78,7 @@ class Batch:
     summary: VerdictSummary | None = None
     command: Command | None = field(default=None, metadata={"key": "order"})
     branch: StagedBranch | None = None
+    removal: Removal | None = None
     rows_total: int | None = None
     rows_loaded: int | None = None
     rows_quarantined: int | None = None
@@ -85,6 +102,10 @@ class Batch:
     def is_late(self) -> bool:
         """Whether its rows were set aside while later batches landed, so that the target's rows may be newer."""
         return self.kind == "replay" or (self.kind == "release" and not self.settles_refusal)
+
+    @property
+    def landed_at(self) -> datetime:
+        return self.decided_at or self.run.started_at
 
     @property
     def uris(self) -> set[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 from dqgate_glue.journal.ledger import Ledger
@@ -22,6 +22,8 @@ from dqgate_glue.objects import ObjectStore
 from dqgate_runtime import codec
 
 T = TypeVar("T")
+
+_CLOCK_SKEW = timedelta(minutes=15)
 
 
 class Journal:
@@ -54,6 +56,19 @@ class Journal:
 
     def save_finished(self, batch: Batch) -> None:
         self._save(f"batches/{batch.id}.json", batch)
+
+    def landed_from(self, moment: datetime) -> list[Batch]:
+        """Returns the batches that have landed since a time, and at least one verdict's before it. Oldest first."""
+        folder, found = f"{self.uri}batches/", []
+        has_earlier = False
+        for record in sorted(self._store.under(folder), key=lambda file: file.arrival_order, reverse=True):
+            if has_earlier and record.modified_at and record.modified_at < moment - _CLOCK_SKEW:
+                break
+            batch = self._load(Batch, record.uri.removeprefix(self.uri))
+            if batch and batch.state == "landed" and batch.kind != "rollback":
+                found.append(batch)
+                has_earlier = has_earlier or (batch.landed_at < moment and not batch.is_late)
+        return sorted(found, key=lambda batch: batch.landed_at)
 
     def copy_finished_from(self, other: Journal) -> None:
         def copy(uri: str) -> None:

@@ -97,6 +97,15 @@ class BatchSource(Protocol):
     def changed(self, objects: Sequence[SourceObject]) -> list[str]:
         """Returns the URIs of the objects that cannot be read again as they were."""
 
+    def can_read_again(self, objects: Sequence[SourceObject]) -> bool:
+        """Tells whether reading the objects of a landed batch would give its rows again."""
+
+    def can_give_again(self, objects: Sequence[SourceObject], previous_etags: Mapping[str, str]) -> bool:
+        """Tells whether the source still has all the rows of landed objects, but for those rolled back above."""
+
+    def is_mended(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
+        """Tells whether anything has changed or gone of the objects of a batch that was rolled back."""
+
     def require_unchanged(self, objects: Sequence[SourceObject]) -> None:
         """Raises if the rows that were read may belong to a newer version of an object."""
         return

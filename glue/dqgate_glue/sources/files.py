@@ -20,6 +20,7 @@ from dqgate_glue.journal.ledger import FILES_AT_ONCE, in_chunks
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources import selection
 from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection, SourceContext, filtered
+from dqgate_runtime.data.files import BATCH_FOLDER
 from dqgate_runtime.data.text_values import ValueForms
 from dqgate_runtime.errors import InputError, UnfinishedError
 
@@ -85,6 +86,20 @@ class FileSource(BatchSource):
     def changed(self, objects: Sequence[SourceObject]) -> list[str]:
         etags = self._context.store.current_etags(file.uri for file in objects)
         return [file.uri for file in objects if etags.get(file.uri) != file.etag]
+
+    def can_read_again(self, objects: Sequence[SourceObject]) -> bool:
+        return not self.changed(objects)
+
+    def can_give_again(self, objects: Sequence[SourceObject], previous_etags: Mapping[str, str]) -> bool:
+        # A rollback deletes the folder of a batch of `Target.s3`.
+        return all(f"/{BATCH_FOLDER}=" in uri for uri in self.changed(objects))
+
+    def is_mended(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
+        # A file that has only been renamed, or uploaded again, is not.
+        versions = {
+            version for file in selected for version in (file.content, (file.uri, file.etag)) if version
+        }
+        return any(versions.isdisjoint((file.content, (file.uri, file.etag))) for file in objects)
 
     def require_unchanged(self, objects: Sequence[SourceObject]) -> None:
         # Rows from a newer version would land again under its own ETag. A file that is gone cannot do that.

@@ -22,6 +22,7 @@ from dqgate_glue.sources.base import (
     both,
     filtered,
 )
+from dqgate_glue.tables.data_files import rolled_back_between
 from dqgate_glue.tables.iceberg import DELETES_PROPERTY
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import utc_now
@@ -50,6 +51,11 @@ class IcebergSource(BatchSource):
             self._require_no_overlap(uri)
         operations = self._table.operations_since(position, snapshot_id) if position else None
         news = {"append", "overwrite", *(["delete"] if self.passes_on_deletes([version]) else [])}
+        if operations and "rollback" in operations:
+            assert position
+            # All that was appended may have been taken back, and a batch of no rows would fail `RowCount`.
+            is_empty = not self.is_read_whole and self._rows_since(position, snapshot_id).isEmpty()
+            news = set() if is_empty else {*news, "rollback"}
         if operations is not None and not operations & news:
             # Compaction brings no rows. The position must move on all the same, or its trail would expire.
             return Selection(skipped=[version])
@@ -92,6 +98,22 @@ class IcebergSource(BatchSource):
     def changed(self, objects: Sequence[SourceObject]) -> list[str]:
         return [version.uri for version in objects if not self._table.has_snapshot(int(version.etag))]
 
+    def can_read_again(self, objects: Sequence[SourceObject]) -> bool:
+        return self.is_read_whole and not self.changed(objects)
+
+    def can_give_again(self, objects: Sequence[SourceObject], previous_etags: Mapping[str, str]) -> bool:
+        def is_traced(version: SourceObject) -> bool:
+            # A first batch read the whole table, and the next will do so again.
+            operations = self._operations_after(previous_etags.get(version.uri, version.etag))
+            return operations is not None and operations <= {"append", "replace", "rollback"}
+
+        return self.is_read_whole or all(map(is_traced, objects))
+
+    def is_mended(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
+        # Rows that were only appended since leave those of the batch as they were.
+        done = (self._operations_after(version.etag) or set() for version in objects)
+        return any(operations - {"append", "replace"} for operations in done)
+
     def passes_on_deletes(self, objects: Sequence[SourceObject]) -> bool:
         # Only those of change data. In any other table, old rows may be deleted merely to save space.
         is_all = self._merges and [version.uri for version in objects] == [self._table.name]
@@ -108,7 +130,14 @@ class IcebergSource(BatchSource):
             )
         if "delete" in operations:
             return self._table.read_surviving(position, snapshot_id)
-        return self._table.read_appended(position, snapshot_id)
+        rows = self._table.read_appended(position, snapshot_id)
+        if "rollback" in operations:  # by their files, which tells them apart after a compaction too
+            taken_out = rolled_back_between(self._table, position, snapshot_id)
+            rows = rows.where(~F.col("_file").isin(taken_out))
+        return rows
+
+    def _operations_after(self, etag: str) -> set[str] | None:
+        return self._table.operations_since(int(etag), self._table.snapshot_id() or 0)
 
     def _position(self, uri: str) -> int | None:
         """Returns the last snapshot that was loaded or discarded."""

@@ -62,6 +62,11 @@ class Holding:
             )
         self._table.replace(rows, {BATCH_PROPERTY: self.batch_id() or _NO_BATCH})
 
+    def remove(self, batch_ids: Collection[str]) -> None:
+        if self._table.exists() and BATCH_ID in self._table.schema().names:
+            for batch_id in batch_ids:
+                self._table.delete(f"{BATCH_ID} = :value", batch_id)
+
     def remove_superseded(self, batch_id: str) -> None:
         if self._table.exists() and SUPERSEDED_BY in self._table.schema().names:
             self._table.delete(f"{SUPERSEDED_BY} = :value", batch_id)

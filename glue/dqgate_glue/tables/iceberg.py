@@ -25,6 +25,8 @@ from dqgate_runtime.retries import attempts
 DEFAULT_CATALOG = "dqgate"
 DELETES_PROPERTY = "dqgate.deletes"
 """Marks a target that takes the deletes of change data, so that a contract which reads it passes them on."""
+ROLLBACK_PROPERTY = "dqgate.rollback"
+"""Marks the snapshot of a rollback, which takes back earlier commits and brings nothing new."""
 _PLAIN_NAME = re.compile(r"[a-z0-9_]+")
 PROPERTIES = {
     "format-version": "2",  # Athena cannot read version 3
@@ -163,14 +165,32 @@ class IcebergTable:
 
     def operations_since(self, earlier: int, later: int) -> set[str] | None:
         """Returns what was done between two snapshots, or None if `earlier` is not a known ancestor of `later`."""
-        table, operations = self._fresh(), set()
+        snapshots = self.snapshots_between(earlier, later)
+        if snapshots is None:
+            return None
+        return {"rollback" if one.summary().get(ROLLBACK_PROPERTY) else one.operation() for one in snapshots}
+
+    def snapshots_between(self, earlier: int | None, later: int) -> list[Any] | None:
+        """Returns Iceberg's snapshots after `earlier`, newest first, or None if it is not a known ancestor."""
+        table, snapshots = self._fresh(), []
         while later != earlier:
             snapshot = table.snapshot(later) if later else None
             if snapshot is None:
                 return None
-            operations.add(snapshot.operation())
+            snapshots.append(snapshot)
             later = snapshot.parentId()
-        return operations
+        return snapshots
+
+    def io(self) -> Any:
+        return self._fresh().io()
+
+    def scan_tasks(self, snapshot_id: int) -> Any:
+        """Returns each data file of a snapshot, with the delete files that apply to it."""
+        return self._fresh().newScan().useSnapshot(snapshot_id).planFiles()
+
+    def file_update(self, branch: str) -> Any:
+        """Begins a commit that adds and removes whole data files."""
+        return self._fresh().newOverwrite().toBranch(branch)
 
     def read(self, snapshot_id: int | None = None) -> DataFrame:
         """Returns the rows at a snapshot. Without one, the frame follows the table as it changes."""

@@ -54,6 +54,13 @@ class Quarantine:
         stored = self._table.read()
         return stored.where(F.col(SUPERSEDED_BY).isNull()) if SUPERSEDED_BY in stored.columns else stored
 
+    def of_batch(self, batch: Batch) -> DataFrame | None:
+        """Returns the stored rows that a batch has added, without the columns that only this table has."""
+        if not self._table.exists():
+            return None
+        rows = self._table.read().where(F.col(BATCH_ID) == batch.id)
+        return rows.drop(ROW_ID, RUN_ID, SUPERSEDED_BY, "dqgate_contract_version")
+
     def undo(self, batch: Batch, *, only_files: Collection[str] | None = None) -> None:
         """Takes back what a batch that did not land has added and marked."""
         if only_files is None:

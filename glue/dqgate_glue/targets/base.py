@@ -108,6 +108,15 @@ class BatchTarget(Protocol):
     def history(self, commits: Sequence[LandedBatch], checked: int | None) -> TargetHistory | None:
         """Returns None if the target is gone. `checked` is a snapshot that is known to descend from the commits."""
 
+    def rows_of(self, batch: Batch) -> DataFrame | None:
+        """Returns the rows that a landed batch has appended, if any."""
+
+    def require_removable(self, batches: Sequence[Batch]) -> None:
+        """Raises unless these landed batches, oldest first, can be taken out exactly."""
+
+    def stage_removal(self, rollback: Batch, batches: Sequence[Batch]) -> StagedBranch | None:
+        """Prepares the commit that takes them out. Returns None if `undo` of each batch is all that it takes."""
+
     def preview(self, batch: Batch, write: Write) -> DataFrame:
         """Returns the whole target as the write would leave it."""
         raise AssertionError("Synth allows `scope: table` only into a table.")

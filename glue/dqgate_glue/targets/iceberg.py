@@ -10,11 +10,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from dqgate_glue.deployment import IcebergTargetSettings
+from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import tolerated
 from dqgate_glue.formats.column_names import partition_field
 from dqgate_glue.frames import ARRIVAL, POSITION, column, data_of, note, same_key
 from dqgate_glue.journal.records import Batch, LandedBatch, LastLoad, StagedBranch
 from dqgate_glue.tables import schema_alignment
+from dqgate_glue.tables.data_files import FileChanges
 from dqgate_glue.tables.iceberg import DELETES_PROPERTY, PROPERTIES, READ_EVERY_RUN, IcebergTable
 from dqgate_glue.targets import descriptions, iceberg_history, schemas
 from dqgate_glue.targets.base import BatchTarget, TargetContext, TargetHistory, Write
@@ -124,7 +126,7 @@ class IcebergTarget(BatchTarget):
         if batch.objects:
             properties[self._last_load_property] = self._context.load_note(batch)
         merges = self._settings.mode == "merge"
-        if merges and (self._settings.delete_when or batch.removes_rows):
+        if merges and (self._settings.delete_when or batch.removes_rows) and not batch.removal:
             properties[DELETES_PROPERTY] = "true"
         only_onto_base = bool(self._snapshots_read) or merges or self._overwrites(batch)
         return self._table.publish(batch.branch, properties, only_onto_base=only_onto_base)
@@ -159,6 +161,21 @@ class IcebergTarget(BatchTarget):
         )
         return iceberg_history.history(files, commits, checked)
 
+    def rows_of(self, batch: Batch) -> DataFrame | None:
+        return self._table.read_appended(batch.branch.base, batch.branch.head) if batch.branch else None
+
+    def require_removable(self, batches: Sequence[Batch]) -> None:
+        self._removable_changes(batches)
+
+    def stage_removal(self, rollback: Batch, batches: Sequence[Batch]) -> StagedBranch | None:
+        changes, name = self._removable_changes(batches), self._branch_name(rollback)
+        if not any(batch.branch for batch in batches):
+            return None
+        self._describe()
+        base = self._table.start_branch(name)
+        changes.reverse(self._table, name, rollback.id)
+        return StagedBranch(name, base, self._table.last_commit(name)[0])
+
     def drop_branches(self, branches: Collection[StagedBranch]) -> None:
         if branches:
             self._table.drop_branches([branch.name for branch in branches])
@@ -181,6 +198,31 @@ class IcebergTarget(BatchTarget):
         return IcebergMerge(
             self._table, context.primary_key, settings.sequence_by, settings.delete_when, versions
         )
+
+    def _removable_changes(self, batches: Sequence[Batch]) -> FileChanges:
+        """Returns what the batches did to the table's files, or raises if a later commit has built on that."""
+        commits = [batch.branch for batch in batches if batch.branch]
+        if not commits:
+            return FileChanges()
+        table, current = self._table, self._table.snapshot_id()
+        self._snapshots_read.add(current)
+        changes = FileChanges.of(table, commits)
+        if changes is None or current is None:
+            cause = "its snapshots have expired, or it rewrote files that have row-level deletes"
+        elif not changes.are_intact(table, current):
+            cause = "its files were compacted with others, or a later merge or delete has rewritten them"
+        # A key that it deleted is in none of its files, so a later commit may have brought that key again.
+        elif self._has_deleted_keys(batches) and not _are_the_last(commits, current):
+            cause = "it deleted keys, and later commits may have built on that"
+        else:
+            return changes
+        raise OrderRefused(
+            f"Batch {', '.join(batch.id for batch in batches)} cannot be taken out of {self.id} exactly: {cause}. "
+            "Nothing was changed. Mend the rows with SQL, and release the batch if it has closed the gate."
+        )
+
+    def _has_deleted_keys(self, batches: Sequence[Batch]) -> bool:
+        return self._settings.mode == "merge" and any(map(self._merge.has_deleted, batches))
 
     def _describe(self) -> None:
         """Call it before any commit, which would overwrite what a person has written in the Data Catalog."""
@@ -236,3 +278,8 @@ class IcebergTarget(BatchTarget):
     def _branch_name(self, batch: Batch) -> str:
         # A release leaves the refused batch's branch alone until it has succeeded.
         return self._branch_prefix + batch.id + ("_release" if batch.kind == "release" else "")
+
+
+def _are_the_last(commits: Sequence[StagedBranch], current: int) -> bool:
+    """Tells whether nothing else has been committed between or after these."""
+    return [commit.head for commit in commits] == [*(commit.base for commit in commits[1:]), current]

@@ -133,6 +133,11 @@ class IcebergMerge:
         names = (*self._identifying_columns, ARRIVAL, DELETES)
         add_versions(self.versions, changes.select(*map(column, names), F.lit(batch.id).alias(BATCH_ID)))
 
+    def has_deleted(self, batch: Batch) -> bool:
+        if batch.removes_rows or not self.versions.exists():
+            return batch.removes_rows
+        return not self.versions.read().where((F.col(BATCH_ID) == batch.id) & F.col(DELETES)).isEmpty()
+
     def forget(self, batch: Batch) -> None:
         self.versions.delete(f"{BATCH_ID} = :value", batch.id)
 

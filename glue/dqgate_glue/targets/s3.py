@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dqgate_glue.deployment import S3TargetSettings
+from dqgate_glue.errors import OrderRefused
 from dqgate_glue.formats.column_names import shown
 from dqgate_glue.formats.conversion import is_nested
 from dqgate_glue.frames import EXACT_JSON, column, data_of
@@ -94,7 +95,21 @@ class S3Target(BatchTarget):
         return self._store.get(self._folder(batch) + LANDED_MARKER) is not None
 
     def undo(self, batch: Batch) -> None:
+        self._store.delete(self._folder(batch) + LANDED_MARKER)  # first, so that no part of a batch counts
         self._store.delete_under(self._folder(batch))
+
+    def rows_of(self, batch: Batch) -> DataFrame | None:
+        schema, folder = self.schema(), self._folder(batch)
+        reader = self._reader().schema(schema) if schema else self._reader()
+        return reader.options(basePath=folder).load(folder) if batch.rows_loaded else None
+
+    def require_removable(self, batches: Sequence[Batch]) -> None:
+        for batch in batches:
+            if batch.commits and not self.has_landed(batch):
+                raise OrderRefused(f"{self._folder(batch)} has gone, so nothing was rolled back.")
+
+    def stage_removal(self, rollback: Batch, batches: Sequence[Batch]) -> None:
+        return None
 
     def last_load(self) -> LastLoad | None:
         text = self._store.get(self._last_load_uri)

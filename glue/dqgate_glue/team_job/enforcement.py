@@ -25,6 +25,7 @@ from dqgate_glue.journal.records import Batch, BatchReport
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import ObjectStore
 from dqgate_glue.tables.catalog import IcebergCatalog
+from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_glue.tables.results import ResultTables
 from dqgate_glue.tables.row_tables import RowTables
 from dqgate_glue.team_job.lookup import find_contract
@@ -211,6 +212,7 @@ class Enforcement:
         elif summary.disposition == "split":
             self._set_aside.quarantine(self._batch, judged.bad_rows)
         if summary.landed:  # how many rows are loaded is not known until the block has ended
+            LandedBreaches(self._row_tables).keep(self._batch, judged.row_outcomes.everything())
             self._gate.close_before_load(self._run, replace(summary, rows_loaded=None))
 
     def _record(self, run: Run, summary: VerdictSummary, report: BatchReport) -> None:
@@ -234,6 +236,8 @@ class Enforcement:
             if now := upkeep.due_at(self._journal):
                 if days := self._settings.row_retention_days:
                     self._set_aside.forget_before(now - timedelta(days=days))
+                oldest_kept = now - timedelta(days=days) if days else None
+                LandedBreaches(self._row_tables).keep_only(self._gate.state().landed_breaches, oldest_kept)
                 upkeep.compact_and_expire(self._results, self._row_tables, now)
 
     @contextmanager

@@ -48,6 +48,7 @@ _DECISIONS = {
     "override_waive": "overrides changed",
     "clear_overrides": "overrides changed",
     "release": "breach released",
+    "rollback": "batch rolled back",
     "pause": "runs paused",
     "unpause": "pause ended",
     "migrate": "state migrated",
@@ -139,7 +140,8 @@ def consider(
     elif job_will_add:
         return None, replace(quiet, held_since=entry.at)
     elif not _is_held_back(told, entry):
-        return HEADLINES[entry.reason], after_notice(told, entry, now)
+        headline = _DECISIONS["rollback"] if entry.change == "rollback" else HEADLINES[entry.reason]
+        return headline, after_notice(told, entry, now)
     elif entry.condition != entry.previous_condition:
         quiet = replace(quiet, held_since=entry.at)
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timezone
 from itertools import islice
 from typing import Literal
 
 from dqgate_runtime.errors import InputError, UnfinishedError
-from dqgate_runtime.gate import format_1, history, transitions
+from dqgate_runtime.gate import format_1, history, rollbacks, transitions
 from dqgate_runtime.gate.record import (
     Command,
     CommandKind,
@@ -163,6 +163,26 @@ class Gate:
 
         return self._report(command.kind, complete, command.by, note)
 
+    def complete_rollback(
+        self,
+        run: Run,
+        command: Command,
+        *,
+        batch_ids: Collection[str],
+        refusal: VerdictSummary | None = None,
+        verdict: VerdictSummary | None = None,
+        note: str | None = None,
+    ) -> GateRecord:
+        at = self.clock()
+        refusal, verdict = (one and replace(one, subject=self.settings.subject) for one in (refusal, verdict))
+
+        def complete(state: GateState) -> GateState:
+            return rollbacks.complete(
+                state, run, command, at, batch_ids=batch_ids, refusal=refusal, verdict=verdict
+            )
+
+        return self._report("rollback", complete, command.by, note)
+
     def note_time_passing(self) -> GateRecord:
         """Writes down what has changed with no write here: an expiry, the contract, or the gates above."""
 
@@ -233,6 +253,12 @@ class Gate:
         note = _reason(reason) + (f" (batch {batch_id})" if batch_id else "")
         return self._report("release", lambda state: transitions.release(state, by, batch_id), by, note)
 
+    def note_rollback_above(self, gate_id: str, since: datetime, *, by: str, reason: str) -> GateRecord:
+        note = f"{_reason(reason)} (gate {gate_id})"
+        return self._report(
+            "rollback_above", lambda state: rollbacks.note_above(state, since, gate_id), by, note
+        )
+
     def pause(self, until: datetime, *, by: str, reason: str) -> GateRecord:
         """Keeps the hub from starting runs. One that is asked for in the meantime starts afterwards."""
         pause = Pause(by, _reason(reason), self.clock(), until)
@@ -252,11 +278,14 @@ class Gate:
         batch_id: str | None = None,
         files: Sequence[str] = (),
         waiting: bool = False,
+        batches: Sequence[str] = (),
+        since: datetime | None = None,
     ) -> Command:
         """Leaves a command for the job, which the caller then starts with the command's id."""
         command = Command(
             uuid.uuid4().hex, kind, by, _reason(reason), self.clock(), batch_id, tuple(files), waiting
         )
+        command = replace(command, batches=tuple(batches), since=since)
         self._decide(f"order_{kind}", lambda record: replace(record.decisions, command=command), by, reason)
         return command
 

@@ -2,7 +2,7 @@
 
 | Cause           | Stands for                                    | Cleared by                                   |
 |-----------------|-----------------------------------------------|----------------------------------------------|
-| `landed_breach` | rows in the target that breach the contract   | a release                                    |
+| `landed_breach` | rows in the target that breach the contract   | a release or a rollback                      |
 | `refusal`       | a batch that was kept out of the target       | a later verdict, a release or a discard      |
 | `breach`        | a table, or some partitions, found to be bad  | a later verdict on those rows, or a release  |
 | `warning`       | failed rules, ahead of their run's verdict    | that verdict, or a later run that ends well  |
@@ -108,4 +108,5 @@ def _shortened(hold: Hold) -> Hold:
         return replace(hold, what=clipped(hold.what, 2 * _RULE_LENGTH_OF_EARLIER))
     rules = hold.verdict.failed_rules[:_RULES_OF_EARLIER]
     short = tuple(replace(failed, rule=clipped(failed.rule, _RULE_LENGTH_OF_EARLIER)) for failed in rules)
-    return replace(hold, verdict=replace(hold.verdict, failed_rules=short, anomalies=(), files=()))
+    files = tuple(file for file in hold.verdict.files[:1] if len(file) <= 2 * _RULE_LENGTH_OF_EARLIER)
+    return replace(hold, verdict=replace(hold.verdict, failed_rules=short, anomalies=(), files=files))

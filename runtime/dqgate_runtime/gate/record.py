@@ -12,7 +12,7 @@ from dqgate_runtime.verdict import Disposition, Outcome, Status, Verdict
 
 RECORD_FORMAT = 2
 
-CommandKind = Literal["release", "discard", "replay", "migrate"]
+CommandKind = Literal["release", "discard", "replay", "rollback", "migrate"]
 
 # A record holds a few whole summaries, and must stay far below DynamoDB's 400 kB for an item.
 MAX_LISTED_RULES = 40
@@ -136,6 +136,8 @@ class VerdictSummary:
     files: tuple[str, ...] = ()
     """For a breach, the files at fault: at most MAX_LISTED_FILES of `file_count`."""
     file_count: int = 0
+    rolled_back_by: str | None = None
+    """Who took its batch out of the target, if it is refused for that reason."""
 
     @classmethod
     def of(
@@ -383,6 +385,10 @@ class Command:
     """S3 URIs: the files to discard, or the folder from which to migrate."""
     waiting: bool = False
     """Whether a discard is of all that waits in the source."""
+    batches: tuple[str, ...] = ()
+    """The ids of the batches to roll back."""
+    since: datetime | None = None
+    """Set to roll back all that has landed since a batch above did, which has been rolled back itself."""
 
 
 @dataclass(frozen=True)

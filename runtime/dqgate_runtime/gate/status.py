@@ -18,6 +18,7 @@ from dqgate_runtime.gate.record import (
     VerdictSummary,
     clipped,
 )
+from dqgate_runtime.gate.rollbacks import is_from_above
 
 _ClosedReason = Literal[
     "breached",
@@ -181,6 +182,8 @@ def _on_its_merits(
     on_trial = [verdict] if verdict and verdict.breaches and not (settings.enforce or shown) else []
     if closing := [*on_trial, *(breach for _, breach in standing)]:
         what = "The batch was refused" if closing[-1].refused else "The data breaches the contract"
+        if by := closing[-1].rolled_back_by:
+            what = f"The batch was rolled back by {by}, and waits to be mended, released or discarded"
         return GateStatus(False, "breached", " ".join((f"{what}.", *closing[-1].causes)), closing[-1])
 
     if shown and shown[-1].refused:
@@ -230,6 +233,8 @@ def _what_landed(breaches: list[VerdictSummary]) -> str:
         )
         others = f" So {'does 1 other part' if earlier == 1 else f'do {earlier} other parts'} of the table."
         return f"{rows} the contract, as of {timestamp(newest.at)}.{others if earlier else ''}"
+    if is_from_above(newest):
+        return f"Bad rows landed above on {timestamp(newest.at)}. {newest.causes[0]}"
     text = f"Rows that breach the contract landed in the target on {timestamp(newest.at)}."
     return f"{text} So did {earlier} earlier {'batch' if earlier == 1 else 'batches'}." if earlier else text
 
@@ -257,6 +262,7 @@ def _wholly_waived(verdict: VerdictSummary) -> bool:
     rules = verdict.failed_rules
     return (
         (verdict.closes or verdict.would_close)
+        and not verdict.rolled_back_by
         and verdict.failed_count == len(rules)
         and any(rule.waived for rule in rules)
         and all(rule.waived for rule in rules if rule.closes)

@@ -28,8 +28,21 @@ _FAILED_STATES = {
 }
 
 
+def verb(kind: CommandKind) -> str:
+    return "roll back" if kind == "rollback" else kind
+
+
 class RunInProgress(UnfinishedError):
     """No run was started, because the contract allows one at a time and AWS counts one as running."""
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """The part of the data that one run is to take."""
+
+    predicate: str | None = None
+    backfill: str | None = None
+    """Prefixes of the source, with commas between them."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +107,12 @@ class Runner(ABC):
         """Does the same with no more rights than `grant_run` gives."""
         return self.start(clients, command)
 
+    def start_narrowed(self, clients: Clients, narrowing: Narrowing) -> str:
+        """Does the same for a run on only some of the data."""
+        raise InputError(
+            f"The job of {self.registration.contract} decides what it reads, so it takes no --predicate or --backfill."
+        )
+
     @abstractmethod
     def describe(self, clients: Clients, run_id: str) -> RunInfo:
         """Asks AWS how a run stands. Takes an id from `start` or from the gate's record."""
@@ -110,10 +129,14 @@ class Runner(ABC):
         """Returns the steps that are particular to this kind when a verdict has closed the gate."""
         return []
 
+    def landed_advice(self) -> list[str]:
+        """Returns what this kind offers, besides a release, when a breach has landed."""
+        return []
+
     def require_command(self, kind: CommandKind) -> None:
         """Raises an InputError that says what to do instead, unless a run can carry out this command."""
         if kind not in self.commands:
             raise InputError(self._instead_of(kind))
 
     def _instead_of(self, kind: CommandKind) -> str:
-        return f"Contract {self.registration.contract} has no batch to {kind}."
+        return f"Contract {self.registration.contract} has no batch to {verb(kind)}."

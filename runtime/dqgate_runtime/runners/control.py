@@ -14,6 +14,7 @@ from dqgate_runtime.gate.record import Command
 from dqgate_runtime.gate.registry import GateRegistration
 from dqgate_runtime.gate.status import GateStatus, timestamp
 from dqgate_runtime.runners import RunInfo, RunInProgress, runner_for
+from dqgate_runtime.runners.base import Narrowing
 
 _POLL_SECONDS = 5
 # A minute. Glue can count a run against the limit of one for some seconds after it has ended, and its event
@@ -34,10 +35,12 @@ class RunControl:
         if run := self._runner.active_run(self._clients):
             raise self._in_progress(run)
 
-    def start(self, command: Command | None = None) -> str:
+    def start(self, command: Command | None = None, narrowing: Narrowing | None = None) -> str:
         """Starts a run, which carries out the command if there is one, and returns its id."""
         for _ in range(_POLLS_AFTER_AN_END):
             try:
+                if narrowing:
+                    return self._runner.start_narrowed(self._clients, narrowing)
                 return self._runner.start_as_user(self._clients, command)
             except RunInProgress:
                 run = self._runner.active_run(self._clients)
@@ -50,23 +53,23 @@ class RunControl:
             f"Glue says that too many runs are going to start one of {self._name}. Try again shortly."
         )
 
-    def run_to_end(self, tell: Callable[[str], object]) -> RunInfo:
+    def run_to_end(self, tell: Callable[[str], object], narrowing: Narrowing | None = None) -> RunInfo:
         """Starts a run, and more while it leaves a backlog. Returns once the gate shows the last one's outcome.
 
         A run in progress may have listed the source before the newest files arrived, so it does not count.
         This waits for its end and starts another. `tell` receives a sentence at each step.
         """
         while True:
-            run = self._run_once(tell)
+            run, narrowing = self._run_once(tell, narrowing), None
             record = self._gate.record()
             if not record.state.backlog or record.pause(self._gate.clock()) or record.state.above:
                 return run
             tell("More data waits.")
 
-    def _run_once(self, tell: Callable[[str], object]) -> RunInfo:
+    def _run_once(self, tell: Callable[[str], object], narrowing: Narrowing | None) -> RunInfo:
         while True:
             try:
-                run_id = self.start()
+                run_id = self.start(narrowing=narrowing)
                 break
             except RunInProgress:
                 if earlier := self._runner.active_run(self._clients):

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dqgate_runtime import names
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.gate.record import Command, VerdictSummary
-from dqgate_runtime.runners.base import COMMAND_ARGUMENT
+from dqgate_runtime.runners.base import COMMAND_ARGUMENT, Narrowing
 from dqgate_runtime.runners.glue_job import GlueJobRunner
 
 
 class EtlRunner(GlueJobRunner):
     """Runs the contract's own job, which allows one run at a time."""
 
-    commands = ("release", "discard", "replay", "migrate")
+    commands = ("release", "discard", "replay", "rollback", "migrate")
     has_row_tables = True
 
     @property
@@ -21,6 +21,17 @@ class EtlRunner(GlueJobRunner):
 
     def start(self, clients: Clients, command: Command | None = None) -> str:
         return self._start_job(clients, {COMMAND_ARGUMENT: command.id} if command else {})
+
+    def start_narrowed(self, clients: Clients, narrowing: Narrowing) -> str:
+        arguments = {"--predicate": narrowing.predicate, "--backfill": narrowing.backfill}
+        return self._start_job(clients, {name: value for name, value in arguments.items() if value})
+
+    def landed_advice(self) -> list[str]:
+        gate_id = self.registration.gate_id
+        return [
+            f"To see the rows at fault: dqgate rows {gate_id} --landed",
+            f'To take the batches out of the target: dqgate rollback {gate_id} --reason "..."',
+        ]
 
     def breach_advice(self, verdict: VerdictSummary) -> list[str]:
         gate_id = self.registration.gate_id
@@ -36,4 +47,5 @@ class EtlRunner(GlueJobRunner):
                 f'To load the batch as it is: dqgate release {gate_id} --reason "..."',
                 f'To drop the batch, or if its files are all gone: dqgate discard {gate_id} --reason "..."',
             ]
-        return super().breach_advice(verdict)
+        steps = super().breach_advice(verdict)
+        return [*self.landed_advice(), *steps] if steps else []

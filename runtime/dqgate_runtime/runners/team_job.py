@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.gate.record import Command, CommandKind, VerdictSummary
 from dqgate_runtime.gate.registry import GateRegistration
-from dqgate_runtime.runners.base import RunInfo
+from dqgate_runtime.runners.base import RunInfo, verb
 from dqgate_runtime.runners.glue_job import GlueJobRunner
 
 
@@ -41,6 +41,10 @@ class TeamJobRunner(GlueJobRunner):
             run.arguments.get(name, value) == value for name, value in self.settings.run_arguments.items()
         )
 
+    def landed_advice(self) -> list[str]:
+        see = f"To see the rows at fault: dqgate rows {self.registration.gate_id} --landed"
+        return [see] if self.has_row_tables else []
+
     def breach_advice(self, verdict: VerdictSummary) -> list[str]:
         gate_id = self.registration.gate_id
         if not verdict.refused:
@@ -53,6 +57,8 @@ class TeamJobRunner(GlueJobRunner):
     def _instead_of(self, kind: CommandKind) -> str:
         gate_id = self.registration.gate_id
         instead = {
+            "rollback": "Delete or mend its rows in your target, then: "
+            f'dqgate release {gate_id} --reason "..."',
             "release": f"Waive each failed rule, then run the job again: {self._waive}",
             "discard": "Take the data out of the job's input and run the job again. To open the gate until then: "
             f'dqgate override {gate_id} --open --for 2h --reason "..."',
@@ -60,7 +66,7 @@ class TeamJobRunner(GlueJobRunner):
         }
         return (
             f"{self.registration.contract} is a contract on your own job {self.job_name}, which does the "
-            f"writing, so dqgate cannot {kind} a batch. {instead.get(kind, '')}"
+            f"writing, so dqgate cannot {verb(kind)} a batch. {instead.get(kind, '')}"
         ).rstrip()
 
     @property
@@ -81,5 +87,5 @@ class QualityNodeRunner(TeamJobRunner):
     def _instead_of(self, kind: CommandKind) -> str:
         return (
             f"{self.registration.contract} only reads the results of job {self.job_name}, so it has no batch "
-            f"to {kind}. Mend the data and run the job again: dqgate run {self.registration.gate_id}"
+            f"to {verb(kind)}. Mend the data and run the job again: dqgate run {self.registration.gate_id}"
         )

@@ -107,3 +107,16 @@ def test_a_catalog_contract_is_run_by_the_hubs_evaluator(deployed, monkeypatch, 
     result = deployed.run("run customers --format json", role=role)
 
     assert (result.code, result.json["reason"]) == (1, "breached")
+
+
+def test_run_passes_on_a_predicate_and_prefixes_and_refuses_blank_ones(deployed):
+    job_that(deployed, "pass", "SUCCEEDED")
+
+    blank = deployed.run("run orders --predicate ''")
+    of_table = deployed.run("run customers --backfill 2026/", role="GatekeeperOfAll")
+    narrowed = deployed.run("run orders --predicate 'day = 1' --backfill a/,b/", role="RunnerOfOrders")
+
+    assert (blank.code, of_table.code, narrowed.code) == (2, 2, 0)
+    assert [sent["Arguments"] for sent in deployed.glue.sent("StartJobRun")] == [
+        {"--predicate": "day = 1", "--backfill": "a/,b/"}
+    ]

@@ -124,6 +124,14 @@ def test_a_night_on_call(sandbox, tmp_path, monkeypatch):
     aws.deploy(shop("halt_downstream"))
     orders.put("landed.csv", csv(r6=-1))
     paste("run orders", exits=1)
+    assert f"id=6, amount=-1 broke {NOT_NEGATIVE} from" in paste("rows orders --landed")
+    assert "1 row is held" in paste("rollback orders --reason")
+    assert (ids(orders), ids(orders, "holding")) == ([1, 2, 4], [6])
+    orders.put("landed.csv", csv(r6=600))
+    paste("run orders")
+    paste("rollback orders --batch", BATCH_ID=on_call.status()["batch_id"])
+    orders.put("landed.csv", csv(r6=-6))
+    paste("run orders", exits=1)
     (breach,) = on_call.status()["landed_breaches"]
     paste("release orders --batch", BATCH_ID=breach["batch_id"])
     assert orders.status().reason == "released"

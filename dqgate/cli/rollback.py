@@ -1,0 +1,118 @@
+"""`dqgate rollback`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import click
+
+from dqgate.cli.operating import GATEKEEPER, confirm, connect, decision_options, report_outcome, wait_option
+from dqgate.cli.page import Page
+from dqgate.terminal import counted
+from dqgate_runtime.errors import UnfinishedError
+
+if TYPE_CHECKING:
+    from dqgate.operate.account import DeployedContract
+    from dqgate.operate.rollback import Choice
+
+# The command is stored in the gate's record, which has to stay small.
+_MAX_BATCHES = 100
+
+
+@click.command("rollback")
+@click.option(
+    "--batch",
+    "batches",
+    multiple=True,
+    metavar="ID",
+    help="Take out this batch, even one that passed. Can be repeated. Default: the landed breaches.",
+)
+@click.option("--downstream", is_flag=True, help="Also take out what the contracts below have loaded since.")
+@wait_option
+@decision_options
+def command(
+    gate: str,
+    batches: Sequence[str],
+    downstream: bool,
+    wait: bool,
+    reason: str,
+    yes: bool,
+    output: str,
+    profile: str | None,
+    region: str | None,
+) -> None:
+    """Take a landed batch out of the target, and hold it.
+
+    GATE is a contract's name or a gate id. The batch then counts as refused, and later batches stay.
+    """
+    from dqgate.operate import commands, rollback
+    from dqgate.operate.decisions import Decision
+
+    if downstream and not wait:
+        raise click.UsageError("--downstream goes from one contract to the next, so it has to wait.")
+    if len(batches) > _MAX_BATCHES:
+        raise click.UsageError(f"One command takes up to {_MAX_BATCHES} batches.")
+    page, prompt = Page(profile, region), Page(profile, region, err=True)
+    with connect(profile, region, grant=GATEKEEPER) as account:
+        decision = Decision(account.find(gate), reason)
+        contract = decision.contract
+        contract.runner.require_command("rollback")
+        contract.runs.require_idle()
+        choice = rollback.choose(decision, batches, downstream=downstream)
+        below = rollback.contracts_below(contract) if downstream else []
+        for other in below:
+            other.require_upgraded()
+        action = _action(contract, choice, rollback.have_loaded(below, choice.since))
+        after = decision.preview(lambda gate: choice.as_the_job_would(gate, decision))
+        confirm(prompt, contract, action, after, yes=yes)
+        # A run may have begun during the question, and be about to read the command that this replaces.
+        if not yes:
+            contract.runs.require_idle()
+
+        given = choice.give(decision.guarded_gate(), decision)
+        run_id = contract.runs.start(given)
+        done = [f"Started run {run_id}, which will roll back. It is still running."]
+        failures: list[str] = []
+        if wait:
+            prompt.say(f"Started run {run_id}. Waiting for its end; Ctrl-C leaves it running.")
+            done = [commands.wait(contract, given, run_id)]
+        for has_worked, sentence in rollback.follow_down(decision, below, choice.since, prompt.say):
+            (done if has_worked else failures).append(sentence)
+        if tables := [other.name for other in below if not other.runner.job_name]:
+            done.append(f"If you build {', '.join(tables)} from these rows, build that again.")
+        report_outcome(page, contract, output, " ".join(done), run_id)
+        if failures:
+            raise UnfinishedError("\n".join(failures))
+        if not downstream:
+            _point_to_rows_below(prompt, contract, choice)
+
+
+def _action(contract: DeployedContract, choice: Choice, below: Sequence[DeployedContract]) -> str:
+    target = contract.registration.settings.subject
+    if choice.from_above:
+        action = f"This takes out of {target} all that has landed since the batch that was rolled back above."
+    else:
+        batches = ", ".join(str(batch.batch_id) for batch in choice.batches)
+        rows = f" ({counted(choice.rows, 'row')})" if choice.rows else ""
+        action = f"This takes batch {batches}{rows} out of {target} and into holding. Later batches stay."
+    if below:
+        action += f" It also takes out what {', '.join(other.name for other in below)} loaded since."
+    return action
+
+
+def _point_to_rows_below(page: Page, contract: DeployedContract, choice: Choice) -> None:
+    from botocore.exceptions import ClientError
+
+    from dqgate.operate import rollback
+
+    # The gatekeeper of one contract may not read the others.
+    with suppress(ClientError):
+        if below := rollback.have_loaded(rollback.contracts_below(contract), choice.since):
+            batches = "".join(f" --batch {batch.batch_id}" for batch in choice.batches)
+            again = contract.id if batches else below[0].id
+            page.advise(
+                f"{', '.join(other.name for other in below)} may have loaded those rows. To take them out there "
+                f'too: dqgate rollback {again}{batches} --downstream --reason "..."'
+            )

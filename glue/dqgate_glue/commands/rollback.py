@@ -1,0 +1,267 @@
+"""Takes landed batches out of the target, and leaves all as if they had been refused.
+
+A batch is the files that its commit added and removed, and a rollback commits the reverse. That is exact only
+while nothing has built on the batch. Otherwise the command is refused, before anything is written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from urllib.parse import quote
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from dqgate_glue import identity
+from dqgate_glue.commands.batch_reader import BatchReader
+from dqgate_glue.commit.loader import write_attempts
+from dqgate_glue.commit.protocol import Committer
+from dqgate_glue.errors import OrderRefused
+from dqgate_glue.frames import FAILED_RULES, FILE_HASH, SOURCE_FILE, data_of
+from dqgate_glue.journal.records import Batch, HeldBatch, Removal
+from dqgate_glue.journal.store import Journal
+from dqgate_glue.objects import SourceObject
+from dqgate_glue.sources.base import BatchSource
+from dqgate_glue.tables import row_tables
+from dqgate_glue.tables.holding import of_batches
+from dqgate_glue.tables.landed import LandedBreaches
+from dqgate_glue.tables.row_tables import BATCH_ID, as_stored
+from dqgate_runtime.gate import rollbacks
+from dqgate_runtime.gate.record import Command, VerdictSummary
+
+_LOADS = ("batch", "release")
+
+
+@dataclass(frozen=True)
+class Rollback:
+    committer: Committer
+    source: BatchSource
+    reader: BatchReader
+    landed: LandedBreaches
+
+    def carry_out(self, command: Command) -> None:
+        committer, run = self.committer, self.committer.run
+        committer.progress.begin("finding the batches to roll back")
+        taken, staying = self._choose(command)
+        verdict = next(filter(None, map(_verdict_on, reversed(staying))), None)
+        if not taken:
+            note = "Nothing was left in the target to roll back."
+            committer.gate.complete_rollback(run, command, batch_ids=command.batches, note=note)
+            return
+        self._require_none_built_on(taken, staying)
+        committer.target.require_removable(taken)
+
+        batch = self._as_one(taken, staying, command)
+        removal = Removal(tuple(one.id for one in taken), verdict=verdict)
+        copies = None
+        if command.since:
+            self._require_still_in_source(batch, taken)
+        else:
+            batch, removal, copies = self._with_held_rows(batch, removal, taken)
+        batch = replace(batch, removal=removal)
+        committer.begin(batch)
+        if copies:
+            committer.progress.begin("copying the batch to the holding table")
+            committer.held_rows.holding.add_earlier(copies, [kept.id for kept in removal.kept])
+        for _ in write_attempts():
+            committer.progress.begin("taking the rows out of the target")
+            branch = committer.target.stage_removal(batch, taken)
+            if committer.commit(replace(batch, branch=branch, removes_rows=branch is not None)):
+                return
+
+    def _choose(self, command: Command) -> tuple[list[Batch], list[Batch]]:
+        """Returns the batches to take out, and those that stay from just before them on. Both are oldest first."""
+        journal, named = self.committer.journal, []
+        for batch_id in command.batches:
+            batch = journal.finished(batch_id)
+            if batch is None or batch.kind not in _LOADS or not (batch.state == "landed" or _has_left(batch)):
+                raise OrderRefused(f"Batch {batch_id} is not in the target, so nothing was rolled back.")
+            named += [batch] if batch.state == "landed" else []
+        since = command.since or min((batch.landed_at for batch in named), default=None)
+        if since is None:
+            return [], []
+        landed = journal.landed_from(since)
+        taken = [
+            batch
+            for batch in landed
+            if batch.id in command.batches
+            or (command.since and batch.kind in _LOADS and batch.landed_at >= since)
+        ]
+        if taken and (refused := journal.refused()):
+            raise OrderRefused(
+                f"Batch {refused.id} is refused, and a contract has one such batch at a time. Nothing was rolled "
+                "back. First have that batch mended, or release or discard it."
+            )
+        return taken, [batch for batch in landed if batch not in taken]
+
+    def _require_none_built_on(self, taken: Sequence[Batch], staying: Sequence[Batch]) -> None:
+        for batch in taken:
+            for later in (other for other in staying if other.landed_at > batch.landed_at):
+                if how := _how_built_on(batch, later):
+                    together = f" To take both out, add: --batch {later.id}" * (later.kind in _LOADS)
+                    raise OrderRefused(
+                        f"Batch {batch.id} cannot be taken out exactly, as the later batch {later.id} {how}. "
+                        f"Nothing was changed.{together}"
+                    )
+
+    def _as_one(self, taken: Sequence[Batch], staying: Sequence[Batch], command: Command) -> Batch:
+        """Returns a batch of the files that are to wait again, with what the ledger said before they landed."""
+        run, ledger = self.committer.run, self.committer.journal.ledger
+        files: dict[str, SourceObject] = {}
+        before: dict[str, str] = {}
+        for batch in (batch for batch in taken if not batch.is_late):
+            overtaken = {uri for other in staying if other.landed_at > batch.landed_at for uri in other.uris}
+            for file in (file for file in batch.objects if file.uri not in overtaken):
+                present = ledger.present_version(file)
+                files |= {file.uri: file, present.uri: present}
+                before.setdefault(file.uri, batch.previous_etags.get(file.uri, ""))
+        return Batch(
+            Batch.new_id(run),
+            run,
+            "rollback",
+            objects=tuple(sorted(files.values(), key=lambda file: file.arrival_order)),
+            rereads=tuple({uri for batch in taken for uri in batch.rereads}),
+            resent=tuple({uri for batch in taken for uri in batch.resent}),
+            previous_etags={uri: etag for uri, etag in before.items() if etag},
+            partitions={name: () for batch in taken for name in batch.partitions},
+            previous_partitions={
+                name: batch.previous_partitions.get(name, ())
+                for batch in reversed(taken)
+                for name in batch.partitions
+            },
+            backlog=self.committer.inherited_backlog,
+            command=command,
+            rows_total=0,
+            rows_loaded=0,
+        )
+
+    def _require_still_in_source(self, batch: Batch, taken: Sequence[Batch]) -> None:
+        """Below a rollback no copy is kept, as the next run loads again all that is left above."""
+        files = [file for one in taken for file in one.objects]
+        if any(one.is_late for one in taken) or not self.source.can_give_again(files, batch.previous_etags):
+            raise OrderRefused(
+                "The source has lost or rewritten other rows too, so what was loaded since could not be loaded "
+                "again. Nothing was changed. Roll each batch back with --batch, which keeps a copy."
+            )
+
+    def _with_held_rows(
+        self, batch: Batch, removal: Removal, taken: Sequence[Batch]
+    ) -> tuple[Batch, Removal, DataFrame]:
+        """Returns the rows to hold. They are one refused batch, but for files that have a later version."""
+        assert batch.command
+        run, waiting = batch.run, {file.uri: file for file in batch.objects}
+        overtaken = {one.id: self._overtaken_files(one, waiting) for one in taken}
+        newest = next((one for one in reversed(taken) if len(overtaken[one.id]) < len(one.objects)), None)
+        parts, held = [], []
+        for one in taken:
+            rows = self._rows_of(one).withColumn(BATCH_ID, F.lit(one.id))
+            owner = F.lit(newest and newest.id).cast("string")
+            if files := overtaken[one.id]:
+                held.append(HeldBatch(one.id + "_earlier" * (one is newest), 0, run.started_at, files))
+                is_earlier = F.col(SOURCE_FILE).isin([file.uri for file in files]) | F.lit(
+                    len(files) == len(one.objects)
+                )
+                owner = F.when(is_earlier, held[-1].id).otherwise(owner)
+            parts.append(rows.withColumn(BATCH_ID, owner))
+        refused = HeldBatch(newest.id, 0, run.started_at, batch.objects) if newest else None
+        # Only rows that the holding table will find again count as kept.
+        copies = of_batches(reduce(row_tables.union, parts), list(filter(None, (*held, refused))), None)
+        copies = copies.localCheckpoint()
+        counts = dict(map(tuple, copies.groupBy(BATCH_ID).count().collect()))
+        total = sum(counts.values())
+        if total < sum((one.rows_loaded or 0) + (one.rows_quarantined or 0) for one in taken):
+            raise OrderRefused("Some of the rows could not be found to be held, so nothing was rolled back.")
+
+        removal = replace(
+            removal,
+            refused=refused and replace(refused, rows=counts.get(refused.id, 0)),
+            held=tuple(replace(kept, rows=counts[kept.id]) for kept in held if kept.id in counts),
+        )
+        judged = (newest or taken[-1]).summary
+        assert judged
+        summary = rollbacks.as_refusal(
+            judged, batch.command, run, removal.refused.rows if removal.refused else 0
+        )
+        return replace(batch, summary=summary, rows_total=total, rows_held=total), removal, copies
+
+    def _overtaken_files(self, batch: Batch, waiting: Mapping[str, SourceObject]) -> tuple[SourceObject, ...]:
+        """Returns the files that no run will take again, as the source or a later batch has another version."""
+        return tuple(
+            # A table's version has no content, and would pass for the next one.
+            file if file.content else replace(file, content=file.etag, modified_at=None)
+            for file in batch.objects
+            if batch.is_late or not _is_among(file, waiting, by_etag=self.source.is_read_whole)
+        )
+
+    def _rows_of(self, batch: Batch) -> DataFrame:
+        """Returns a batch's rows as a row table stores them: as they were judged, or else as they landed."""
+        if copy := self.landed.copy_of(batch):
+            return copy
+        no_rules = F.array().cast("array<string>")
+        # The rows of a release may have been mended in the holding table.
+        is_as_read = batch.kind == "batch" or self.committer.target.write_mode.replaces_rows
+        if is_as_read and self.source.can_read_again(batch.objects):
+            rows = self.reader.read(batch)[0].frame.persist()
+            return as_stored(
+                identity.identified(rows, rows, batch.objects).withColumn(FAILED_RULES, no_rules)
+            )
+        if self.committer.target.write_mode.replaces_rows:
+            raise OrderRefused(
+                f"The files of batch {batch.id} have changed or gone, and the target alone does not tell what they "
+                "said. Nothing was changed. Send a file that restates those rows."
+            )
+        only = batch.objects[0] if len(batch.objects) == 1 else None
+        notes = {SOURCE_FILE: only and quote(only.uri), FILE_HASH: only and only.content}
+        origin = {name: F.lit(value).cast("string") for name, value in notes.items()}
+        landed = self.committer.target.rows_of(batch)
+        parts = [as_stored(data_of(landed).withColumns({**origin, FAILED_RULES: no_rules}))] if landed else []
+        if batch.rows_quarantined and (quarantined := self.committer.quarantine.of_batch(batch)):
+            parts.append(quarantined)
+        if not parts:  # all its rows were repeats
+            return as_stored(SparkSession.active().range(0).select(no_rules.alias(FAILED_RULES)))
+        return reduce(row_tables.union, parts)
+
+
+def is_still_bad(
+    refused: Batch, journal: Journal, source: BatchSource, selected: Sequence[SourceObject]
+) -> bool:
+    """Tells whether a run would load a rolled-back batch again as it was. Its rules would not stop that."""
+    if not (refused.summary and refused.summary.rolled_back_by):
+        return False
+    # Its first record still has the files that were discarded since.
+    return not source.is_mended((journal.finished(refused.id) or refused).objects, selected)
+
+
+def _has_left(batch: Batch) -> bool:
+    """Tells whether a batch that may have closed the gate was killed before its commit, or is rolled back."""
+    return batch.state in ("abandoned", "rolled_back") or bool(batch.summary and batch.summary.rolled_back_by)
+
+
+def _how_built_on(batch: Batch, later: Batch) -> str | None:
+    """Says how a later batch's outcome may have depended on an earlier one, in ways that no data file shows."""
+    if later.kind == "replay" and batch.rows_quarantined and later.rows_loaded:
+        return "has replayed rows that may be from it"
+    if batch.commits and (later.rows_repeated or later.rows_outdated):
+        return "left out rows as repeated or outdated, perhaps because of it"
+    if later.partitions.keys() & batch.partitions.keys():
+        return "was written into the same partition"
+    if any(
+        _is_among(file, {other.uri: other for other in later.objects}, by_etag=True) for file in batch.objects
+    ):
+        return "read one of its files again"
+    return None
+
+
+def _is_among(file: SourceObject, files: Mapping[str, SourceObject], *, by_etag: bool = False) -> bool:
+    other = files.get(file.uri)
+    return other is not None and (other.etag == file.etag if by_etag else file.is_version(other))
+
+
+def _verdict_on(batch: Batch) -> VerdictSummary | None:
+    """Returns the verdict that the gate had once the batch had landed. A replay or a late release gave none."""
+    if batch.is_late or batch.summary is None:
+        return None
+    released_by = batch.command.by if batch.command else None
+    return replace(batch.summary, released_by=released_by, started_at=batch.run.started_at)

@@ -1,0 +1,75 @@
+"""Finds the data files that an Iceberg table's commits have added and removed, and commits the reverse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from dqgate_glue.journal.records import StagedBranch
+from dqgate_glue.tables.iceberg import ROLLBACK_PROPERTY, IcebergTable
+
+
+@dataclass
+class FileChanges:
+    """What some commits come to, as Iceberg's data files by their paths."""
+
+    added: dict[str, Any] = field(default_factory=dict)
+    removed: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: IcebergTable, commits: Iterable[StagedBranch]) -> FileChanges | None:
+        """Takes commits oldest first. Returns None if one has expired, or its effect depends on delete files."""
+        changes, io = cls(), table.io()
+        for commit in commits:
+            if (snapshots := table.snapshots_between(commit.base, commit.head)) is None:
+                return None
+            for snapshot in reversed(snapshots):
+                summary, removed = snapshot.summary(), _by_path(snapshot.removedDataFiles(io))
+                # A file that came back would be newer than its delete files, which then no longer apply to it.
+                has_deletes = any(
+                    int(summary.get(f"{kind}-delete-files") or 0) for kind in ("total", "removed")
+                )
+                if summary.get("added-delete-files") or (removed and has_deletes):
+                    return None
+                changes.removed |= {path: file for path, file in removed.items() if path not in changes.added}
+                changes.added = {path: file for path, file in changes.added.items() if path not in removed}
+                changes.added |= _by_path(snapshot.addedDataFiles(io))
+            # Once the snapshot before it has expired, the files that it removed may be gone.
+            if changes.removed and commit.base and not table.has_snapshot(commit.base):
+                return None
+        return changes
+
+    def are_intact(self, table: IcebergTable, snapshot_id: int) -> bool:
+        """Tells whether a snapshot has each added file with all its rows, and none of the removed ones."""
+        tasks = {task.file().path(): task for task in _each(table.scan_tasks(snapshot_id))}
+        return tasks.keys().isdisjoint(self.removed) and all(
+            path in tasks and tasks[path].deletes().isEmpty() for path in self.added
+        )
+
+    def reverse(self, table: IcebergTable, branch: str, rollback_id: str) -> None:
+        """Commits to a branch the removal of the added files, and the return of the removed ones."""
+        update = table.file_update(branch)
+        update.set(ROLLBACK_PROPERTY, rollback_id)
+        for file in self.added.values():
+            update.deleteFile(file)
+        for file in self.removed.values():
+            update.addFile(file)
+        update.commit()
+
+
+def rolled_back_between(table: IcebergTable, earlier: int, later: int) -> list[str]:
+    """Returns the paths of the files that rollbacks have taken out between two snapshots."""
+    snapshots, io = table.snapshots_between(earlier, later) or (), table.io()
+    rollbacks = (snapshot for snapshot in snapshots if snapshot.summary().get(ROLLBACK_PROPERTY))
+    return [path for snapshot in rollbacks for path in _by_path(snapshot.removedDataFiles(io))]
+
+
+def _by_path(files: Any) -> dict[str, Any]:
+    return {file.path(): file for file in _each(files)}
+
+
+def _each(iterable: Any) -> Iterator[Any]:
+    iterator = iterable.iterator()
+    while iterator.hasNext():
+        yield iterator.next()

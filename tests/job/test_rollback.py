@@ -1,0 +1,194 @@
+"""A rollback leaves all as if the batch had been refused, or says why it cannot and changes nothing."""
+
+import json
+from dataclasses import replace
+from itertools import count
+
+import pytest
+
+from dqgate import Column
+from tests.job.orders import after, csv, good, mended, mistyped, typed, writing
+
+KEYED = {"id": Column(type="long", primary_key=True), "amount": Column(type="double")}
+
+
+def lands(pipeline, name, *rows):
+    """Returns the id of the batch."""
+    pipeline.put(name, csv(*rows))
+    pipeline.succeeds()
+    return pipeline.gate.state().verdict.batch_id
+
+
+def roll_back(pipeline, *batch_ids, **keys):
+    return pipeline.run(order=pipeline.command("rollback", batches=batch_ids, **keys)).failure
+
+
+def amounts(pipeline):
+    return {row["id"]: row["amount"] for row in pipeline.rows()}
+
+
+def below(deploy, above, contract, **settings):
+    """Returns a pipeline that reads another's target."""
+    target = above.deployment.target
+    pipeline = deploy(contract, **settings).without_results()
+    pipeline.statements += above.statements
+    return pipeline.redeploy(
+        source=replace(pipeline.other_table, database=target.database, table=target.table)
+    )
+
+
+@pytest.mark.parametrize("into", ["Iceberg", "Files"])
+def test_a_landed_breach_is_held_and_later_batches_stay_and_the_mended_file_lands(deploy, into):
+    pipeline = deploy(typed("halt_downstream"), into=into)
+    breach = lands(pipeline, "1.csv", *good(1), *mistyped(2))
+    lands(pipeline.without_results(), "2.csv", *good(3))
+    assert [row["id"] for row in pipeline.rows("landed") if row["dqgate_failed_rules"]] == [2]
+    pipeline.put("1.csv", csv(*good(1), *mended(2)))
+
+    assert roll_back(pipeline, breach) is None
+
+    state = pipeline.gate.state()
+    assert pipeline.everywhere() == ([3], [], [1, 2])
+    assert (state.landed_breaches, state.refusal.batch_id, state.refusal.rows_total) == ((), breach, 2)
+    assert "rolled back by ana" in pipeline.gate.status().explanation
+    pipeline.succeeds()
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([1, 2, 3], [], []), True)
+
+
+def test_a_batch_that_passed_is_not_loaded_again_until_someone_decides(deploy):
+    pipeline = deploy(typed("quarantine"))
+    first = lands(pipeline.without_results(), "1.csv", *good(1))
+    second = lands(pipeline, "2.csv", *good(2), *mistyped(3))
+    pipeline.patches.clear()
+    assert roll_back(pipeline, second) is None
+    assert [(row["kind"], row["rows_held"]) for row in pipeline.rows("verdicts")] == [("rollback", 2)]
+
+    pipeline.put("3.csv", csv(*good(4)))
+    pipeline.without_results().succeeds()
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([1], [], [2, 3]), False)
+    assert "one such batch at a time" in roll_back(pipeline, first)
+
+    pipeline.succeeds(order=pipeline.command("release", batch_id=second))
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([1, 2], [3], []), True)
+
+    pipeline.remove("2.csv")
+    assert roll_back(pipeline, second) is None
+    assert pipeline.everywhere() == ([1], [], [2, 3])
+    pipeline.succeeds(order=pipeline.command("discard"))
+    assert (pipeline.gate.status().verdict.batch_id, pipeline.gate.status().open) == (first, True)
+    pipeline.succeeds()
+    assert pipeline.everywhere() == ([1, 4], [], [])
+
+
+def test_the_rows_of_a_file_that_was_overwritten_stay_held_and_a_batch_that_repeated_them_comes_too(deploy):
+    pipeline = deploy(typed("halt_downstream", columns=KEYED)).without_results()
+    monday = lands(pipeline, "latest.csv", *good(1), *mistyped(2))
+    tuesday = lands(pipeline, "latest.csv", *good(1), *mistyped(3))
+
+    assert f"add: --batch {tuesday}" in roll_back(pipeline, monday)
+    assert pipeline.everywhere() == ([1, 2, 3], [], [])
+    assert roll_back(pipeline, monday, tuesday) is None
+    assert pipeline.everywhere() == ([], [], [1, 1, 2, 3])
+
+    lands(pipeline, "latest.csv", *good(1, 3))
+    assert pipeline.everywhere() == ([1, 3], [], [1, 2])  # the new file stands for one of the two copies
+    assert json.loads(pipeline.own("held.json"))["batches"][0]["id"] == monday
+
+
+def test_a_merge_gets_back_what_it_replaced_and_deleted_unless_a_later_one_built_on_it(deploy):
+    target = {"mode": "merge", "delete_when": "note = 'D'"}
+    pipeline = deploy(typed("halt_downstream", columns=KEYED), target=target).without_results()
+    follower = below(deploy, pipeline, typed("halt_downstream", columns=KEYED), target={"mode": "merge"})
+    first = lands(pipeline, "1.csv", "1,10,a", "2,10,a")
+    follower.succeeds()
+    second = lands(pipeline, "2.csv", "1,20,a", "2,0,D", "3,20,a")
+    follower.succeeds()
+    assert amounts(follower) == {1: 20, 3: 20}
+
+    assert "a later merge" in roll_back(pipeline, first)
+    assert (amounts(pipeline), pipeline.gate.status().open) == ({1: 20, 3: 20}, True)
+    assert roll_back(pipeline, second) is None
+    follower.succeeds()
+    assert amounts(pipeline) == amounts(follower) == {1: 10, 2: 10}
+
+    pipeline.succeeds(order=pipeline.command("release"))
+    assert amounts(pipeline) == {1: 20, 3: 20}
+
+
+def test_an_overwritten_partition_gets_back_its_rows(deploy):
+    target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
+    pipeline = deploy(typed("halt_downstream"), target=target).without_results()
+    lands(pipeline, "day=1/a.csv", *good(1))
+    breach = lands(pipeline, "day=1/a.csv", *mistyped(2))
+    lands(pipeline, "day=2/a.csv", *good(3))
+
+    assert roll_back(pipeline, breach) is None
+    assert pipeline.everywhere() == ([1, 3], [], [2])
+    lands(pipeline, "day=1/a.csv", *mended(2))
+    assert pipeline.everywhere() == ([2, 3], [], [])
+
+
+def test_a_contract_below_never_loads_what_was_rolled_back_and_gives_back_what_it_has(deploy):
+    bronze = deploy(typed("halt_downstream")).without_results()
+    silver = below(deploy, bronze, typed("fail_without_loading", rules=["RowCount > 0"]))
+    first = lands(bronze, "1.csv", *good(1))
+    silver.succeeds()
+    wrong = lands(bronze, "2.csv", *good(2))
+    since = bronze.gate.state().verdict.at
+    lands(bronze, "3.csv", *good(3))
+    silver.succeeds()
+
+    assert roll_back(bronze, wrong) is None
+    silver.gate.note_rollback_above(bronze.gate.id, since, by="ana", reason="a test")
+    assert silver.gate.status().reason == "breach_landed"
+    assert roll_back(silver, since=since) is None
+    assert (silver.everywhere(), silver.gate.status().open) == (([1], [], []), True)
+
+    lands(bronze, "2.csv", *good(20))
+    bronze.table().compact({})
+    assert "compacted" in roll_back(bronze, first)
+    silver.succeeds()
+    assert silver.ids() == bronze.ids() == [1, 3, 20]
+
+    assert roll_back(bronze, lands(bronze, "4.csv", *mistyped(4))) is None
+    silver.succeeds()
+    assert (silver.ids(), silver.gate.status().open) == ([1, 3, 20], True)
+
+
+def test_an_earlier_batch_from_a_table_stays_held_and_its_release_moves_no_position(deploy):
+    bronze = deploy(typed("halt_downstream")).without_results()
+    silver = below(deploy, bronze, typed("halt_downstream"))
+
+    def flows(number):
+        lands(bronze, f"{number}.csv", *good(number))
+        silver.succeeds()
+        return silver.gate.state().verdict.batch_id
+
+    first, _ = flows(1), flows(2)
+    assert roll_back(silver, first) is None
+    flows(3)
+    assert silver.everywhere() == ([2, 3], [], [1])
+    silver.succeeds(order=silver.command("release", batch_id=first))
+    silver.succeeds()
+    assert silver.everywhere() == ([1, 2, 3], [], [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("into", ["Iceberg", "Files"])
+def test_killed_at_each_step_it_loses_no_row_and_leaves_the_gate_closed(deploy, into):
+    pipeline = deploy(typed("halt_downstream"), into=into).without_results()
+    lands(pipeline, "0.csv", *good(0))
+    breach = lands(pipeline, "1.csv", *good(1), *mistyped(2))
+
+    for step in count():
+        is_fatal = after(writing("pending.json"), skipping=step)
+        was_killed = pipeline.dies_at(is_fatal, order=pipeline.command("rollback", batches=[breach]))
+        assert {*pipeline.ids(), *pipeline.ids("holding")} == {0, 1, 2}
+        assert not pipeline.gate.status().open
+        if not was_killed:
+            break
+
+    assert step > 8
+    assert (pipeline.everywhere(), pipeline.gate.state().refusal.batch_id) == (([0], [], [1, 2]), breach)
+    lands(pipeline, "1.csv", *good(1), *mended(2))
+    assert (pipeline.everywhere(), pipeline.own("pending.json")) == (([0, 1, 2], [], []), None)
