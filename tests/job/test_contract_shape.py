@@ -18,7 +18,7 @@ def test_rows_are_quarantined_for_their_nested_fields_and_the_rest_land_typed(de
         "to.since": Column(type="date"),
         "items[].n": Column(type="int", min=1),
     }
-    terms = contract(on_failure="quarantine", columns=columns, rules=[])
+    terms = contract(on_failure="quarantine", columns=columns, rules=[], max_quarantined=1)
     pipeline = deploy(terms, source={"format": "json"}).without_results()
     good = {"id": 1, "items": [{"n": 1}, {"n": 2}], "to": {"city": "Oslo", "since": "2026-01-31"}}
     bad = [
