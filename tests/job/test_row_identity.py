@@ -65,6 +65,20 @@ def test_a_key_holds_against_the_target_and_across_files(shop):
     assert (changed["dqgate_failed_rules"], changed["dqgate_position"]) == (['IsPrimaryKey "id"'], 1)
 
 
+@pytest.mark.parametrize("into", ["Iceberg", "Files"])
+def test_only_the_files_that_could_hold_a_key_are_read(shop, into):
+    pipeline = shop(columns=KEYED, into=into)
+
+    def files_read(name, *ids):
+        known = {file.uri for file in pipeline.store.under(pipeline.deployment.target.uri)}
+        calls = load(pipeline, {name: csv(*good(*ids))}).calls
+        read = {f"s3://{given['Bucket']}/{given['Key']}" for _, call, given in calls if call == "GetObject"}
+        return len([uri for uri in read & known if uri.endswith(".parquet")])
+
+    assert [files_read("a.csv", 1, 2), files_read("b.csv", 10, 11), files_read("c.csv", 11, 12)] == [0, 0, 1]
+    assert pipeline.ids() == [1, 2, 10, 11, 12]
+
+
 def test_a_key_with_scope_batch_may_come_again(shop):
     pipeline = shop(columns=PLAIN | {"id": Column(type="long", primary_key=True, scope="batch")})
     load(pipeline, {"a.csv": csv(*good(1))})

@@ -202,6 +202,14 @@ FILE_RULE = {"rules": ["FileSize > 1 B"]}
 REFUSED = {
     "needs a branch": lambda s: s.etl(contract=contract(**AUDITS), target=Target.s3(s.bucket, "out")),
     "mode='merge' needs a key": lambda s: s.etl(target=iceberg(s, mode="merge")),
+    "cannot share their deletes": lambda s: [
+        s.etl(
+            name,
+            contract=contract(name=name, columns={"id": {"primary_key": True}}),
+            target=iceberg(s, mode="merge", **more),
+        )
+        for name, more in (("changes", {"delete_when": "op = 'D'"}), ("export", {}))
+    ],
     "by buckets alone": lambda s: s.etl(
         target=iceberg(s, mode="overwrite_partitions", partition_by=["bucket(4, id)"])
     ),

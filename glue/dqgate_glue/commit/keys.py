@@ -58,10 +58,9 @@ class Keys:
 
     def against_target(self, batch: Batch, rows: DataFrame) -> tuple[DataFrame, OwnOutcomes]:
         """Returns the rows, with `REPEATS` if some have landed, and the outcomes of the rules that others break."""
-        rules = self._rules(batch, rows)
-        landed = self.target.read(rows.schema) if rules else None
         taken = []
-        for rule in rules if landed else ():
+        for rule in self._rules(batch, rows):
+            landed = self.target.read_near(rows, rule.unique_columns[0])
             if landed and (matched := self._with_landed_rows(rule, batch, rows, landed)):
                 is_same = F.coalesce(
                     F.array_contains(_LANDED, self._own_digest(rows, landed.schema)), F.lit(False)

@@ -117,6 +117,10 @@ class BatchTarget(Protocol):
     def stage_removal(self, rollback: Batch, batches: Sequence[Batch]) -> StagedBranch | None:
         """Prepares the commit that takes them out. Returns None if `undo` of each batch is all that it takes."""
 
+    def read_near(self, rows: DataFrame, name: str) -> DataFrame | None:
+        """Returns at least the landed rows that share a value of this column with the rows."""
+        return self.read(rows.schema)
+
     def preview(self, batch: Batch, write: Write) -> DataFrame:
         """Returns the whole target as the write would leave it."""
         raise AssertionError("Synth allows `scope: table` only into a table.")

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from pyspark.sql import DataFrame, DataFrameReader
 from pyspark.sql import functions as F
@@ -14,6 +16,7 @@ from dqgate_glue.formats.column_names import shown
 from dqgate_glue.formats.conversion import is_nested
 from dqgate_glue.frames import EXACT_JSON, column, data_of
 from dqgate_glue.journal.records import JOURNAL_FORMAT, Batch, LandedBatch, LastLoad
+from dqgate_glue.matching import has_columns
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.targets import schemas
 from dqgate_glue.targets.base import BatchTarget, TargetContext, TargetHistory, Write
@@ -33,10 +36,42 @@ _FORMAT_OPTIONS: dict[str, dict[str, str]] = {
         "ignoreTrailingWhiteSpace": "false",
     },
 }
+_KEYS = "_keys_"
+_KEY_BYTES = 32
 _NARROWEST_FIRST = (
     (T.ByteType(), T.ShortType(), T.IntegerType(), T.LongType()),
     (T.FloatType(), T.DoubleType()),
 )
+
+
+class _KeyRange(NamedTuple):
+    """The least and the greatest value of a column, as text that sorts like them.
+
+    It is the name of an empty object in a batch's folder, so the listing tells which folders can hold a key.
+    """
+
+    column: str
+    """A hash of its name and its kind."""
+    least: str
+    most: str
+
+    @classmethod
+    def of(cls, rows: DataFrame, name: str) -> _KeyRange | None:
+        """Returns None unless the column has whole numbers or text."""
+        if not has_columns(rows, [name]):
+            return None
+        data_type = rows.select(column(name)).schema[0].dataType
+        is_text = isinstance(data_type, T.StringType)
+        if not (is_text or isinstance(data_type, T.IntegralType)):
+            return None
+        ends = rows.agg(F.min(column(name)), F.max(column(name))).collect()[0]
+        if ends[0] is None:
+            return None
+        least, most = (end.encode()[:_KEY_BYTES].hex() if is_text else f"{end + 2**63:016x}" for end in ends)
+        return cls(hashlib.sha256(f"{name.lower()} {is_text}".encode()).hexdigest()[:8], least, most)
+
+    def misses(self, other: _KeyRange) -> bool:
+        return self.column == other.column and (self.most < other.least or other.most < self.least)
 
 
 class S3Target(BatchTarget):
@@ -58,9 +93,13 @@ class S3Target(BatchTarget):
         return T.StructType.fromJson(stored["schema"])
 
     def read(self, like: T.StructType) -> DataFrame | None:
-        if not (folders := self._landed_folders()):
-            return None
-        return self._reader().schema(self._schema_for(like)).options(basePath=self.id).load(folders)
+        return self._read(list(self._landed_folders()), like)
+
+    def read_near(self, rows: DataFrame, name: str) -> DataFrame | None:
+        folders = self._landed_folders()
+        wanted = _KeyRange.of(rows, name) if folders else None
+        near = [folder for folder, keys in folders.items() if not (wanted and keys and wanted.misses(keys))]
+        return self._read(near, rows.schema)
 
     def prepare(self, batch: Batch, rows: DataFrame, count: int) -> Write:
         settings, schema = self._settings, self._schema_for(rows.schema)
@@ -82,6 +121,8 @@ class S3Target(BatchTarget):
             self._store.put(self._schema_uri, codec.dumps(stored).encode())
         writer = write.rows.write.format(settings.format).options(**_FORMAT_OPTIONS[settings.format])
         writer.partitionBy(*settings.partition_by).save(self._folder(batch), mode="append")
+        if (key := self._context.primary_key) and (keys := _KeyRange.of(write.rows, key[0])):
+            self._store.put(f"{self._folder(batch)}{_KEYS}{'_'.join(keys)}", b"")
         return None, write.rows.count()
 
     def commit(self, batch: Batch) -> bool:
@@ -130,7 +171,7 @@ class S3Target(BatchTarget):
 
     def _schema_of_newest_folder(self, of_batch: T.StructType) -> T.StructType:
         """Finds what the files say of their schema, for a target that has none stored. JSON says nothing."""
-        folders = self._landed_folders() if self._settings.format != "json" else []
+        folders = list(self._landed_folders()) if self._settings.format != "json" else []
         if not folders:
             return T.StructType()
         found = self._reader().option("recursiveFileLookup", "true").load(folders[-1]).schema
@@ -149,11 +190,20 @@ class S3Target(BatchTarget):
                     "use Target.iceberg."
                 )
 
-    def _landed_folders(self) -> list[str]:
-        listed = self._store.under(f"{self.id}{BATCH_FOLDER}=")
-        return [
-            file.uri.removesuffix(LANDED_MARKER) for file in listed if file.uri.endswith(f"/{LANDED_MARKER}")
-        ]
+    def _landed_folders(self) -> dict[str, _KeyRange | None]:
+        """Returns each complete folder, oldest first, with the range of its keys if that is noted."""
+        listed = [file.uri.rpartition("/") for file in self._store.under(f"{self.id}{BATCH_FOLDER}=")]
+        ranges = {
+            folder: _KeyRange(*name.split("_")[2:]) for folder, _, name in listed if name.startswith(_KEYS)
+        }
+        return {f"{folder}/": ranges.get(folder) for folder, _, name in listed if name == LANDED_MARKER}
+
+    def _read(self, folders: list[str], like: T.StructType) -> DataFrame | None:
+        return (
+            self._reader().schema(self._schema_for(like)).options(basePath=self.id).load(folders)
+            if folders
+            else None
+        )
 
     def _reader(self) -> DataFrameReader:
         kind = self._settings.format
