@@ -15,7 +15,7 @@ from pyspark.sql.types import StructType
 
 from dqgate_glue import identity
 from dqgate_glue.engine.own_rules import FailingRows, OwnOutcomes
-from dqgate_glue.frames import REPEATS, SOURCE_FILE, any_of, column, data_columns, is_repeat
+from dqgate_glue.frames import REPEATS, SOURCE_FILE, any_of, column, data_columns, data_of, is_repeat
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.matching import (
     digest,
@@ -180,7 +180,8 @@ class Keys:
         more = [part.misfit for part in aligned if part.misfit is not None]
         if not self.target.write_mode.ignores_new_columns:
             known = {name.lower() for name in table.names}
-            more += (column(name).isNotNull() for name in data_columns(rows) if name.lower() not in known)
+            typed = schema_alignment.typed_fields(data_of(rows).schema).names
+            more += (column(name).isNotNull() for name in typed if name.lower() not in known)
         if self.plan.enforce and self.plan.on_failure not in ("continue", "halt_downstream"):
             more.append(has_unread_text(rows))  # the other actions load such a row as NULL
         return F.when(~any_of(more), digest(part.value for part in aligned))
