@@ -56,13 +56,13 @@ def test_only_a_failed_rule_sets_rows_aside_and_only_up_to_the_limit(deploy):
     run = pipeline.succeeds()
 
     assert (pipeline.ids(), pipeline.ids("quarantine")) == ([1, 3, 3], [2, 2])
-    # The driver hashes each file and looks at its header, and Spark reads it once.
+    # The driver hashes the new file and looks at each header, and Spark reads each file once.
     reads = Counter(
         request["Key"]
         for _, call, request in run.calls
         if call == "GetObject" and request["Key"].endswith(".csv")
     )
-    assert list(reads.values()) == [3, 3]
+    assert sorted(reads.values()) == [2, 3]
 
 
 def test_a_low_score_stops_what_would_have_landed(deploy):

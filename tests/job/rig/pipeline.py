@@ -178,6 +178,8 @@ class Pipeline:
         if not table.exists() or table.snapshot_id(branch) is None:
             return []
         scan = table._fresh().newScan().useRef(branch)
+        if kind in names.HUB_TABLES:
+            scan = scan.filter(table._java("expressions.Expressions").equal("contract", self.plan.name))
         tasks, uris = scan.planFiles().iterator(), []
         while tasks.hasNext():
             uris.append(tasks.next().file().location())
