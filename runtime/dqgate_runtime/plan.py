@@ -87,11 +87,19 @@ class PlanRule:
     """Whether `unique_columns` need be unique only within a batch, and not against the job's target too."""
     aliased_text: str | None = None
     """`text` with the names of `Plan.column_aliases`, if it has any of those columns."""
+    columns: tuple[str, ...] = ()
+    """The top-level columns that a `dqdl` rule reads. Of those in its SQL, only the contract's own are listed."""
+    about_schema: bool = False
+    """Whether a `dqdl` rule judges which columns there are."""
 
     @cached_property
     def id(self) -> str:
         """A short name that lasts as long as the rule's text does. Waivers refer to it."""
         return hashlib.sha256(without_labels(self.text).encode()).hexdigest()[:8]
+
+    def reads(self, name: str) -> bool:
+        """Tells whether the rule reads this column, letter case aside."""
+        return any(name.lower() == own.lower() for own in (*self.columns, self.column) if own)
 
     @property
     def needs_baseline(self) -> bool:
@@ -190,6 +198,8 @@ class Plan:
     """`condition` rules that close a gap in a DQDL rule. A verdict lists one only when it fails."""
     analyzers: tuple[str, ...] = ()
     """The DQDL of each analyzer, with the names of `column_aliases`."""
+    analyzed_columns: tuple[str, ...] = ()
+    """The top-level columns that the analyzers read."""
     column_aliases: Mapping[str, str] = field(default_factory=dict)
     """The names under which a job shows Glue the columns that rules name with a dot, which Glue cannot check."""
     column_descriptions: Mapping[str, str] = field(default_factory=dict)
@@ -218,7 +228,7 @@ class Plan:
         """Tells whether the contract lists a top-level column, or has a rule that names it."""
         inside = (part for field in self.nested_fields for part in (field.path, field.steps[0]))
         listed = map(str.lower, (*self.column_types, *self.optional_columns, *inside))
-        return name.lower() in listed or any(f'"{name.lower()}"' in rule.text.lower() for rule in self.rules)
+        return name.lower() in listed or any(rule.reads(name) for rule in self.rules)
 
     def extra_columns(self, names: Iterable[str]) -> list[str]:
         """Returns those of a batch's top-level columns that the contract does not name."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from dqgate_runtime.plan import WELL_FORMED, Action, Plan, PlanRule, Severity
@@ -31,9 +31,15 @@ class RuleOutcome:
     metrics: Mapping[str, float | None] = field(default_factory=dict)
     reason: str | None = None
 
+    @property
+    def known(self) -> Outcome:
+        return next((known for known in _WORST_FIRST if known == self.outcome), "Error")
+
 
 @dataclass(frozen=True)
 class RuleResult:
+    """A rule's outcome as a verdict weighs it: with its severity, and whether it is waived."""
+
     rule: PlanRule
     severity: Severity
     """The rule's own, but critical when its outcome is missing."""
@@ -65,6 +71,8 @@ class RowCounts:
 
 @dataclass(frozen=True)
 class Verdict:
+    """The decision on one batch or table: how bad it is, what becomes of its rows, and what the gate does."""
+
     status: Status
     gate: Literal["open", "closed"]
     disposition: Disposition
@@ -131,15 +139,7 @@ def decide(
     breached = bool(breaches or shortfall)
     critical = bool(shortfall) or any(result.severity == "critical" for result in breaches)
 
-    disposition: Disposition = "load"
-    obstacles: tuple[str, ...] = ()
-    if breached and plan.lands_rows:
-        if critical or plan.on_failure not in ("continue", "halt_downstream", "quarantine"):
-            disposition = _REFUSALS.get(plan.on_failure, "hold")
-        elif plan.on_failure == "quarantine":
-            # No one counts the bad rows of a contract that is not enforced.
-            obstacles = _quarantine_obstacles(plan, breaches, rows if plan.enforce else None)
-            disposition = "hold" if obstacles else "split"
+    disposition, obstacles = _disposition(plan, breaches, rows, critical=critical)
     would_close = (
         critical or disposition not in _LANDING or (breached and plan.on_failure == "halt_downstream")
     )
@@ -148,18 +148,13 @@ def decide(
         would_close = would_close or disposition == "split"
         disposition = "load"
 
-    lands = disposition in _LANDING
-    quarantined = rows.set_aside if rows and disposition == "split" else 0
-    return Verdict(
+    verdict = Verdict(
         status="breached" if breached else "warned" if any(result.failed for result in results) else "passed",
         gate="closed" if would_close and plan.enforce else "open",
         disposition=disposition,
         score=_score(plan, [result for result in results if result.failed]),
         results=results,
         causes=(*causes, *obstacles),
-        rows_total=rows.total if rows else None,
-        rows_loaded=(rows.total - quarantined if lands else 0) if rows else None,
-        rows_quarantined=quarantined if rows else None,
         would_close=would_close,
         closing_rules=tuple(
             breach.rule.id
@@ -167,8 +162,8 @@ def decide(
             if would_close and (breach.severity == "critical" or plan.on_failure != "continue")
         ),
         score_shortfall=shortfall,
-        rows_held=(0 if lands else rows.total) if rows else None,
     )
+    return _with_counts(verdict, rows) if rows else verdict
 
 
 def counts_as_normal(verdict: Verdict) -> bool:
@@ -198,8 +193,8 @@ def _match(
     for rule in plan.all_rules:
         if rule in reported:
             # Rules that cannot be told apart share the worst of their outcomes.
-            worst = min(reported[rule], key=lambda outcome: _WORST_FIRST.index(_known(outcome)))
-            said = _known(worst)
+            worst = min(reported[rule], key=lambda outcome: _WORST_FIRST.index(outcome.known))
+            said = worst.known
             is_waived = said != "Passed" and rule.id in waived
             if said != "Passed" or rule not in implied:
                 results.append(RuleResult(rule, rule.severity, said, worst.metrics, worst.reason, is_waived))
@@ -208,8 +203,31 @@ def _match(
     return (*results, *strangers)
 
 
-def _known(outcome: RuleOutcome) -> Outcome:
-    return next((known for known in _WORST_FIRST if known == outcome.outcome), "Error")
+def _disposition(
+    plan: Plan, breaches: Sequence[RuleResult], rows: RowCounts | None, *, critical: bool
+) -> tuple[Disposition, tuple[str, ...]]:
+    """Returns what becomes of the rows if the contract is enforced, and what stood in the way of a quarantine."""
+    if not (breaches or critical) or not plan.lands_rows:
+        return "load", ()
+    if critical or plan.on_failure not in ("continue", "halt_downstream", "quarantine"):
+        return _REFUSALS.get(plan.on_failure, "hold"), ()
+    if plan.on_failure != "quarantine":
+        return "load", ()
+    # No one counts the bad rows of a contract that is not enforced.
+    obstacles = _quarantine_obstacles(plan, breaches, rows if plan.enforce else None)
+    return "hold" if obstacles else "split", obstacles
+
+
+def _with_counts(verdict: Verdict, rows: RowCounts) -> Verdict:
+    """Adds how many rows go where."""
+    quarantined = rows.set_aside if verdict.disposition == "split" else 0
+    return replace(
+        verdict,
+        rows_total=rows.total,
+        rows_loaded=rows.total - quarantined if verdict.lands else 0,
+        rows_quarantined=quarantined,
+        rows_held=0 if verdict.lands else rows.total,
+    )
 
 
 def _score(plan: Plan, failed: Iterable[RuleResult]) -> float:

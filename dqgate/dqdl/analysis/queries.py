@@ -127,6 +127,33 @@ def columns(rule: AnyRule | Analyzer) -> tuple[str, ...]:
     return tuple(dict.fromkeys(n for n in names if not (isinstance(rule, Analyzer) and n == ALL_COLUMNS)))
 
 
+def columns_read(rule: AnyRule | Analyzer, known: Mapping[str, str]) -> tuple[str, ...]:
+    """Returns `columns`, and the `known` columns that the rule may read in other ways, such as in its SQL.
+
+    `known` holds each name under its lower case.
+    """
+    others: list[str] = []
+    for text in sql_texts(rule):
+        others += [*re.findall(r"\w+", text), *sql.quoted_names(text)]
+    for role, parameter in parameters_by_role(rule):
+        if role == "reference_columns":
+            alias, names = split_reference(parameter.value)
+            others += names if alias.lower() in (PRIMARY, "") else ()
+    for statement in _statements(rule):
+        if statement.type == "DatasetMatch":  # It can compare every column without naming any.
+            others += known
+        elif statement.type not in RULE_TYPES:
+            others += statement.arguments
+    found = (known[name.lower()] for name in others if name.lower() in known)
+    return tuple(dict.fromkeys((*columns(rule), *found)))
+
+
+def is_about_schema(rule: AnyRule) -> bool:
+    """Tells whether the rule, or a part of it, judges which columns there are."""
+    types = ("ColumnExists", "ColumnCount", "ColumnNamesMatchPattern", "SchemaMatch")
+    return any(statement.type in types for statement in _statements(rule))
+
+
 def reference_aliases(rule: AnyRule | Analyzer) -> tuple[str, ...]:
     """Returns the reference datasets that the rule reads, with the tables in its SQL."""
     aliases: list[str] = []

@@ -10,7 +10,9 @@ from dqgate.local.database import EvaluationError
 from dqgate.local.reading.conversion import as_text
 from dqgate.local.rules import keys
 from dqgate.local.rules.base import PASSED, Context, PreparedRule, RowTest, RuleJudgement, error_rule
+from dqgate_runtime import own_rules
 from dqgate_runtime.plan import PlanRule
+from dqgate_runtime.verdict import RuleOutcome
 
 _ALL_PASS = PreparedRule(lambda: PASSED, rows=RowTest(lambda: "true"))
 
@@ -51,8 +53,7 @@ def unique_across_versions(rule: PlanRule, context: Context) -> PreparedRule:
         fails = " OR ".join((repeats, *(f"{value} IS NULL" for value in values)))
     else:
         fails = f"({repeats}) AND {judged} AND ({' OR '.join(f'{value} IS NOT NULL' for value in values)})"
-    problem = "rows are not unique, other versions of the same row aside"
-    return _no_row(fails, rule.unique_columns[0], values[0], problem, context)
+    return _no_row(rule, fails, (rule.unique_columns[0], values[0]), context)
 
 
 def _type(rule: PlanRule, context: Context) -> PreparedRule:
@@ -65,49 +66,43 @@ def _type(rule: PlanRule, context: Context) -> PreparedRule:
         and data.counts["*"]
     ):
         others = (column.name for column in data.fields if column.name not in plan.column_types)
-        return error_rule(f"There is no column `{path}` in the data.{data.hint(path, others)}")
+        return _settled(own_rules.missing_from_data(rule, data.hint(path, others)))
     if path in plan.column_types and path not in (*plan.optional_columns, *data.absent):
         # The batch has every column that any file has, so a good file would hide what another lacks.
         for uri, header in data.headers.items():
             if path.lower() not in map(str.lower, (*header, *data.from_folders)):
-                return error_rule(f"{uri} has no column {path}.")
+                return _settled(own_rules.missing_from_file(rule, uri))
     if path not in data.unconverted:
         return _ALL_PASS
     original = data.unconverted[path]
-    problem = f"values do not convert to {plan.type_of(path)}"
-    return _no_row(f"{original} IS NOT NULL", path, original, problem, context)
+    return _no_row(rule, f"{original} IS NOT NULL", (path, original), context)
 
 
-def _well_formed(_rule: PlanRule, context: Context) -> PreparedRule:
+def _well_formed(rule: PlanRule, context: Context) -> PreparedRule:
     data, plan, record = context.data, context.plan, context.data.malformed
-    prepared = (
-        _no_row(f"{record} IS NOT NULL", "record", record, "records are malformed", context)
-        if record
-        else _ALL_PASS
-    )
+    prepared = _no_row(rule, f"{record} IS NOT NULL", ("record", record), context) if record else _ALL_PASS
     listed = {name.lower() for name in (*plan.column_types, *plan.optional_columns)}
     if listed - set(map(str.lower, data.from_folders)) and data.counts["*"]:
         for uri, header in (data.headers or {data.location: data.present_names}).items():
             own = [name for name in header if name not in data.from_folders]
             if own and not any(map(plan.names_column, own)):
-                return error_rule(f"{uri} has none of the contract's columns.", prepared.rows)
+                return _settled(own_rules.foreign_file(uri), prepared.rows)
     return prepared
 
 
 def _condition(rule: PlanRule, context: Context) -> PreparedRule:
     path = rule.column or ""
-    if (
-        rule in context.plan.implied_rules
-    ):  # the only one is NotNaN, and this spares importing the SQL translator
+    if rule in context.plan.implied_rules:
+        # The only one is NotNaN, and this spares importing the SQL translator.
         column = context.data.find(path)
         if column is None or column.type not in ("FLOAT", "DOUBLE", "VARCHAR"):
             return _ALL_PASS
         if column.is_numeric:
-            return _no_row(f"isnan({column.sql})", path, column.sql, "values are NaN", context)
+            return _no_row(rule, f"isnan({column.sql})", (path, column.sql), context)
     else:
         column = context.data.require(_derived_column(path, context))
     fails = context.sql.filter(rule.fails_when or "false")
-    return _no_row(fails, path, as_text(column.sql, column.type), "rows fail", context)
+    return _no_row(rule, fails, (path, as_text(column.sql, column.type)), context)
 
 
 def _unique(rule: PlanRule, context: Context) -> PreparedRule:
@@ -121,21 +116,29 @@ def _unique(rule: PlanRule, context: Context) -> PreparedRule:
     return replace(is_unique, metrics=(), rows=rows)
 
 
-def _extra_columns(_rule: PlanRule, context: Context) -> PreparedRule:
+def _extra_columns(rule: PlanRule, context: Context) -> PreparedRule:
     data = context.data
     extra = context.plan.extra_columns(name for name in data.present_names if name not in data.from_folders)
-    failure = RuleJudgement("Failed", f"The contract does not name these columns: {', '.join(extra)}.")
-    return PreparedRule(lambda: failure if extra else PASSED)
+    return _settled(own_rules.extra_columns(rule, extra))
 
 
 def _derived_column(path: str, context: Context) -> str:
     return next((field.derived_column for field in context.plan.nested_fields if field.path == path), path)
 
 
-def _no_row(fails: str, title: str, shown: str, problem: str, context: Context) -> PreparedRule:
-    """Prepares a rule that passes if `fails` is true of no row."""
+def _no_row(rule: PlanRule, fails: str, shown: tuple[str, str], context: Context) -> PreparedRule:
+    """Prepares a rule that passes if `fails` is true of no row. A sample row shows `shown`: a title and its SQL."""
     total, bad = context.scanner.count(context.data), context.scanner.count(context.data, fails)
     return PreparedRule(
-        lambda: RuleJudgement("Failed", f"{bad():,} of {total():,} {problem}.") if bad() else PASSED,
-        rows=RowTest(lambda: f"({fails}) IS NOT TRUE", shown=((title, shown),)),
+        lambda: _local(own_rules.counted(rule, context.plan, bad(), total())),
+        rows=RowTest(lambda: f"({fails}) IS NOT TRUE", shown=(shown,)),
     )
+
+
+def _settled(outcome: RuleOutcome, rows: RowTest | None = None) -> PreparedRule:
+    """Prepares a rule whose outcome is known before the scan."""
+    return PreparedRule(lambda: _local(outcome), rows=rows)
+
+
+def _local(outcome: RuleOutcome) -> RuleJudgement:
+    return RuleJudgement(outcome.known, outcome.reason)

@@ -12,13 +12,13 @@ from pyspark.sql import functions as F
 
 from dqgate_glue import identity
 from dqgate_glue.commands.batch_reader import BatchReader
-from dqgate_glue.engine.absent_columns import is_about_schema
 from dqgate_glue.engine.judgement import RulesInForce
 from dqgate_glue.engine.typed_rows import TypedRows
 from dqgate_glue.frames import SOURCE_FILE, any_of, column, data_columns
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.objects import SourceObject
-from dqgate_runtime.plan import WELL_FORMED, PlanRule
+from dqgate_runtime import own_rules
+from dqgate_runtime.plan import PlanRule
 from dqgate_runtime.verdict import RuleOutcome
 
 
@@ -35,14 +35,12 @@ def outcomes_of_files(
     )
     named = [name for name in own if plan.names_column(name)] if lists_columns else own
     if own and not named:
-        yield _foreign_header(batch.objects)
+        yield own_rules.foreign_file(batch.objects[0].uri)
         return
     if len(batch.objects) < 2 or not own:
         return
 
-    about_schema = [
-        rule for rule in plan.rules if rule.kind == "dqdl" and rule.scope == "batch" and is_about_schema(rule)
-    ]
+    about_schema = [rule for rule in plan.rules if rule.about_schema and rule.scope == "batch"]
     has_header = reader.source.layout.format != "json"
     required = [
         rule
@@ -59,10 +57,10 @@ def outcomes_of_files(
         if not theirs or not lacking:
             continue
         if lists_columns and set(named) <= set(lacking):
-            yield _foreign_header(files)
+            yield own_rules.foreign_file(files[0].uri)
         for rule in required:
             if rule.column in lacking:
-                yield RuleOutcome(rule.text, "Error", reason=f"{files[0].uri} has no column {rule.column}.")
+                yield own_rules.missing_from_file(rule, files[0].uri)
         their_rows = rows.frame.where(identity.is_from(rows.frame, [file.uri for file in files]))
         shown = their_rows.select(*(column(name) for name in present if name not in lacking))
         for outcome in rules.evaluator.evaluate(
@@ -92,10 +90,4 @@ def _files_with_empty_columns(
 
 def _depends_on(rule: PlanRule, name: str) -> bool:
     names_its_column = rule.kind == "type" or rule.text.startswith("ColumnExists")
-    return not names_its_column or f'"{name.lower()}"' in rule.text.lower()
-
-
-def _foreign_header(files: Sequence[SourceObject]) -> RuleOutcome:
-    return RuleOutcome(
-        WELL_FORMED.text, "Error", reason=f"{files[0].uri} has none of the contract's columns."
-    )
+    return not names_its_column or rule.reads(name)

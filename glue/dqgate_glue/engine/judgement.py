@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from dqgate_glue import identity
-from dqgate_glue.engine import absent_columns, withheld_rules
+from dqgate_glue.engine import withheld_rules
 from dqgate_glue.engine.evaluator import GlueEvaluator, GlueOutcomes, Purpose
 from dqgate_glue.engine.own_rules import OwnOutcomes
 from dqgate_glue.engine.row_outcomes import RowOutcomes
@@ -135,24 +136,24 @@ def evaluate(
     if not plan.infers_files:
         _ = rows.own_outcomes
     rules = [rule for rule in plan.rules if rule.kind == "dqdl" and rule.scope == "batch"]
-    needed = absent_columns.needed_by(rules, rows)
-    without_rows = withheld_rules.rules_with_no_rows(absent_columns.data_with(frame, rows, needed), rules)
+    needed = _absent_and_needed(rules, rows)
+    without_rows = withheld_rules.rules_with_no_rows(_shown_to_glue(frame, rows, needed), rules)
     versioned = withheld_rules.uniqueness_rules(frame, rules, plan.primary_key) if version_columns else []
     sent = [rule for rule in rules if rule not in without_rows and rule not in versioned]
 
     def ask_glue(asked: Sequence[PlanRule], added: Sequence[str], why: Purpose) -> GlueOutcomes:
-        data = absent_columns.data_with(frame, rows, added)
+        data = _shown_to_glue(frame, rows, added)
         return evaluator.evaluate(data, plan, asked, references, why)
 
-    added = absent_columns.needed_by(sent, rows)
-    apart = [rule for rule in sent if added and absent_columns.is_about_schema(rule)]
+    added = _absent_and_needed(sent, rows)
+    apart = [rule for rule in sent if added and rule.about_schema]
     of_glue = ask_glue([rule for rule in sent if rule not in apart], added, purpose)
     if apart:
         of_glue = replace(of_glue, outcomes=[*of_glue.outcomes, *ask_glue(apart, (), "schema").outcomes])
 
     own = rows.own_outcomes | OwnOutcomes(0, [RuleOutcome(rule.text, "Passed") for rule in without_rows])
     if versioned:
-        own |= withheld_rules.uniqueness_across_versions(frame, versioned, plan.primary_key, version_columns)
+        own |= withheld_rules.uniqueness_across_versions(frame, versioned, plan, version_columns)
     return RowOutcomes(plan, frame, of_glue, own, also=also_marking)
 
 
@@ -165,3 +166,20 @@ def evaluate_table(
     sent = [rule for rule in rules if rule not in without_rows]
     of_glue = evaluator.evaluate(data_of(table), plan, sent, references, "table")
     return [*of_glue.outcomes, *(RuleOutcome(rule.text, "Passed") for rule in without_rows)]
+
+
+def _absent_and_needed(rules: Sequence[PlanRule], rows: TypedRows) -> list[str]:
+    """Returns the absent columns that these rules or the analyzers read. A rule about the schema needs none."""
+    read = (name for rule in rules if not rule.about_schema for name in rule.columns)
+    needed = {name.lower() for name in (*read, *rows.plan.analyzed_columns)}
+    return [name for name in rows.absent if name.lower() in needed]
+
+
+def _shown_to_glue(frame: DataFrame, rows: TypedRows, added: Sequence[str]) -> DataFrame:
+    """Returns the data's own columns, and of the absent ones only `added`, as NULLs."""
+    data = data_of(frame)
+    own = data.drop(*rows.absent)
+    if not own.columns:  # Glue needs some column, even of a batch that has none
+        return data
+    types = rows.plan.column_types
+    return own.select("*", *(F.lit(None).cast(types.get(name, "string")).alias(name) for name in added))

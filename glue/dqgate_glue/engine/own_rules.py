@@ -11,16 +11,9 @@ from pyspark.sql import types as T
 
 from dqgate_glue.engine.derived_columns import DerivedColumns
 from dqgate_glue.frames import MALFORMED, UNCONVERTED, any_of, note
+from dqgate_runtime import own_rules
 from dqgate_runtime.plan import WELL_FORMED, Plan, PlanRule
 from dqgate_runtime.verdict import RuleOutcome
-
-# By kind of rule: the name of its metric, and what is wrong with the rows that break it.
-_WORDS = {
-    "type": ("ColumnType", "values do not convert"),
-    "well_formed": ("RecordsWellFormed", "records are malformed"),
-    "condition": ("ColumnValues", "rows break the rule"),
-    "unique": ("Uniqueness", "rows repeat a value"),
-}
 
 
 @dataclass(frozen=True)
@@ -70,13 +63,13 @@ def evaluate_own_rules(
 
     outcomes, failures = [], {}
     for rule, condition in conditions.items():
-        outcome = _outcome(rule, failed[rule], total)
+        outcome = own_rules.counted(rule, plan, failed[rule], total)
         if rule is WELL_FORMED and undecoded:
             advice = "Save the files as UTF-8, or declare the `encoding` of CSV in the contract's `format`."
             reason = f"{outcome.reason} {undecoded} have bytes that are not of the encoding. {advice}"
             outcome = replace(outcome, reason=reason)
         if rule.column in missing and total:
-            outcome = RuleOutcome(rule.text, "Error", reason=f"The data has no column {rule.column}.")
+            outcome = own_rules.missing_from_data(rule)
         elif rows := blocked.get(str(rule.column)):
             reason = f"{rows} of {total} rows have a value of another shape on the way to {rule.column}."
             outcome = RuleOutcome(rule.text, "Error", reason=reason)
@@ -87,7 +80,7 @@ def evaluate_own_rules(
             failures[rule] = FailingRows(condition, failed[rule])
         if failed[rule] or rule is not WELL_FORMED:
             outcomes.append(outcome)
-    outcomes += [_extra_columns_outcome(rule, extra) for rule in plan.rules if rule.kind == "extra_columns"]
+    outcomes += [own_rules.extra_columns(rule, extra) for rule in plan.rules if rule.kind == "extra_columns"]
     return OwnOutcomes(total, outcomes, failures)
 
 
@@ -114,19 +107,3 @@ def _conditions(frame: DataFrame, plan: Plan, derived: DerivedColumns) -> dict[P
         typed = [rule.column for rule in plan.rules if rule.kind == "type"]
         broken.append(F.exists(F.map_keys(UNCONVERTED), lambda name: ~name.isin(typed)))
     return {**conditions, WELL_FORMED: any_of(broken)}
-
-
-def _outcome(rule: PlanRule, failed: int, total: int) -> RuleOutcome:
-    metric, fault = _WORDS[rule.kind]
-    subject = f"Column.{rule.column}" if rule.column else "Dataset.*"
-    metrics = {f"{subject}.{metric}.Compliance": 1 - failed / total if total else 1.0}
-    if not failed:
-        return RuleOutcome(rule.text, "Passed", metrics)
-    return RuleOutcome(rule.text, "Failed", metrics, f"{failed} of {total} {fault}.")
-
-
-def _extra_columns_outcome(rule: PlanRule, extra: Sequence[str]) -> RuleOutcome:
-    metrics = {"Dataset.*.ExtraColumns": float(len(extra))}
-    if not extra:
-        return RuleOutcome(rule.text, "Passed", metrics)
-    return RuleOutcome(rule.text, "Failed", metrics, f"The contract does not name {', '.join(extra)}.")

@@ -13,8 +13,8 @@ from pyspark.sql import functions as F
 
 from dqgate_glue.engine.own_rules import FailingRows, OwnOutcomes
 from dqgate_glue.frames import any_of, column
-from dqgate_runtime.plan import PlanRule
-from dqgate_runtime.verdict import RuleOutcome
+from dqgate_runtime import own_rules
+from dqgate_runtime.plan import Plan, PlanRule
 
 
 def rules_with_no_rows(rows: DataFrame, rules: Sequence[PlanRule]) -> list[PlanRule]:
@@ -39,22 +39,15 @@ def uniqueness_rules(rows: DataFrame, rules: Sequence[PlanRule], key: Sequence[s
 
 
 def uniqueness_across_versions(
-    rows: DataFrame, rules: Sequence[PlanRule], key: Sequence[str], version_columns: Sequence[str]
+    rows: DataFrame, rules: Sequence[PlanRule], plan: Plan, version_columns: Sequence[str]
 ) -> OwnOutcomes:
     """Evaluates `uniqueness_rules` on change data, where a key may come once for each of its versions."""
-    conditions = {rule: _is_duplicate(rule, key, version_columns) for rule in rules}
+    conditions = {rule: _is_duplicate(rule, plan.primary_key, version_columns) for rule in rules}
     flags = rows.select(*(condition.alias(rule.id) for rule, condition in conditions.items()))
     total, *counts = flags.agg(F.count("*"), *map(F.count_if, map(column, flags.columns))).collect()[0]
     outcomes, failures = [], {}
     for rule, failed in zip(conditions, counts, strict=True):
-        subject = "Column" if len(rule.unique_columns) == 1 else "Multicolumn"
-        metrics = {
-            f"{subject}.{','.join(rule.unique_columns)}.Uniqueness": 1 - failed / total if total else 1.0
-        }
-        reason = f"{failed} of {total} rows are not unique, other versions of the same row aside."
-        outcomes.append(
-            RuleOutcome(rule.text, "Failed" if failed else "Passed", metrics, reason if failed else None)
-        )
+        outcomes.append(own_rules.counted(rule, plan, failed, total))
         if failed:
             failures[rule] = FailingRows(conditions[rule], failed)
     return OwnOutcomes(total, outcomes, failures)

@@ -113,3 +113,26 @@ print([name for name in ("ruamel", "pydantic", "sqlglot", "boto3") if name in sy
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("[]\n", "")
+
+
+@pytest.mark.parametrize(
+    ("rule", "columns", "about_schema"),
+    [
+        ('ColumnValues "a" in ["b"]', ("a",), False),
+        ('IsComplete "other" where "B > 0 and `c d` > 0"', ("other", "b", "c d"), False),
+        ('CustomSql "select sum(a) from primary" > 0', ("a",), False),
+        ('ReferentialIntegrity "a" "primary.b" = 1', ("a", "b"), False),
+        ('DatasetMatch "source" "a" = 1', ("a", "b", "c d"), False),
+        ('DetectAnomalies "Completeness" "b"', ("b",), False),
+        ('Brand "b" > 1', ("b",), False),
+        ('(RowCount > 0) and (ColumnExists "a")', ("a",), True),
+        ("ColumnCount = 3", (), True),
+    ],
+)
+def test_the_plan_says_which_columns_a_rule_reads(rule, columns, about_schema):
+    listed = {name: Column(type="long") for name in ("a", "b", "c d")}
+    plan = Contract(
+        **BASICS, columns=listed, rules=[rule], analyzers=['Mean "b"'], allow_rule_types=["Brand"]
+    ).plan()
+    (planned,) = (found for found in plan.rules if found.kind == "dqdl")
+    assert (planned.columns, planned.about_schema, plan.analyzed_columns) == (columns, about_schema, ("b",))
