@@ -1,6 +1,6 @@
 """Turns the Spark SQL in a rule into DuckDB SQL that can read the given datasets and nothing else.
 
-sqlglot is slow to import, so plain filters are recognised here and the rest goes to `transpile`.
+`transpile` does the translating. It is imported on first use, as sqlglot is slow to import.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ import re
 from collections.abc import Mapping
 from datetime import datetime
 
-from dqgate.local import casts
 from dqgate.local.database import Database, EvaluationError, text
 from dqgate.local.dataset import Dataset
 from dqgate.local.patterns import Patterns
@@ -17,16 +16,8 @@ from dqgate.local.transpile.scope import SqlSession
 
 PRIMARY = "primary"
 
-_STRING = r"'[^'\\]*'"
-_TERM = re.compile(
-    rf"""\s*(?:(?P<bare>[A-Za-z_]\w*)\b|`(?P<quoted>[^`]+)`)\s*
-    (?: (?P<null>is\s+(?:not\s+)?null\b)
-      | (?P<on_number>(?:[<>!]?=|<>?|>)\s*-?\d+(?:\.\d+)?(?![\w.]))
-      | (?P<on_string>(?:[<>!]?=|<>?|>)\s*{_STRING}|(?:not\s+)?in\s*\(\s*{_STRING}(?:\s*,\s*{_STRING})*\s*\)))
-    \s*(?:(?P<joint>and|or)\b(?=\s*\S)|\Z)""",
-    re.VERBOSE | re.IGNORECASE | re.ASCII,
-)
-_IS_NAN = re.compile(r"isnan\(try_cast\((?:(\w+)|`([^`]+)`) AS DOUBLE\)\)")
+# The filter that column shorthand puts on an optional column, and so the only SQL of most contracts.
+_IS_PRESENT = re.compile(r"(?:(\w+)|`([^`]+)`) IS NOT NULL")
 _AGGREGATE = re.compile(
     r"\s*select\s+(?:count\(\s*[*1]\s*\)|(?P<function>count|sum|avg|min|max)\(\s*(?P<column>[A-Za-z_]\w*)\s*\))"
     r"(?:\s+as\s+\w+)?\s+from\s+primary(?:\s+where\b(?P<where>.+?))?\s*",
@@ -47,7 +38,7 @@ class SparkSql:
     def filter(self, where: str) -> str:
         """Translates a `where` clause to a predicate over the primary dataset's relation."""
         if where not in self._filters:
-            self._filters[where] = f"({self._plain_filter(where) or self._transpiled_filter(where)})"
+            self._filters[where] = f"({self._translated_filter(where)})"
         return self._filters[where]
 
     def query(self, query: str) -> str:
@@ -74,28 +65,13 @@ class SparkSql:
             return None
         return f"{function}(CASE WHEN {where} THEN {value} END)"
 
-    def _plain_filter(self, where: str) -> str | None:
-        """Comparisons of columns with literals of their own type, which read the same in both dialects."""
-        if (nan := _IS_NAN.fullmatch(where)) and (tested := self.datasets[PRIMARY].find(nan[1] or nan[2])):
-            return f"coalesce(isnan({casts.cast(tested.sql, tested.type, 'DOUBLE')}), false)"
-        parts, at = [], 0
-        while term := _TERM.match(where, at):
-            column = self.datasets[PRIMARY].find(term["bare"] or term["quoted"])
-            if column is None or (term["on_number"] and (not column.is_numeric or column.type == "FLOAT")):
-                return None
-            if term["on_string"] and column.kind != "string":
-                return None
-            parts += [column.sql, term["null"] or term["on_number"] or term["on_string"]]
-            if not term["joint"]:
-                return " ".join(parts)
-            parts.append(term["joint"])
-            at = term.end()
-        return None
+    def _translated_filter(self, where: str) -> str:
+        data = self.datasets[PRIMARY]
+        if (present := _IS_PRESENT.fullmatch(where)) and (column := data.find(present[1] or present[2])):
+            return f"{column.sql} IS NOT NULL"
 
-    def _transpiled_filter(self, where: str) -> str:
         from dqgate.local.transpile import queries
 
-        data = self.datasets[PRIMARY]
         try:
             predicate = queries.predicate(where, self._session, data)
             self.db.describe(f"SELECT 1 FROM {data.relation} WHERE {predicate}")
