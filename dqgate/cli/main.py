@@ -19,31 +19,31 @@ EXIT_UNFINISHED = 3
 
 # A command's module is imported only when it runs, so that `lint` does not pay for DuckDB or boto3.
 COMMANDS = {
-    "lint": "lint:command",
-    "check": "check:command",
-    "backtest": "backtest:command",
-    "diff": "diff:command",
-    "init": "init:command",
-    "import": "import_:command",
-    "export": "export:command",
-    "site": "site:command",
-    "synth": "synth:command",
+    "lint": "dqgate.cli.authoring.lint:command",
+    "check": "dqgate.cli.authoring.check:command",
+    "backtest": "dqgate.cli.authoring.backtest:command",
+    "diff": "dqgate.cli.authoring.diff:command",
+    "init": "dqgate.cli.authoring.init:command",
+    "import": "dqgate.cli.authoring.import_:command",
+    "export": "dqgate.cli.authoring.export:command",
+    "site": "dqgate.cli.authoring.site:command",
+    "synth": "dqgate.cli.authoring.synth:command",
     "sandbox": "dqgate_sandbox.commands:command",
-    "status": "status:command",
-    "rows": "rows:command",
-    "run": "runs:run",
-    "wait": "runs:wait",
-    "state": "state:command",
-    "override": "override:command",
-    "release": "batches:release",
-    "discard": "batches:discard",
-    "replay": "batches:replay",
-    "rollback": "rollback:command",
-    "pause": "pause:command",
-    "resume": "resume:command",
-    "migrate": "migrate:command",
-    "anomalies": "anomalies:command",
-    "doctor": "doctor:command",
+    "status": "dqgate.cli.deployed.status:command",
+    "rows": "dqgate.cli.deployed.rows:command",
+    "run": "dqgate.cli.deployed.runs:run",
+    "wait": "dqgate.cli.deployed.runs:wait",
+    "state": "dqgate.cli.deployed.state:command",
+    "override": "dqgate.cli.deployed.override:command",
+    "release": "dqgate.cli.deployed.batches:release",
+    "discard": "dqgate.cli.deployed.batches:discard",
+    "replay": "dqgate.cli.deployed.batches:replay",
+    "rollback": "dqgate.cli.deployed.rollback:command",
+    "pause": "dqgate.cli.deployed.pause:command",
+    "resume": "dqgate.cli.deployed.resume:command",
+    "migrate": "dqgate.cli.deployed.migrate:command",
+    "anomalies": "dqgate.cli.deployed.anomalies:command",
+    "doctor": "dqgate.cli.deployed.doctor:command",
 }
 
 
@@ -62,8 +62,7 @@ class LazyGroup(click.Group):
         if cmd_name == "sandbox" and not _is_whole():
             raise InputError("dqgate-cli has no sandbox. Install dqgate[sandbox] in its place.")
         module, attribute = COMMANDS[cmd_name].split(":")
-        package = "" if "." in module else "dqgate.cli."
-        command: click.Command = getattr(importlib.import_module(package + module), attribute)
+        command: click.Command = getattr(importlib.import_module(module), attribute)
         return command
 
     def invoke(self, ctx: click.Context) -> object:

@@ -13,7 +13,8 @@ import pytest
 from click.testing import CliRunner
 from moto import mock_aws
 
-from dqgate.cli import aws, operating
+from dqgate.cli import aws
+from dqgate.cli.deployed import operating
 from dqgate.cli.main import cli
 from dqgate.operate.account import Account
 from dqgate_runtime import names

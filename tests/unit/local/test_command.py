@@ -17,7 +17,7 @@ import pytest
 from click.testing import CliRunner
 
 from dqgate import Contract, DqgateError
-from dqgate.cli import progress_bar
+from dqgate.cli.authoring import progress_bar
 from dqgate.cli.main import cli
 from dqgate.local import check
 from dqgate.local.database import Database

@@ -9,9 +9,9 @@ from typing import Any
 
 import click
 
+from dqgate.cli.authoring.new_files import write_new_files
+from dqgate.cli.authoring.odcs_options import odcs_options
 from dqgate.cli.aws import aws_options, aws_session
-from dqgate.cli.new_files import write_new_files
-from dqgate.cli.odcs_options import odcs_options
 from dqgate.contract.importing import (
     account_of,
     from_glue_ruleset,

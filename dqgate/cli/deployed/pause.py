@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import click
 
-from dqgate.cli.operating import (
+from dqgate.cli.deployed.operating import (
     GATEKEEPER,
     ask_at_a_terminal,
     connect,
@@ -14,7 +14,7 @@ from dqgate.cli.operating import (
     report_outcome,
     routine_options,
 )
-from dqgate.cli.page import Page, when
+from dqgate.cli.deployed.page import Page, when
 
 
 @click.command("pause")

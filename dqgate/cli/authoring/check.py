@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dqgate.cli.authoring.odcs_options import env_option, odcs_options
+from dqgate.cli.authoring.progress_bar import progress_bar
 from dqgate.cli.aws import F, aws_options, aws_session
-from dqgate.cli.odcs_options import env_option, odcs_options
-from dqgate.cli.progress_bar import progress_bar
 
 if TYPE_CHECKING:
     from dqgate.local.history import History

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from click import style
 
-from dqgate.cli.page import Page, short_execution, short_run, span, when
+from dqgate.cli.deployed.page import Page, short_execution, short_run, span, when
 from dqgate.terminal import counted, printable
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
+from dqgate.cli.authoring.check import csv_option
+from dqgate.cli.authoring.new_files import write_new_files
+from dqgate.cli.authoring.progress_bar import progress_bar
 from dqgate.cli.aws import aws_options, aws_session
-from dqgate.cli.check import csv_option
-from dqgate.cli.new_files import write_new_files
-from dqgate.cli.progress_bar import progress_bar
 from dqgate.contract.keys import ACTIONS
 from dqgate.draft import from_catalog
 from dqgate.draft.document import ContractDraft, render

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from dqgate.cli.operating import GATEKEEPER, ask_at_a_terminal, connect, print_json, routine_options
-from dqgate.cli.page import Page, short_execution
+from dqgate.cli.deployed.operating import GATEKEEPER, ask_at_a_terminal, connect, print_json, routine_options
+from dqgate.cli.deployed.page import Page, short_execution
 from dqgate.terminal import counted
 
 _OUTCOMES = {

@@ -9,8 +9,8 @@ from typing import NoReturn
 import click
 
 from dqgate.cli.aws import aws_session
-from dqgate.cli.operating import READER, print_json
-from dqgate.cli.page import Page
+from dqgate.cli.deployed.operating import READER, print_json
+from dqgate.cli.deployed.page import Page
 
 _POLL_SECONDS = 15
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import click
 
-from dqgate.cli import status_text
-from dqgate.cli.operating import ON_CALL, READER, common_options, connect, print_json
-from dqgate.cli.other_account import account_option, report_shared_gate
-from dqgate.cli.page import Page
+from dqgate.cli.deployed import status_text
+from dqgate.cli.deployed.operating import ON_CALL, READER, common_options, connect, print_json
+from dqgate.cli.deployed.other_account import account_option, report_shared_gate
+from dqgate.cli.deployed.page import Page
 from dqgate.terminal import counted
 from dqgate_runtime.errors import UnfinishedError
 

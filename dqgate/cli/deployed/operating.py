@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dqgate.cli.aws import F, aws_options, aws_session, explained
-from dqgate.cli.page import Page
+from dqgate.cli.deployed.page import Page
 from dqgate.errors import ContractError, Location
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import InputError, UnfinishedError

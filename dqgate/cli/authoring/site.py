@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
+from dqgate.cli.authoring.odcs_options import env_option, odcs_options
 from dqgate.cli.aws import aws_options
-from dqgate.cli.odcs_options import env_option, odcs_options
 from dqgate.terminal import counted
 
 
@@ -48,7 +48,7 @@ def command(
     place, as_of = environment.name if environment else "", None
 
     if live:
-        from dqgate.cli.operating import ON_CALL, connect
+        from dqgate.cli.deployed.operating import ON_CALL, connect
         from dqgate.site.live import with_gates
 
         with connect(

@@ -7,8 +7,8 @@ from datetime import timedelta
 import click
 
 from dqgate.cli.aws import aws_options
-from dqgate.cli.operating import READER, connect, duration, print_json
-from dqgate.cli.other_account import account_option
+from dqgate.cli.deployed.operating import READER, connect, duration, print_json
+from dqgate.cli.deployed.other_account import account_option
 
 
 @click.command("state")

@@ -9,8 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dqgate.cli.operating import GATEKEEPER, confirm, connect, decision_options, report_outcome, wait_option
-from dqgate.cli.page import Page
+from dqgate.cli.deployed.operating import (
+    GATEKEEPER,
+    confirm,
+    connect,
+    decision_options,
+    report_outcome,
+    wait_option,
+)
+from dqgate.cli.deployed.page import Page
 from dqgate.terminal import counted
 from dqgate_runtime.aws import S3Uri
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from dqgate.cli.operating import GATEKEEPER, ON_CALL, common_options, connect, duration, print_json
-from dqgate.cli.page import Page, short_run, when
+from dqgate.cli.deployed.operating import GATEKEEPER, ON_CALL, common_options, connect, duration, print_json
+from dqgate.cli.deployed.page import Page, short_run, when
 from dqgate.terminal import counted, number
 
 _RETRAINING = {

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import click
 
-from dqgate.cli.operating import (
+from dqgate.cli.deployed.operating import (
     READER,
     common_options,
     connect,
@@ -14,8 +14,8 @@ from dqgate.cli.operating import (
     report_outcome,
     wait_option,
 )
-from dqgate.cli.other_account import account_option, report_shared_gate
-from dqgate.cli.page import Page
+from dqgate.cli.deployed.other_account import account_option, report_shared_gate
+from dqgate.cli.deployed.page import Page
 
 
 def _not_blank(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dqgate.cli.operating import common_options, connect, print_json
-from dqgate.cli.page import Page
+from dqgate.cli.deployed.operating import common_options, connect, print_json
+from dqgate.cli.deployed.page import Page
 from dqgate.terminal import counted, printable
 from dqgate_runtime.errors import InputError
 

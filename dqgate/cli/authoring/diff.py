@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import click
 
-from dqgate.cli.odcs_options import env_option, odcs_options
+from dqgate.cli.authoring.odcs_options import env_option, odcs_options
 from dqgate.review.report import FORMATS
 from dqgate.review.sides import Options, compare_files, compare_with_revision
 

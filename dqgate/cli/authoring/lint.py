@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from dqgate.cli.odcs_options import env_option, odcs_options
+from dqgate.cli.authoring.odcs_options import env_option, odcs_options
 from dqgate.errors import Finding
 from dqgate.lint.report import FileReport, Linter, files_in
 from dqgate.project.finding import project_file

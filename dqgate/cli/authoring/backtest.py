@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from dqgate.cli.authoring.check import data_options, for_target
+from dqgate.cli.authoring.odcs_options import env_option, odcs_options
+from dqgate.cli.authoring.progress_bar import progress_bar
 from dqgate.cli.aws import aws_options, aws_session
-from dqgate.cli.check import data_options, for_target
-from dqgate.cli.odcs_options import env_option, odcs_options
-from dqgate.cli.progress_bar import progress_bar
 from dqgate_runtime.errors import InputError
 
 if TYPE_CHECKING:

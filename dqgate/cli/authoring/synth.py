@@ -14,7 +14,7 @@ from pathlib import Path
 
 import click
 
-from dqgate.cli.odcs_options import env_option
+from dqgate.cli.authoring.odcs_options import env_option
 from dqgate.project import members
 from dqgate.project.finding import required_project
 from dqgate.terminal import counted

@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dqgate.cli.operating import GATEKEEPER, confirm, connect, decision_options, duration, report_outcome
-from dqgate.cli.page import Page
+from dqgate.cli.deployed.operating import (
+    GATEKEEPER,
+    confirm,
+    connect,
+    decision_options,
+    duration,
+    report_outcome,
+)
+from dqgate.cli.deployed.page import Page
 from dqgate.terminal import counted
 
 if TYPE_CHECKING:

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from dqgate.cli.new_files import write_new_files
-from dqgate.cli.odcs_options import env_option, odcs_options
+from dqgate.cli.authoring.new_files import write_new_files
+from dqgate.cli.authoring.odcs_options import env_option, odcs_options
 from dqgate.contract import Contract
 from dqgate.contract.importing import account_of
 from dqgate.contract.loading import is_bare_rules

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import click
 
-from dqgate.cli.operating import ask_at_a_terminal, connect, report_outcome, routine_options
-from dqgate.cli.page import Page
+from dqgate.cli.deployed.operating import ask_at_a_terminal, connect, report_outcome, routine_options
+from dqgate.cli.deployed.page import Page
 
 
 @click.command("migrate")

@@ -1,0 +1,1 @@
+"""The commands for writing, testing and reviewing contracts. They need no deployment."""
