@@ -132,7 +132,7 @@ def test_a_batch_that_was_cut_short_before_a_teardown_lands_once(sandbox, shared
     aws.deploy(shop("quarantine", hub_id="Hub", shared_bucket=shared_bucket, old_id=orders.gate_id))
 
     migrate(aws, orders.gate_id)
-    assert orders.status().reason == "run_failed"
+    assert orders.status().reason == "tolerated"  # the migration has finished the batch
     assert orders.run().succeeded
     assert (ids(orders), ids(orders, "quarantine")) == ([1], [2])
 
