@@ -12,6 +12,7 @@ from stacks.contracts import ContractsStack
 from stacks.lake import LakeStack
 from stacks.reporting import ReportingStack
 from stacks.revenue import RevenueStack
+from stacks.shipping import ShippingStack
 
 PROJECT = Path(__file__).parent / "project" / "dqgate.yaml"
 
@@ -21,6 +22,7 @@ def add_reference_stacks(scope: Construct) -> tuple[LakeStack, ContractsStack, R
     contracts = ContractsStack(scope, "DqgateContracts", storage=lake)
     reporting = ReportingStack(scope, "DqgateReporting", contracts=contracts)
     revenue = RevenueStack(scope, "DqgateRevenue", hub=contracts.orders.hub)
+    ShippingStack(scope, "DqgateShipping", storage=lake, hub=contracts.orders.hub)
 
     # The contracts that need no Python are files of a project. `cdk deploy -c environment=dev` takes the other one.
     plain = ContractSet(

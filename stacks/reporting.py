@@ -20,18 +20,23 @@ class ReportingStack(Stack):
             .next(contracts.orders.require_open(self, "OrdersOk", wait=Duration.hours(1)))
             .next(build_reports)
         )
-        self.reports = sfn.StateMachine(
-            self,
-            "Reports",
-            definition_body=sfn.DefinitionBody.from_chainable(definition),
-            logs=sfn.LogOptions(destination=logs.LogGroup(self, "Logs"), level=sfn.LogLevel.ALL),
-            tracing_enabled=True,
-        )
-        Validations.of(self.reports).acknowledge(
-            Acknowledgment(
-                id="AwsSolutions-IAM5[Resource::*]",
-                reason="Log delivery and X-Ray actions have no resource type.",
-            )
-        )
+        self.reports = logged_workflow(self, "Reports", definition)
         contracts.orders.halts(self.reports, resume=True)
         contracts.customers.halts(self.reports)
+
+
+def logged_workflow(scope: Construct, id: str, definition: sfn.IChainable) -> sfn.StateMachine:
+    machine = sfn.StateMachine(
+        scope,
+        id,
+        definition_body=sfn.DefinitionBody.from_chainable(definition),
+        logs=sfn.LogOptions(destination=logs.LogGroup(scope, "Logs"), level=sfn.LogLevel.ALL),
+        tracing_enabled=True,
+    )
+    Validations.of(machine).acknowledge(
+        Acknowledgment(
+            id="AwsSolutions-IAM5[Resource::*]",
+            reason="Log delivery and X-Ray actions have no resource type.",
+        )
+    )
+    return machine

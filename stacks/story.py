@@ -36,56 +36,61 @@ class Story:
         self.landing = deployed("DqgateLake", "AWS::S3::Bucket", "Landing")
         self.lake = deployed("DqgateLake", "AWS::S3::Bucket", "Lake")
         self.topic = deployed("DqgateContracts", "AWS::SNS::Topic")
-        self.reports = deployed("DqgateReporting", "AWS::StepFunctions::StateMachine")
+        self.invoices = deployed("DqgateShipping", "AWS::StepFunctions::StateMachine")
 
     def tell(self) -> None:
         with self.inbox() as inbox:
-            self.a_good_batch_lands()
             self.bad_rows_are_quarantined()
-            execution = self.a_worse_batch_stops_the_workflow(inbox)
-            self.the_mended_file_resumes_it(execution)
+            execution = self.a_chain_flows()
+            self.a_breach_above_stops_the_workflow(execution, inbox)
+            self.a_rollback_and_the_mended_file_resume_it(execution)
             step("6. dqgate doctor checks the deployment.")
             dqgate("doctor", show=r"^\d+ checks.*")
             self.the_site_shows_it_all()
 
-    def a_good_batch_lands(self) -> None:
-        step("1. The CRM exports its customers, and checkout sends 20 good orders.")
+    def bad_rows_are_quarantined(self) -> None:
+        step(
+            "1. The CRM exports its customers. Checkout sends 20 orders, of which 3 are bad and are set aside."
+        )
         self.upload(self.lake, "customers/customers.parquet", "customers/good.parquet")
         run_contract("customers")
-        self.upload(self.landing, "orders/monday.csv", "orders/good.csv")
-        run_contract("orders")
-
-    def bad_rows_are_quarantined(self) -> None:
-        step("2. The next day, 3 of 20 orders are bad. They are set aside, and the rest land.")
-        self.upload(self.landing, "orders/tuesday.csv", "orders/bad.csv")
+        self.upload(self.landing, "orders/monday.csv", "orders/bad.csv")
         run_contract("orders")
         shown = dqgate("rows", "orders", show="^(?:order_id|  broke).*")
         require(
             all(order in shown for order in ("1023", "1028", "1032")), "the three bad orders in quarantine"
         )
 
-    def a_worse_batch_stops_the_workflow(self, inbox: str) -> str:
-        step(
-            "3. Finance's workflow is running when a release of checkout breaks the status of 12 in 20 orders."
-        )
-        execution = self.states.start_execution(stateMachineArn=self.reports)["executionArn"]
-        eventually("the workflow to pass its gates", lambda: self.is_building_reports(execution))
-        self.upload(self.landing, "orders/wednesday.csv", "orders/broken.csv")
-        run_contract("orders", exits_with=1)
+    def a_chain_flows(self) -> str:
+        step("2. The carrier's scans flow on into parcels and freight, and finance starts to bill.")
+        self.upload(self.landing, "scans/monday.csv", "scans/good.csv")
+        run_contract("scans")
+        dqgate("wait", "freight", "--for", f"{PATIENCE_SECONDS // 60}m", show="^The gate.*")
+        execution = self.states.start_execution(stateMachineArn=self.invoices)["executionArn"]
+        eventually("the workflow to pass its gate", lambda: self.is_billing(execution))
+        return execution
+
+    def a_breach_above_stops_the_workflow(self, execution: str, inbox: str) -> None:
+        step("3. Two layers above that workflow, a depot reports grams as kilograms.")
+        self.upload(self.landing, "scans/tuesday.csv", "scans/bad.csv")
+        run_contract("scans", exits_with=1)
         self.await_status(execution, "ABORTED")
         notice = eventually("the notice", lambda: self.closing_notice(inbox))
         print("   The owners get this notice:")
-        show_lines([notice["Subject"], *notice["Message"].splitlines()], "   | ")
-        step("4. Whoever is on call looks at the gates.")
-        dqgate("status", exits_with=1, show="^(?:Contract|orders|customers) .*")
-        return execution
+        told = notice["Message"].partition("\nGatekeeper:")[0]
+        show_lines([notice["Subject"], *told.splitlines()], "   | ")
 
-    def the_mended_file_resumes_it(self, execution: str) -> None:
+    def a_rollback_and_the_mended_file_resume_it(self, execution: str) -> None:
+        step("4. Whoever is on call finds the cause, and takes the batch out again.")
+        dqgate("status", "--tree", exits_with=1, show="^(?:Contract|scans|.*─ (?:parcels|freight)) .*")
+        shown = dqgate("rows", "scans", "--landed", show="^scan_id.*")
+        require(shown.count("scan_id=") == 2, "the two scans in grams")
+        dqgate("rollback", "scans", "--reason", "grams", "--yes", show="^Rolled back.*")
         step(
-            "5. Checkout sends the file again, mended. The gate opens, and the workflow goes on where it was."
+            "5. The carrier sends the file again, mended. The gates open, and the workflow goes on where it was."
         )
-        self.upload(self.landing, "orders/wednesday.csv", "orders/mended.csv")
-        run_contract("orders")
+        self.upload(self.landing, "scans/tuesday.csv", "scans/mended.csv")
+        run_contract("scans")
         self.await_status(execution, "RUNNING")
 
     def the_site_shows_it_all(self) -> None:
@@ -99,7 +104,7 @@ class Story:
     def upload(self, bucket: str, key: str, sample: str) -> None:
         self.s3.put_object(Bucket=bucket, Key=key, Body=(SAMPLES / sample).read_bytes())
 
-    def is_building_reports(self, execution: str) -> bool:
+    def is_billing(self, execution: str) -> bool:
         history = self.states.get_execution_history(executionArn=execution)
         return any(event["type"] == "WaitStateEntered" for event in history["events"])
 
@@ -114,7 +119,7 @@ class Story:
         for message in self.sqs.receive_message(QueueUrl=inbox, MaxNumberOfMessages=10).get("Messages", ()):
             notice = dict(json.loads(message["Body"]))
             subject = notice.get("Subject", "").lower()
-            if all(word in subject for word in ("orders", "breached", "closed")):
+            if all(word in subject for word in ("scans", "breached", "closed")):
                 return notice
         return None
 
