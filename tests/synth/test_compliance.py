@@ -58,6 +58,6 @@ def test_each_state_fits_the_schema_of_the_states_language():
         }
         for number, machine in enumerate(machines)
     }
-    assert len(resources) == 4
+    assert len(resources) == 5
     matches = lint(json.dumps({"Resources": resources}), config=ManualArgs(regions=[REGION]))
     assert [str(match) for match in matches if match.rule.id.startswith("E")] == []
