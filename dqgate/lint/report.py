@@ -15,14 +15,13 @@ from typing import Any
 from dqgate import dqdl
 from dqgate.contract.files import read_file
 from dqgate.contract.loading import is_bare_rules, load, refuse_data_file
-from dqgate.contract.variables import VARIABLE
 from dqgate.errors import ContractError, Finding
 from dqgate.lint.codes import NOT_AS_WRITTEN
 from dqgate.lint.contracts import all_findings, lint_contract
 from dqgate.project import Environment, Member, Project, graph
 from dqgate.project.finding import environments, find_project, looks_like_contract, project_file
-from dqgate.project.project import FILE_NAME, read_member, yaml_files
-from dqgate_runtime.errors import InputError, did_you_mean
+from dqgate.project.project import FILE_NAME, literal_variables, read_member, yaml_files
+from dqgate_runtime.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -181,15 +180,7 @@ def _in_project(member: Member, environment: Environment) -> Iterator[Finding]:
     if member.construct is None:
         message = "This contract has no `deploy`, so the project does not enforce it. Say where its data is."
         yield Finding("not-deployed", "warning", message, contract.location_of())
-    for rule in contract.rules:
-        for found in VARIABLE.finditer(dqdl.emit(rule.tree)):
-            hint = did_you_mean(found[1], environment.variables)
-            if hint or re.fullmatch("[A-Z][A-Z0-9_]+", found[1]):
-                message = (
-                    f"No environment sets `{found[1]}`, so `{found[0]}` is taken as text.{hint} "
-                    "If it is a variable, set it in dqgate.yaml."
-                )
-                yield Finding("literal-variable", "warning", message, rule.location)
+        yield from literal_variables(contract, environment.variables)
 
 
 def _labelled(by_environment: Mapping[str, Sequence[Finding]]) -> tuple[Finding, ...]:

@@ -33,9 +33,13 @@ from dqgate_runtime.verdict import Disposition, Status, Verdict
 Grouping = Literal["file", "folder"]
 
 # 2026-03-01, 20260301, 2026/03/01/14, 2026-03-01T14 or year=2026/month=3/day=1/hour=14.
+# A time of day may follow too, as in 20260301143000 or 2026-03-01_14-30. But `_01` or `_0001` may number a part.
 _DATE = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)(?:[-_/.](?:month=)?(\d\d?)[-_/.](?:day=)?(\d\d?)|(\d\d)(\d\d))(?!\d)"
-    r"(?:(?:T|/hour=|/(?=\d\d(?:/|$)))(\d\d?))?"
+    r"(?<!\d)((?:19|20)\d\d)(?:[-_/.](?:month=)?(\d\d?)[-_/.](?:day=)?(\d\d?)(?!\d)|(\d\d)(\d\d))"
+    r"(?:(?:T|/(?:hour|hr|hh?)=|/(?=\d\d(?:/|$)))(\d\d?)"
+    r"|(?<=\d{8})([01]\d|2[0-3])(?:[0-5]\d){0,2}(?!\d)"
+    r"|[-_ ](?!000)([01]\d|2[0-3])(?:[-:.][0-5]\d|[0-5]\d[0-5]\d)(?!\d)"
+    r"|(?!\d))"
 )
 
 
@@ -47,6 +51,8 @@ class Side:
     request: Request
     appends: bool = False
     """Whether it is known to append to a target, against which its keys then hold."""
+    pattern: str | None = None
+    """Which file names are data. Default: all."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,7 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
     contract, request = side.contract, side.request
     validate(request)
     storage = Storage(request.paths, request.session)
-    batches = find_batches(storage, request.data, by)
+    batches = find_batches(storage, request.data, by, side.pattern)
     replays = [_Replay(each, storage) for each in (side, against) if each]
     progress = request.progress or CheckProgress()
 
@@ -131,7 +137,9 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
     return Backtest(contract.name, request.data, batches, now, next(iter(before), None), replays[0].notes())
 
 
-def find_batches(storage: Storage, location: str, by: Grouping | None) -> list[Batch]:
+def find_batches(
+    storage: Storage, location: str, by: Grouping | None, pattern: str | None = None
+) -> list[Batch]:
     """Groups the data files at a location, in the order of their dates if all have one, and of their names."""
     listed = storage.list(location)
     if any(file.is_iceberg_metadata or "_delta_log/" in file.relative for file in listed):
@@ -139,17 +147,22 @@ def find_batches(storage: Storage, location: str, by: Grouping | None) -> list[B
             f"{location} holds an Iceberg or Delta table, whose files are not batches. "
             "Name the folder in which the batches arrived."
         )
-    wanted = set(data_files(file.relative for file in listed))
+    wanted = set(data_files((file.relative for file in listed), pattern))
     files = [file for file in listed if file.relative in wanted]
     if not files:
-        raise InputError(f"There is no data file at {location}.")
+        fitting = f" whose name fits `{pattern}`, the `pattern` under `deploy`" if pattern else ""
+        raise InputError(f"There is no data file at {location}{fitting}.")
     by = by or ("folder" if len({file.relative.rpartition("/")[0] for file in files}) > 1 else "file")
 
     groups: dict[str, list[StoredFile]] = {}
     for file in files:
         name = file.relative if by == "file" else file.relative.rpartition("/")[0] or "."
         groups.setdefault(name, []).append(file)
-    dates = {name: date for name in groups if (date := _date_in(name))}
+    places = {
+        name: first.uri if by == "file" else first.uri.removesuffix(first.name) or "."
+        for name, (first, *_) in groups.items()
+    }
+    dates = {name: date for name in groups if (date := _date_of(name, places[name]))}
     names = sorted(groups, key=_natural_order)
     if len(dates) == len(names):
         names.sort(key=dates.__getitem__)
@@ -158,8 +171,7 @@ def find_batches(storage: Storage, location: str, by: Grouping | None) -> list[B
     for name in names:
         members = groups[name]
         at = dates.get(name) or max(file.modified for file in members)
-        place = members[0].uri if by == "file" else members[0].uri.removesuffix(members[0].name) or "."
-        batches.append(Batch(name, place, at, members))
+        batches.append(Batch(name, places[name], at, members))
     return batches
 
 
@@ -168,9 +180,14 @@ def _natural_order(name: str) -> list[str]:
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
-def _date_in(name: str) -> datetime | None:
-    """Returns the last second of the day or the hour that a name states."""
-    for match in _DATE.finditer(name):
+def _date_of(name: str, place: str) -> datetime | None:
+    """Returns the last second of the day or the hour that a batch's name states.
+
+    The date may begin above the folder that was given, as when that is `2026/03/` and the name is `01`.
+    """
+    path = place.replace("\\", "/").rstrip("/")
+    reaching = (match for match in _DATE.finditer(path) if match.end() > len(path) - len(name))
+    for match in (*_DATE.finditer(name), *reaching):
         year, month, day, *hour = map(int, filter(None, match.groups()))
         with suppress(ValueError):  # digits that only look like a date
             start = datetime(year, month, day, hour[0] if hour else 0, tzinfo=UTC)
@@ -197,7 +214,7 @@ class _Replay:
         self._landed = [_LandedKeys(rule) for rule in self._keys if side.appends]
         self._runs: list[SavedRun] = []
         self._errors: dict[str, str] = {}
-        self.options = read_options(side.contract, self._plan, side.request.csv)
+        self.options = read_options(side.contract, self._plan, side.request.csv, side.request.sequence_by)
         self.outcomes: list[Outcome] = []
 
     def judge(

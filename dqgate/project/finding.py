@@ -82,6 +82,13 @@ def open_member(
     project = find_project(path, env=env)
     if project is None:
         return read_member(path, None, odcs_options=odcs_options)
+    return sole_member(project, path, env, odcs_options)
+
+
+def sole_member(
+    project: Project, path: Path, env: str | None, odcs_options: Mapping[str, Any] | None
+) -> Member:
+    """Reads a contract as one environment has it. Without `env`, they must all judge the data alike."""
     first, *others = (
         project.member(path, each, odcs_options=odcs_options) for each in environments(project, env)
     )
@@ -94,4 +101,9 @@ def open_member(
 
 
 def _terms(member: Member) -> object:
-    return member.contract.plan(), member.target_options
+    return (
+        member.contract.plan(),
+        member.source_format,
+        member.source_options.get("pattern"),
+        member.target_options,
+    )

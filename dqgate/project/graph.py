@@ -28,7 +28,7 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
     problems = Problems()
     by_name = _distinct(found, problems)
     above = {name: dict(_named_edges(member, by_name, problems)) for name, member in by_name.items()}
-    implied = {name: dict(_implied_edges(member, by_name.values())) for name, member in by_name.items()}
+    implied = {name: dict(_implied_edges(member, by_name)) for name, member in by_name.items()}
     for name, member in by_name.items():
         # A contract that does not follow what is above it closes no circle, unless it names its part in one.
         if member.props.get("follow_upstream", True):
@@ -76,12 +76,14 @@ def _named_edges(
         yield source.name, source.place
 
 
-def _implied_edges(member: Member, others: Iterable[Member]) -> Iterator[tuple[str, Location]]:
+def _implied_edges(member: Member, by_name: Mapping[str, Member]) -> Iterator[tuple[str, Location]]:
     """Yields each contract whose target or table a member reads, as the constructs will find them."""
     read = member.props.get("source") or member.props.get("table")
+    if isinstance(read, ContractName) and read.name in by_name:
+        read = by_name[read.name].dataset
     if not isinstance(read, Dataset):
         return
-    for other in others:
+    for other in by_name.values():
         # Two contracts that only judge the same table are side by side.
         has_job = "EtlContract" in (other.construct, member.construct)
         if other is not member and has_job and other.dataset and _is_read_by(other.dataset, read):

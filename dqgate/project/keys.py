@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+from dqgate.contract.data_format import FORMAT
 from dqgate.contract.document import Node, Problems, refuse
 from dqgate.contract.kinds import (
     BOOLEAN,
@@ -229,6 +230,18 @@ def _transform() -> Kind:
     return _spec("transform", forms)
 
 
+def _csv() -> Kind:
+    """Reads CSV options as a contract's `format` does, so that `null_value: NULL` means the same in both."""
+
+    def read(key: str, node: Node) -> Spec:
+        read_all(key, node, props("CsvOptions"))
+        assert isinstance(node.value, dict)
+        options = FORMAT.read(key, Node({"type": Node("csv", node.location)} | node.value, node.location)).csv
+        return Spec("CsvOptions", {name: getattr(options, name) for name in node.value})
+
+    return Kind(read, schema_of(props("CsvOptions")))
+
+
 def _gate() -> Kind:
     outside = {"gate": Key(GATE_ID, "The `gate_name` of a gate that another app deploys.", "Name it.")}
     return _forms(
@@ -255,6 +268,7 @@ _KINDS: dict[str, Callable[[], Kind]] = {
     "target": _target,
     "transform": _transform,
     "gate": _gate,
+    "CsvOptions": _csv,
 }
 
 

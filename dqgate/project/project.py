@@ -6,25 +6,30 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from dqgate import dqdl
 from dqgate.contract import Contract
 from dqgate.contract.document import Node, Problems, refuse
 from dqgate.contract.files import read_document, read_file
 from dqgate.contract.kinds import TEXT, Key, Kind, read_keys, schema_of, spell_choices, unread, wrong
 from dqgate.contract.loading import load
 from dqgate.contract.rule_list import ReadFile
-from dqgate.contract.variables import Variables, fill_variables
+from dqgate.contract.variables import VARIABLE, Variables, fill_variables
+from dqgate.errors import ContractError, Finding
 from dqgate.project import keys
 from dqgate.project.keys import Construct, Dataset
 from dqgate_runtime import names
+from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.errors import InputError, did_you_mean
+from dqgate_runtime.plan import DataFormat
 
 FILE_NAME = "dqgate.yaml"
+_DEPLOYS = re.compile(rb'^deploy:|"deploy"\s*:|dqgateDeploy', re.MULTILINE)
 
 # Short enough to leave a gate's id room for the contract's name.
 _ENVIRONMENT_NAME = keys.matching(
@@ -127,6 +132,20 @@ class Member:
         """What `deploy:` says of the target besides its place, such as `mode`."""
         return self.props["target"].options if "target" in self.props else {}
 
+    @property
+    def source_options(self) -> Mapping[str, Any]:
+        """The same of the source, such as `pattern`."""
+        source = self.props.get("source")
+        return source.options if isinstance(source, Dataset) else {}
+
+    @property
+    def source_format(self) -> DataFormat | None:
+        """How the job reads the source's files: as `deploy:` says, or else as the contract's `format` does."""
+        promised, named = self.contract.format, self.source_options.get("format")
+        if csv := self.source_options.get("csv"):
+            return DataFormat("csv", CsvOptions(**csv.value))
+        return DataFormat(named) if named and not (promised and promised.type == named) else promised
+
 
 @dataclass(frozen=True)
 class Project:
@@ -191,7 +210,21 @@ class Project:
             raise InputError(
                 f"{self.path}: the folder {self.folder} does not exist. Name yours under `contracts`."
             )
+        for path in self.folder.rglob("*"):
+            self._refuse_if_passed_over(path)
         return sorted(filter(self.holds, yaml_files(self.folder)))
+
+    def _refuse_if_passed_over(self, path: Path) -> None:
+        """Refuses what someone would take to be deployed, though it is not among the project's files."""
+        if any(part.startswith((".", "_")) for part in path.relative_to(self.folder).parts):
+            return
+        if path.is_symlink() and path.is_dir():
+            what = "is a link to a folder, whose changes a review cannot see. Move its contracts here"
+        elif path.is_file() and path.suffix.lower() in ("", ".json") and _DEPLOYS.search(path.read_bytes()):
+            what = "has `deploy`, and a project takes only .yaml and .yml files. Rename it"
+        else:
+            return
+        raise InputError(f"{path} {what}, or begin its name with `_` to leave it out.")
 
     def member(self, file: Path, environment: Environment, **options: Any) -> Member:
         """Reads one contract, with no look at the others. `options` are those of `loading.load`."""
@@ -228,6 +261,9 @@ def read_member(
     deploy = contract._document.entries.get("deploy") if contract._document else None
     if deploy is None:
         return member
+    # Taken as text, a variable in a filter would match no row, and so switch its rule off.
+    if unfilled := [replace(finding, level="error") for finding in literal_variables(contract, variables)]:
+        raise ContractError(unfilled)
     construct = keys.construct_of(deploy)
     taken = keys.deploy_keys(construct)
     unknown = Problems()
@@ -247,14 +283,36 @@ def read_member(
     return replace(member, construct=construct, props=props, gate_id=gate or None)
 
 
+def literal_variables(contract: Contract, variables: Variables) -> Iterator[Finding]:
+    """Finds each `${NAME}` that was left as text in a rule, though it looks like a variable."""
+    for rule in () if "literal-variable" in contract.lint_ignore else contract.rules:
+        for found in VARIABLE.finditer(dqdl.emit(rule.tree)):
+            name, hint = found[1], did_you_mean(found[1], variables)
+            if name in variables:
+                cause = "is not filled in here. Write the rule in the contract itself, not in a .dqdl file"
+            elif hint or re.fullmatch("[A-Z][A-Z0-9_]+", name):
+                cause = (
+                    f"has no value.{hint} Set it under `variables` in dqgate.yaml, or pass `--var {name}=...`"
+                )
+            else:
+                continue
+            message = (
+                f"`{found[0]}` {cause}. If it is meant as text, add `literal-variable` to `lint_ignore`."
+            )
+            yield Finding("literal-variable", "warning", message, rule.location)
+
+
 def _without_places(deploy: Node) -> dict[str, Dataset]:
-    """Reads just how rows are loaded, so that a producer can check a file without the project's variables."""
-    target = deploy.entries["target"].entries if "target" in deploy.entries else {}
-    taken = keys.props("Target.iceberg")
-    options: dict[str, Any] = {
-        name: taken[name].kind.read(name, target[name]) for name in ("mode", "sequence_by") if name in target
-    }
-    return {"target": Dataset(options=options, is_target=True)} if options else {}
+    """Reads just how rows are read and loaded, so that a producer can check a file without the project's variables."""
+    found = {}
+    for key, signature, wanted in (
+        ("source", "Source.s3", ("format", "csv", "pattern")),
+        ("target", "Target.iceberg", ("mode", "sequence_by")),
+    ):
+        given, taken = deploy.entries[key].entries if key in deploy.entries else {}, keys.props(signature)
+        if options := {name: taken[name].kind.read(name, given[name]) for name in wanted if name in given}:
+            found[key] = Dataset(options=options, is_target=key == "target")
+    return found
 
 
 def gate_id(environment: str, contract_name: str) -> str:

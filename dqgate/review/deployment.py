@@ -30,15 +30,18 @@ _DATA_KEYS = (
 )
 
 
-def compare_environments(old: ByEnvironment, new: ByEnvironment) -> Review:
-    """Returns one review, in which a change that only some environments have names them."""
+def compare_environments(old: ByEnvironment, new: ByEnvironment, renamed: Mapping[str, str]) -> Review:
+    """Returns one review, in which a change that only some environments have names them.
+
+    `renamed` gives the new name of each contract that the same change renames.
+    """
     reviews = {}
     environments: list[str | None] = [name for name in {**new, **old} if name is not None]
     for name in environments or [None]:
         was, now = (side.get(name, side.get(None)) for side in (old, new))
         # Where a contract was not deployed, or has no environment left to be compared with, nothing is lost.
         if now or not new or (was and was.gate_id):
-            reviews[name] = _compare(was, now)
+            reviews[name] = _compare(was, now, renamed)
     # The versions of an environment that is refused decide.
     leading = min(reviews.values(), key=lambda review: (review.accepted, not review.needs_major))
     changes = _labelled({name: review.changes for name, review in reviews.items()})
@@ -49,21 +52,21 @@ def compare_environments(old: ByEnvironment, new: ByEnvironment) -> Review:
     )
 
 
-def _compare(old: Member | None, new: Member | None) -> Review:
+def _compare(old: Member | None, new: Member | None, renamed: Mapping[str, str]) -> Review:
     review = compare(old.contract if old else None, new.contract if new else None)
     if not (old and new):
         return review
     # In a project the gate's id is known, so `_deploy_warnings` says exactly what a new name does.
-    renamed = new.contract.location_of("name") if old.gate_id and new.gate_id else None
-    warnings = [warning for warning in review.warnings if warning.location != renamed]
+    of_name = new.contract.location_of("name") if old.gate_id and new.gate_id else None
+    warnings = [warning for warning in review.warnings if warning.location != of_name]
     return replace(
         review,
-        changes=(*review.changes, *_deploy_changes(old, new)),
+        changes=(*review.changes, *_deploy_changes(old, new, renamed)),
         warnings=(*warnings, *_deploy_warnings(old, new)),
     )
 
 
-def _deploy_changes(old: Member, new: Member) -> Iterator[Change]:
+def _deploy_changes(old: Member, new: Member, renamed: Mapping[str, str]) -> Iterator[Change]:
     place = new.contract.location_of("deploy")
 
     def went(kind: ChangeKind, key: str, was: object, now: object) -> Change:
@@ -77,7 +80,9 @@ def _deploy_changes(old: Member, new: Member) -> Iterator[Change]:
         was, now = old.props.get(key, default), new.props.get(key, default)
         if slack(was) != slack(now):
             yield went("loosened" if slack(now) > slack(was) else "tightened", key, was, now)
-    before, after = ({_spell(gate) for gate in member.props.get("depends_on", ())} for member in (old, new))
+    # Only a project knows the links that follow from what a contract reads.
+    before, after = (_gates_above(member, implied=bool(old.gate_id and new.gate_id)) for member in (old, new))
+    before = {renamed.get(gate, gate) for gate in before}
     for gate in sorted(before - after):
         yield Change("loosened", "The gate no longer depends on {}.", (gate,), place)
     for gate in sorted(after - before):
@@ -85,6 +90,12 @@ def _deploy_changes(old: Member, new: Member) -> Iterator[Change]:
     for key in _DATA_KEYS:
         if _spell(was := old.props.get(key)) != _spell(now := new.props.get(key)):
             yield went("changed", key, was, now)
+
+
+def _gates_above(member: Member, *, implied: bool) -> set[str]:
+    source = member.props.get("source")
+    named = (*member.props.get("depends_on", ()), *([source] if isinstance(source, ContractName) else ()))
+    return {*map(_spell, named), *(member.upstream if implied else ())}
 
 
 def _deploy_warnings(old: Member, new: Member) -> Iterator[Change]:

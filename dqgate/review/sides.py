@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from dqgate.contract.loading import is_bare_rules, load
 from dqgate.contract.odcs.translation import tables_to_read
 from dqgate.project import Member, Project
 from dqgate.project.finding import find_project, looks_like_contract, project_file
+from dqgate.project.graph import linked
 from dqgate.project.project import FILE_NAME, read_member, yaml_files
 from dqgate.review.changes import Change, Review
 from dqgate.review.compare import review_of
@@ -40,9 +42,11 @@ class _Side:
         self.has: Callable[[Path], bool] = revision.has if revision else Path.is_file
         self._has_project = cache(self.has)
         self._project_at = cache(lambda file: Project.from_file(file, self.read))
+        self._contracts_in = cache(self._read_contracts)
+        self._links_of = cache(self._read_links)
 
     def project(self, file: Path) -> Project | None:
-        found = project_file(file.parent, exists=self._is_project)
+        found = project_file(file.parent, exists=self.is_project)
         return self._project_at(found) if found else None
 
     def project_files(self, file: Path) -> list[Path]:
@@ -63,6 +67,27 @@ class _Side:
             return [{None: Member(load(file, read=self.read))}]
         if file.name == FILE_NAME:
             return [contract for path in self.project_files(file) for contract in self.contracts(path)]
+        found, project = self._contracts_in(file), self.project(file)
+        links = self._links_of(project.path) if project and project.holds(file) else {}
+        return [
+            {env: replace(one, upstream=links.get((env, one.contract.name), ())) for env, one in each.items()}
+            for each in found
+        ]
+
+    def _read_links(self, project: Path) -> dict[tuple[str | None, str], tuple[str, ...]]:
+        """Returns the contracts directly above each, by environment and name. Lint says what cannot be linked."""
+        contracts: list[ByEnvironment] = []
+        for file in self.project_files(project):
+            with suppress(InputError):
+                contracts += self._contracts_in(file)
+        links: dict[tuple[str | None, str], tuple[str, ...]] = {}
+        for env in self._project_at(project).environments:
+            with suppress(InputError):
+                members = linked(each[env] for each in contracts if env in each)
+                links |= {(env, name): member.upstream for name, member in members.items()}
+        return links
+
+    def _read_contracts(self, file: Path) -> list[ByEnvironment]:
         odcs = self._options.odcs
         if not is_odcs(document := read_document(file, self.read)):
             return [self._members(file, {"variables": odcs.get("variables", {})})]
@@ -81,7 +106,7 @@ class _Side:
             if self._options.env in (None, name)
         }
 
-    def _is_project(self, file: Path) -> bool:
+    def is_project(self, file: Path) -> bool:
         try:
             return self._has_project(file)
         except InputError:  # It is above the git repository, and so has only one version.
@@ -98,9 +123,12 @@ def compare_files(old: str, new: str, options: Options) -> list[Review]:
 
 
 def compare_with_revision(name: str, paths: Sequence[Path], options: Options) -> list[Review]:
-    revision = Revision(name, paths[0])
+    """Compares the contracts under the paths. With none, those of the working folder and of its whole project."""
+    revision = Revision(name, paths[0] if paths else Path())
     then, now = _Side(options, revision), _Side(options)
-    files = list(dict.fromkeys(file for given in paths for file in _files(given, revision, then, now)))
+    paths = paths or [Path(), *filter(None, [project_file(exists=then.is_project)])]
+    found = (file for given in paths for file in _files(given, revision, then, now))
+    files = list({os.path.abspath(file): file for file in found}.values())  # noqa: PTH100
     if options.env:
         find_project(*files[:1], *paths, env=options.env)
     old: list[ByEnvironment] = []
@@ -166,4 +194,6 @@ def _paired(old: Iterable[ByEnvironment], new: Iterable[ByEnvironment], *, one_f
             if was := next((candidate for candidate in waiting if key(candidate) == key(contract)), None):
                 matched[contract] = waiting.pop(was)
     pairs = [(matched.get(contract, {}), now) for contract, now in current.items()]
-    return [compare_environments(was, now) for was, now in (*pairs, *((was, {}) for was in waiting.values()))]
+    pairs += [(was, {}) for was in waiting.values()]
+    renamed = {_any(was).name: contract.name for contract, was in matched.items()}
+    return [compare_environments(was, now, renamed) for was, now in pairs]

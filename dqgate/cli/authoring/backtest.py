@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from dqgate.cli.authoring.check import data_options, for_target
+from dqgate.cli.authoring.check import as_deployed, data_options, unapplied
 from dqgate.cli.authoring.odcs_options import env_option, odcs_options
 from dqgate.cli.authoring.progress_bar import progress_bar
 from dqgate.cli.aws import aws_options, aws_session
@@ -65,35 +66,38 @@ def command(
     from dqgate.project import open_member
 
     now = open_member(file, env, odcs)
-    before = _earlier(against, file, now.environment, odcs) if against else None
+    before = _earlier(against, file, env, odcs) if against else None
     # boto3 is slow to import. Without these options it is loaded only if S3 is read.
     signed_in = aws_session(profile, region) if profile or region else nullcontext()
     with signed_in as session, progress_bar() as progress:
         request = Request(**options, session=session, progress=progress)
         result = backtest(_side(now, request), by=by, against=_side(before, request) if before else None)
+    result = replace(result, notes=[*result.notes, *unapplied(now)])
     click.echo(FORMATS[form](result), nl=False)
 
 
 def _side(member: Member, request: Request) -> Side:
     from dqgate.local.backtest import Side
 
-    request = for_target(request, member)
+    contract, request = as_deployed(member, request)
     appends = "target" in member.props and member.target_options.get("mode", "append") == "append"
-    return Side(member.contract, request, appends and not (request.merge or request.sequence_by))
+    merges = request.merge or request.sequence_by
+    return Side(contract, request, appends and not merges, member.source_options.get("pattern"))
 
 
 def _earlier(against: str, file: Path, env: str | None, odcs: Mapping[str, Any]) -> Member:
     """Opens FILE, REVISION or REVISION:PATH. A revision's contract gets that revision's variables."""
     from dqgate.contract.loading import is_bare_rules
     from dqgate.project import Project
-    from dqgate.project.finding import project_file
+    from dqgate.project.finding import project_file, sole_member
     from dqgate.project.project import read_member
     from dqgate.review.revisions import Revision
 
     if Path(against).is_file():
         path, manifest = Path(against), project_file(against, file)
-        environment = Project.from_file(manifest).environment(env) if manifest else None
-        return read_member(path, environment, odcs_options=odcs)
+        if manifest and not is_bare_rules(path):
+            return sole_member(Project.from_file(manifest), path, env, odcs)
+        return read_member(path, None, odcs_options=odcs)
 
     name, _, other = against.partition(":")
     path = Path(other) if other else file
@@ -102,8 +106,9 @@ def _earlier(against: str, file: Path, env: str | None, odcs: Mapping[str, Any])
         raise InputError(
             f"{path} does not exist at {name}. If it has moved since, pass --against {name}:OLD_PATH."
         )
-    has_project = manifest and revision.has(manifest) and not is_bare_rules(path)
-    environment = (
-        Project.from_file(manifest, revision.read).environment(env) if manifest and has_project else None
-    )
-    return read_member(path, environment, read=revision.read, odcs_options=odcs)
+    if not (manifest and revision.has(manifest)) or is_bare_rules(path):
+        return read_member(path, None, read=revision.read, odcs_options=odcs)
+    try:
+        return sole_member(Project.from_file(manifest, revision.read), path, env, odcs)
+    except InputError as error:
+        raise InputError(f"At {name}: {error}") from None

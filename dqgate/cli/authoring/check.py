@@ -17,6 +17,7 @@ from dqgate.cli.authoring.progress_bar import progress_bar
 from dqgate.cli.aws import F, aws_options, aws_session
 
 if TYPE_CHECKING:
+    from dqgate.contract import Contract
     from dqgate.local.history import History
     from dqgate.local.result import CheckResult
     from dqgate.local.run import Request
@@ -86,13 +87,23 @@ def data_options(command: F) -> F:
     return command
 
 
-def for_target(request: Request, member: Member) -> Request:
-    """Adds what `deploy:` says of the contract's target."""
-    target = member.target_options
-    return replace(
+def as_deployed(member: Member, request: Request) -> tuple[Contract, Request]:
+    """Adds what `deploy:` says of how the source is read, and of the target."""
+    contract, target = member.contract, member.target_options
+    return contract._of(vars(contract) | {"format": member.source_format}), replace(
         request,
         merge=request.merge or target.get("mode") == "merge",
         sequence_by=request.sequence_by or target.get("sequence_by"),
+    )
+
+
+def unapplied(member: Member) -> tuple[str, ...]:
+    """Returns a note for each key of `deploy:` that changes which rows are judged, and that only Glue can apply."""
+    given = {**member.props, **member.source_options, **(member.dataset.options if member.dataset else {})}
+    return tuple(
+        f"`deploy` has a `{key}`, which was not applied, so the deployed contract may judge other rows."
+        for key in ("transform", "preprocessing_query", "predicate")
+        if key in given
     )
 
 
@@ -165,7 +176,8 @@ def command(
             chart_columns=form == "html",
             progress=progress,
         )
-        result, history = run(member.contract, for_target(request, member))
+        result, history = run(*as_deployed(member, request))
+    result = replace(result, notes=(*result.notes, *unapplied(member)))
     click.echo(_render(form, result, history), nl=False)
     if not result:
         raise click.exceptions.Exit(1)

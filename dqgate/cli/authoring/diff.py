@@ -44,7 +44,7 @@ def command(
     """
     options = Options(odcs, env)
     if against:
-        reviews = compare_with_revision(against, [Path(argument) for argument in arguments or ["."]], options)
+        reviews = compare_with_revision(against, [Path(argument) for argument in arguments], options)
     elif len(arguments) != 2:
         raise click.UsageError("Give OLD and NEW, or --against REVISION.")
     elif _is_revision(arguments[0]):

@@ -86,12 +86,43 @@ def test_a_folder_is_a_batch_with_its_partition_column_and_its_own_day_for_the_p
         ("2026/03/01/14/a.csv", "2026-03-01 14:59"),
         ("year=2026/month=3/day=1/hour=7/a.csv", "2026-03-01 07:59"),
         ("20269999-2026-03-01T06.csv", "2026-03-01 06:59"),
+        ("dt=2026-03-01/hr=07/a.csv", "2026-03-01 07:59"),
+        ("export-20260301143000.csv", "2026-03-01 14:59"),
+        ("2026030114.csv", "2026-03-01 14:59"),
+        ("orders_20260301_143000.csv", "2026-03-01 14:59"),
+        ("stream-1-2026-03-01-00-30-05-ab12.csv", "2026-03-01 00:59"),
+        ("orders_2026-03-01_01.csv", "2026-03-01 23:59"),
+        ("orders_20260301_000001.csv", "2026-03-01 23:59"),
     ],
 )
 def test_a_batchs_time_is_read_from_its_name(bench, name, at):
     bench.file(f"in/{name}", "a\n1\n")
     (batch,) = find_batches(Storage(), str(bench.folder / "in"), "file")
     assert f"{batch.at:%Y-%m-%d %H:%M}" == at
+
+
+@pytest.mark.parametrize(
+    ("file", "given", "at"),
+    [
+        ("2026/03/02/a.csv", "2026/03", "2026-03-02 23:59"),
+        ("dt=2026-03-02/hour=5/a.csv", "dt=2026-03-02", "2026-03-02 05:59"),
+        ("copy-2026-05-09/2026-03-02/a.csv", "copy-2026-05-09", "2026-03-02 23:59"),
+    ],
+)
+def test_a_date_may_begin_above_the_folder_that_is_given(bench, file, given, at):
+    bench.file(file, "a\n1\n")
+    (batch,) = find_batches(Storage(), str(bench.folder / given), "folder")
+    assert f"{batch.at:%Y-%m-%d %H:%M}" == at
+
+
+def test_batches_are_read_as_deploy_says(bench):
+    bench.file("in/1.csv", "id;amount\n1;1,5\n2;NULL\n")
+    bench.file("in/notes.txt", "Sent on Monday.\n")
+    source = '{location: s3://lake/in/, pattern: "*.csv", csv: {delimiter: ";", decimal_comma: true, null_value: NULL}}'
+    deploy = f"\ndeploy: {{source: {source}, target: s3://lake/out/, transform: tidy.py}}"
+    result = report(bench.contract(BODY + "0" + deploy), bench.folder / "in")
+    assert (column(result, "name"), column(result, "verdict")) == (["1.csv"], ["passed"])
+    assert "`transform`, which was not applied" in result["notes"][-1]
 
 
 def test_dates_go_before_names(bench):

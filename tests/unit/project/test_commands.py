@@ -19,9 +19,8 @@ def project(here):
     file = write_project(
         here, {"sales/orders": ORDERS, "daily": in_place("daily", "a.b", "depends_on: [orders]")}
     )
-    author = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
-    for command in (("init", "--quiet"), ("add", "."), (*author, "commit", "--quiet", "--message", "Start")):
-        subprocess.run(["git", *command], check=True)
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    commit()
     return file
 
 
@@ -56,6 +55,46 @@ def test_lint_warns_of_what_would_silently_do_nothing(project, here):
     result = dqgate("lint", "--format", "json")
     codes = [finding["code"] for report in json.loads(result.output) for finding in report["findings"]]
     assert (result.exit_code, codes[-2:]) == (0, ["not-deployed", "literal-variable"])
+
+
+def test_a_deployed_contract_may_not_leave_a_variable_in_a_filter(
+    project, here, tmp_path_factory, monkeypatch
+):
+    rule = """IsComplete "id" where "lake = '${%s}'" """
+    (here / "contracts/more.dqdl").write_text(f"Rules = [{rule % 'LAKE'}]")
+    file = here / "contracts/x.yaml"
+    for rules, words in (
+        (rule % "LAKES", "Did you mean `LAKE`"),
+        (rule % "REGION:-eu", "has no value"),
+        ("more.dqdl", "not in a .dqdl file"),
+    ):
+        file.write_text(loaded("x", extra=f"rules:\n- {rules}\n"))
+        for result in (dqgate("lint"), dqgate("synth", "--env", "prod")):
+            assert (bool(result.exit_code), words in result.output) == (True, True), result.output
+    file.write_text(
+        loaded("x", extra=f"rules:\n- {rule % 'HOME'}\nlint_ignore: {{literal-variable: a path}}\n")
+    )
+    assert dqgate("lint").exit_code == 0
+
+    monkeypatch.chdir(producer := tmp_path_factory.mktemp("producer"))
+    (producer / "x.yaml").write_text(loaded("x", extra=f"rules:\n- {rule % 'LAKE'}\n"))
+    assert "--var LAKE=" in dqgate("check", "x.yaml", "x.csv").output
+
+
+def test_what_looks_deployed_and_would_be_passed_over_is_refused(project, here, tmp_path_factory):
+    (link := here / "contracts/shared").symlink_to(tmp_path_factory.mktemp("shared"))
+    assert "is a link to a folder" in dqgate("lint").output
+    link.rename(here / "contracts/_shared")
+    (here / "contracts/sample.json").write_text('{"id": 1}')
+    assert dqgate("lint").exit_code == 0
+    (here / "contracts/x.json").write_text('{"name": "x", "deploy": {"job": "x"}}')
+    assert "x.json has `deploy`" in dqgate("synth", "--env", "prod").output
+
+
+def test_a_source_that_names_a_contract_is_also_below_those_that_judge_its_table(project, here):
+    (here / "contracts/clean.yaml").write_text(loaded("clean", "{contract: orders}"))
+    (here / "contracts/audit.yaml").write_text(in_place("audit", "shop.orders", "depends_on: [clean]"))
+    assert "[circle]" in dqgate("lint").output
 
 
 def test_lint_takes_a_folder_that_is_no_project(here):
@@ -116,6 +155,48 @@ def test_review_sees_how_a_contract_is_deployed(project, here, file, old, new, k
     changes = json.loads(result.output)["changes"]
     assert [change for change in changes if change["kind"] == kind and words in change["message"]], changes
     assert result.exit_code == (kind == "loosened")
+
+
+def commit():
+    author = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for command in (("add", "."), (*author, "commit", "--quiet", "--message", "Next")):
+        subprocess.run(["git", *command], check=True)
+
+
+@pytest.mark.parametrize(
+    ("source", "file", "old", "new"),
+    [
+        ("{contract: orders}", "clean", "{contract: orders}", "s3://elsewhere/orders/"),
+        ("{table: shop.orders, location: s3://lake/o/}", "sales/orders", "shop.orders", "shop.orders_v2"),
+    ],
+)
+def test_a_link_that_is_lost_in_any_way_fails_review(project, here, source, file, old, new):
+    (here / "contracts/clean.yaml").write_text(loaded("clean", source))
+    commit()
+    edit(here / f"contracts/{file}.yaml", old, new)
+    result = dqgate("diff", "--against", "HEAD")
+    assert (result.exit_code, "no longer depends on `orders`" in result.output) == (1, True)
+
+
+def test_a_link_survives_a_new_name(project, here):
+    edit(here / "contracts/sales/orders.yaml", "name: orders", "name: sales")
+    edit(here / "contracts/daily.yaml", "[orders]", "[sales]")
+    assert dqgate("diff", "--against", "HEAD").exit_code == 0
+
+
+@pytest.mark.parametrize("folder", ["infra", "contracts/sales"])
+def test_review_covers_the_project_from_any_of_its_folders(project, here, monkeypatch, folder):
+    edit(here / "contracts/daily.yaml", "  depends_on: [orders]\n", "")
+    (here / folder).mkdir(exist_ok=True)
+    monkeypatch.chdir(here / folder)
+    result = dqgate("diff", "--against", "HEAD", "--format", "json")
+    assert (result.exit_code, len(json.loads(result.output)["contracts"])) == (1, 2)
+
+
+def test_a_backtest_does_not_pick_an_environment_of_the_revision_by_itself(project, here):
+    edit(project, "MAX_BAD: 0.02", "MAX_BAD: 0.9")
+    result = dqgate("backtest", "contracts/sales/orders.yaml", "data", "--against", "HEAD")
+    assert (result.exit_code, "Choose one with --env" in result.output) == (2, True)
 
 
 def test_review_says_what_a_move_or_a_new_name_takes(project, here):
