@@ -66,7 +66,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BatchEffect:
     """What one contract would have done with one batch."""
 
     verdict: Status | Literal["failed"]
@@ -85,7 +85,7 @@ class Outcome:
 class Trial:
     """What one contract would have done with each batch."""
 
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[BatchEffect]
 
     @property
     def closed(self) -> int:
@@ -215,7 +215,7 @@ class _Replay:
         self._runs: list[SavedRun] = []
         self._errors: dict[str, str] = {}
         self.options = read_options(side.contract, self._plan, side.request.csv, side.request.sequence_by)
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[BatchEffect] = []
 
     def judge(
         self, db: Database, batch: Batch, data: Dataset | InputError, references: Mapping[str, Dataset]
@@ -302,11 +302,11 @@ class _LandedKeys:
         return f"(CASE WHEN {' AND '.join(applies)} THEN {key} END)", f"hash({', '.join(every)})"
 
 
-def _failed(error: InputError) -> Outcome:
-    return Outcome("failed", "closed", "refuse", causes=(str(error),))
+def _failed(error: InputError) -> BatchEffect:
+    return BatchEffect("failed", "closed", "refuse", causes=(str(error),))
 
 
-def _outcome(verdict: Verdict) -> Outcome:
+def _outcome(verdict: Verdict) -> BatchEffect:
     failed = [result.rule for result in verdict.results if result.failed]
     # When the score is too low, every rule that counts against it shares the blame.
     closing = (
@@ -314,7 +314,7 @@ def _outcome(verdict: Verdict) -> Outcome:
         for rule in failed
         if rule.id in verdict.closing_rules or (verdict.score_shortfall and rule.kind == "dqdl")
     )
-    return Outcome(
+    return BatchEffect(
         verdict.status,
         verdict.gate,
         verdict.disposition,

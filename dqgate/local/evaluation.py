@@ -17,7 +17,7 @@ from dqgate.local.anomalies import Observation
 from dqgate.local.database import EvaluationError
 from dqgate.local.result import AnalyzerReport, Distribution, RuleReport
 from dqgate.local.rules import analyzers, keys, own_rules
-from dqgate.local.rules.base import Context, Metric, PreparedRule, RowTest, RuleJudgement
+from dqgate.local.rules.base import Context, LocalOutcome, Metric, PreparedRule, RowTest
 from dqgate_runtime.plan import WELL_FORMED, PlanRule
 from dqgate_runtime.rule_text import without_labels
 from dqgate_runtime.verdict import RowCounts, RuleOutcome, decide, quarantining_rules
@@ -154,17 +154,15 @@ class ContractEvaluation:
         return prepared
 
     def _outcome(self, rule: PlanRule, prepared: PreparedRule) -> RuleOutcome:
-        judgement = prepared.judgement()
-        if (error := self._lint_errors.get(rule)) and judgement.outcome != "Error":
+        outcome = prepared.evaluate()
+        if (error := self._lint_errors.get(rule)) and outcome.outcome != "Error":
             reasons = (
-                judgement.reason if not judgement.passed else None,
+                outcome.reason if not outcome.passed else None,
                 f"Lint calls this rule an error: {error.message}",
             )
-            judgement = RuleJudgement(
-                "Error" if judgement.passed else "Failed", " ".join(filter(None, reasons))
-            )
+            outcome = LocalOutcome("Error" if outcome.passed else "Failed", " ".join(filter(None, reasons)))
         metrics = {metric.name: value for metric, value in _read(prepared.metrics, [])}
-        return RuleOutcome(rule.text, judgement.outcome, metrics, judgement.reason)
+        return RuleOutcome(rule.text, outcome.outcome, metrics, outcome.reason)
 
     def _count_quarantined(self) -> int:
         """Counts the rows to quarantine. It is zero if a failed rule marks no row, as that rule would still fail."""

@@ -1,19 +1,29 @@
-"""Runs a job or an evaluation to its end, and reads what it wrote."""
+"""Runs a job, an evaluation or a `dqgate` command to its end, and reads what it wrote."""
 
 from __future__ import annotations
 
 import json
+import os
+import shlex
+import threading
+import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+from unittest.mock import patch
 
+from click.testing import CliRunner
+
+from dqgate.cli.main import cli
 from dqgate_runtime.aws import S3Uri
 from dqgate_sandbox.arns import Env, Json
 from dqgate_sandbox.cloud.calls import AwsCall
+from dqgate_sandbox.cloud.scheduler import Scheduler
 from dqgate_sandbox.errors import SandboxError, SandboxWarning
-from dqgate_sandbox.handles import FinishedRun, SandboxExecution
+from dqgate_sandbox.handles import CommandResult, FinishedRun, SandboxExecution
 from dqgate_sandbox.iam.policies import Principal
 from dqgate_sandbox.services import Cloud
+from dqgate_sandbox.workers.models import models_shared
 from dqgate_sandbox.workers.process import WorkerDied, WorkerFailed
 
 
@@ -96,3 +106,24 @@ def read(cloud: Cloud, env: Env, task: str, **details: Any) -> list[Json]:
         return list(cloud.spark.perform(task, Principal(env.account), env.region, **details))
     except (WorkerDied, WorkerFailed) as error:
         raise SandboxError(f"Spark could not read the rows. {error}") from error
+
+
+def run_command(
+    line: str | Sequence[str], variables: Mapping[str, str], scheduler: Scheduler, typed: str | None
+) -> CommandResult:
+    """Runs the command in this process, and so on the sandbox's clock."""
+    words = shlex.split(line) if isinstance(line, str) else [str(word) for word in line]
+    really_sleep, caller = time.sleep, threading.current_thread()
+
+    def work_or_sleep(seconds: float) -> None:
+        """When the command waits for AWS, the sandbox does all that is pending, events too."""
+        if threading.current_thread() is not caller or not scheduler.finish(with_events=True):
+            really_sleep(seconds)
+
+    unset = dict.fromkeys(name for name in os.environ if name.startswith("AWS_"))
+    with patch("time.sleep", work_or_sleep), patch("boto3.DEFAULT_SESSION", None), models_shared():
+        result = CliRunner(env={**unset, **variables}, catch_exceptions=False).invoke(
+            cli, words[1:] if words[:1] == ["dqgate"] else words, typed, prog_name="dqgate"
+        )
+    scheduler.finish()
+    return CommandResult(result.exit_code, result.output, result.stdout)

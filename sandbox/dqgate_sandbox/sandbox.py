@@ -16,7 +16,7 @@ import boto3
 
 from dqgate_runtime import names
 from dqgate_runtime.aws import S3Uri
-from dqgate_sandbox import clock, command_line, inventory, runs
+from dqgate_sandbox import clock, inventory, runs
 from dqgate_sandbox.arns import DEFAULT_ENV, Arn, Env
 from dqgate_sandbox.cloud.calls import AwsCall
 from dqgate_sandbox.cloudformation.assembly import read_assembly
@@ -237,7 +237,7 @@ class Sandbox:
         :param input: What is typed at its prompts.
         """
         variables = self.environment(role=role, account=account)
-        return command_line.run_command(line, variables, self._cloud.scheduler, input)
+        return runs.run_command(line, variables, self._cloud.scheduler, input)
 
     # Looking
 

@@ -16,7 +16,7 @@ from dqgate_sandbox.events.functions import Functions
 from dqgate_sandbox.glue.evaluations import Evaluations
 from dqgate_sandbox.glue.jobs import JobRuns
 from dqgate_sandbox.glue.partitions import Partitions
-from dqgate_sandbox.glue.results import Results
+from dqgate_sandbox.glue.results import ResultStore
 from dqgate_sandbox.glue.spark import SparkDriver
 from dqgate_sandbox.iam.policies import Policies
 from dqgate_sandbox.stepfunctions.api import StepFunctionsApi
@@ -35,7 +35,7 @@ class Cloud:
         self.events = endpoint.emulator.listener = Events(endpoint, scheduler, self.stacks, self.functions)
         self.machines = StepFunctionsApi(endpoint, scheduler, self.events, self.functions)
         self.spark = SparkDriver(endpoint, folder)
-        self.results = Results(endpoint, self.events)
+        self.results = ResultStore(endpoint, self.events)
         self.jobs = JobRuns(endpoint, scheduler, self.events, self.spark, self.results)
         self.evaluations = Evaluations(endpoint, scheduler, self.spark, self.results)
         endpoint.after_success = partial(announce_change, self.events)

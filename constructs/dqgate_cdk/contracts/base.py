@@ -32,9 +32,9 @@ from dqgate_cdk.gates.functions import Share, own_account_function
 from dqgate_cdk.gates.identity import GateIdentity, gate_hash
 from dqgate_cdk.gates.interface import IGate
 from dqgate_cdk.hub import grants
+from dqgate_cdk.hub.grants import allow_migrating
 from dqgate_cdk.hub.hub import ContractHub
 from dqgate_cdk.hub.interface import IContractHub
-from dqgate_cdk.hub.migration_grant import allow_migrating
 from dqgate_cdk.iam.lake_formation import LakeFormationGrants
 from dqgate_cdk.iam.permissions import (
     GranteePermissions,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from click import style
 
-from dqgate.local.backtest import Backtest, Batch, Outcome
+from dqgate.local.backtest import Backtest, Batch, BatchEffect
 from dqgate.terminal import aligned, code_span, one_line, score
 
 _COLOURS = {"passed": "green", "warned": "yellow", "breached": "red", "failed": "red"}
@@ -21,8 +21,8 @@ _MAX_MARKDOWN_RULES = 20
 
 class _Row(NamedTuple):
     batch: Batch
-    now: Outcome
-    before: Outcome | None
+    now: BatchEffect
+    before: BatchEffect | None
 
     @property
     def changed(self) -> bool:

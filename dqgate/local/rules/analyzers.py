@@ -12,7 +12,7 @@ from dqgate.local.anomalies import Observation
 from dqgate.local.database import EvaluationError
 from dqgate.local.result import Distribution
 from dqgate.local.rules import custom_sql, statistics, values
-from dqgate.local.rules.base import PASSED, Context, Metric, PreparedRule, RuleJudgement
+from dqgate.local.rules.base import PASSED, Context, LocalOutcome, Metric, PreparedRule
 
 Prepare = Callable[[Rule, Context], PreparedRule]
 
@@ -49,7 +49,7 @@ def metrics(rule: Rule, context: Context, prepare: Prepare) -> Sequence[Metric]:
             return [custom_sql.one_number(rule.arguments[0], context)]
     prepared = prepare(rule, context)
     if not prepared.metrics:
-        raise EvaluationError(prepared.judgement().reason or f"{rule.type} gathers no statistic.")
+        raise EvaluationError(prepared.evaluate().reason or f"{rule.type} gathers no statistic.")
     return prepared.metrics
 
 
@@ -80,7 +80,7 @@ def detect_anomalies(rule: Rule, context: Context, prepare: Prepare) -> Prepared
         raise EvaluationError(f"DetectAnomalies cannot watch `{' '.join(rule.arguments)}`.")
     watched = metrics(Rule(statistic, rule.parameters[1:]), context, prepare)
 
-    def judge() -> RuleJudgement:
+    def judge() -> LocalOutcome:
         observations = [observation for metric in watched if (observation := observe(metric, context))]
         reasons = [
             f"{observation.metric} is {observation.value:.10g}, "
@@ -89,9 +89,9 @@ def detect_anomalies(rule: Rule, context: Context, prepare: Prepare) -> Prepared
             if observation.anomalous
         ]
         if reasons:
-            return RuleJudgement("Failed", " ".join([*reasons, "This approximates Glue's model."]))
+            return LocalOutcome("Failed", " ".join([*reasons, "This approximates Glue's model."]))
         if not observations:
-            return RuleJudgement(
+            return LocalOutcome(
                 "Passed", f"Not judged: it needs {anomalies.MIN_POINTS} earlier runs (--history)."
             )
         return PASSED

@@ -42,8 +42,8 @@ class Metric:
 
 
 @dataclass(frozen=True)
-class RuleJudgement:
-    """A rule's outcome, and why."""
+class LocalOutcome:
+    """How a rule came out in `check`, and why. With the rule's text and metrics it becomes a `RuleOutcome`."""
 
     outcome: Outcome
     reason: str | None = None
@@ -54,7 +54,7 @@ class RuleJudgement:
         return self.outcome == "Passed"
 
 
-PASSED = RuleJudgement("Passed")
+PASSED = LocalOutcome("Passed")
 
 
 @dataclass(frozen=True)
@@ -81,23 +81,23 @@ class RowTest:
 class PreparedRule:
     """A rule whose measurements have been asked for."""
 
-    judge: Callable[[], RuleJudgement]
+    judge: Callable[[], LocalOutcome]
     """To be called after the scan. May raise `EvaluationError`."""
     metrics: Sequence[Metric] = ()
     rows: RowTest | None = None
     marks_rows: bool = True
     """False where Glue can judge rows, inside a composite, but lists the rule itself as skipped."""
 
-    def judgement(self) -> RuleJudgement:
+    def evaluate(self) -> LocalOutcome:
         try:
             return self.judge()
         except EvaluationError as error:
-            return RuleJudgement("Error", str(error))
+            return LocalOutcome("Error", str(error))
 
 
 def error_rule(reason: str, rows: RowTest | None = None) -> PreparedRule:
     """Returns a rule whose outcome is `Error`, for this reason."""
-    return PreparedRule(lambda: RuleJudgement("Error", reason), rows=rows)
+    return PreparedRule(lambda: LocalOutcome("Error", reason), rows=rows)
 
 
 @dataclass(frozen=True)
@@ -131,15 +131,15 @@ class Context:
     def where(self, rule: Rule) -> str | None:
         return None if rule.where is None else self.sql.filter(rule.where)
 
-    def judge(self, metric: Metric, condition: Condition | None, *, filtered: bool = False) -> RuleJudgement:
+    def judge(self, metric: Metric, condition: Condition | None, *, filtered: bool = False) -> LocalOutcome:
         """Compares a metric with a condition. With no condition, it must be 1."""
         value = metric.read()
         if value is None:
             # As in Deequ, a filter that leaves nothing to measure leaves nothing to break the rule.
-            return PASSED if filtered else RuleJudgement("Failed", "There is no value to measure.")
+            return PASSED if filtered else LocalOutcome("Failed", "There is no value to measure.")
         measured = f"{_short(metric.name)} is {value:.10g}"
         if condition is None:
-            return PASSED if value == 1 else RuleJudgement("Failed", f"{measured}, not 1.")
+            return PASSED if value == 1 else LocalOutcome("Failed", f"{measured}, not 1.")
         points = []
         if uses_history(condition):
             points = self.history.points(metric.series, with_breached=not self.plan.exclude_breached_runs)
@@ -149,13 +149,13 @@ class Context:
         ]
         if conditions.holds(condition.operator, value, bounds):
             if uses_history(condition) and not points:
-                return RuleJudgement("Passed", "Not judged: with no earlier run (--history), `last()` is 0.")
+                return LocalOutcome("Passed", "Not judged: with no earlier run (--history), `last()` is 0.")
             return PASSED
         reason = f"{measured}, and must be {emit_condition(condition)}"
         if uses_history(condition):
             reason += f", which comes to {' and '.join(f'{bound:.10g}' for bound in bounds)}"
             reason += "" if points else " with no history"
-        return RuleJudgement("Failed", f"{reason}.")
+        return LocalOutcome("Failed", f"{reason}.")
 
     def share_of_rows(
         self,
@@ -176,18 +176,18 @@ class Context:
         passing = good or self.scanner.count(self.data, both(rows.where, rows.passes()))
         share = Metric(metric_name, lambda: passing() / total() if total() else None, detail)
 
-        def judge() -> RuleJudgement:
+        def judge() -> LocalOutcome:
             if not total():
                 return (
                     PASSED
                     if rows.where or passes_when_empty
-                    else RuleJudgement("Failed", "There are no rows.")
+                    else LocalOutcome("Failed", "There are no rows.")
                 )
-            judgement = self.judge(share, condition)
-            if judgement.passed:
-                return judgement
+            outcome = self.judge(share, condition)
+            if outcome.passed:
+                return outcome
             bad = f"{total() - passing():,} of {total():,} rows fail."
-            return RuleJudgement("Failed", f"{judgement.reason} {bad}" if condition else bad)
+            return LocalOutcome("Failed", f"{outcome.reason} {bad}" if condition else bad)
 
         return PreparedRule(judge, (share, *also), rows)
 

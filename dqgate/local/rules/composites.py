@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dqgate.dqdl import Composite, leaves
 from dqgate.dqdl.analysis.queries import fits_row_mode
 from dqgate.local.database import EvaluationError
-from dqgate.local.rules.base import PASSED, Context, PreparedRule, RowTest, RuleJudgement, error_rule
+from dqgate.local.rules.base import PASSED, Context, LocalOutcome, PreparedRule, RowTest, error_rule
 
 
 def prepare(rule: Composite, parts: Sequence[PreparedRule], context: Context) -> PreparedRule:
@@ -29,30 +29,29 @@ def prepare(rule: Composite, parts: Sequence[PreparedRule], context: Context) ->
         return error_rule(str(error))
     total = context.scanner.count(context.data)
 
-    def judge() -> RuleJudgement:
+    def judge() -> LocalOutcome:
         if error := next(
-            (judgement for part in parts if (judgement := part.judgement()).outcome == "Error"), None
+            (outcome for part in parts if (outcome := part.evaluate()).outcome == "Error"), None
         ):
             return error
         if not total():
             return _by_rule_outcomes(rule.operator, parts)
-        return RuleJudgement("Failed", f"{bad():,} of {total():,} rows fail.") if bad() else PASSED
+        return LocalOutcome("Failed", f"{bad():,} of {total():,} rows fail.") if bad() else PASSED
 
     return PreparedRule(judge, metrics, rows)
 
 
-def _by_rule_outcomes(operator: str, parts: Sequence[PreparedRule]) -> RuleJudgement:
-    judgements = [part.judgement() for part in parts]
-    outcomes = [judgement.outcome for judgement in judgements]
-    passing = [judgement for judgement in judgements if judgement.passed]
+def _by_rule_outcomes(operator: str, parts: Sequence[PreparedRule]) -> LocalOutcome:
+    outcomes = [part.evaluate() for part in parts]
+    passing = [outcome for outcome in outcomes if outcome.passed]
     if operator == "or" and passing:
-        return min(passing, key=lambda judgement: judgement.reason is not None)
-    if len(passing) == len(judgements):
-        return max(passing, key=lambda judgement: judgement.reason is not None)
-    reason = " ".join(
-        judgement.reason for judgement in judgements if judgement.reason and not judgement.passed
+        return min(passing, key=lambda outcome: outcome.reason is not None)
+    if len(passing) == len(outcomes):
+        return max(passing, key=lambda outcome: outcome.reason is not None)
+    reason = " ".join(outcome.reason for outcome in outcomes if outcome.reason and not outcome.passed)
+    return LocalOutcome(
+        "Error" if any(outcome.outcome == "Error" for outcome in outcomes) else "Failed", reason
     )
-    return RuleJudgement("Error" if "Error" in outcomes else "Failed", reason)
 
 
 def _joined(operator: str, tests: Sequence[RowTest]) -> RowTest:

@@ -14,7 +14,7 @@ from dqgate.dqdl.rule_types import CHECKSUM_LENGTHS, DEFAULT_HASH_ALGORITHM
 from dqgate.local.conditions import holds
 from dqgate.local.database import EvaluationError
 from dqgate.local.patterns import finder
-from dqgate.local.rules.base import PASSED, Context, Metric, PreparedRule, RuleJudgement
+from dqgate.local.rules.base import PASSED, Context, LocalOutcome, Metric, PreparedRule
 from dqgate.local.rules.values import condition_of, moment
 from dqgate.local.storage import S3, StoredFile
 from dqgate_runtime.errors import DqgateError
@@ -89,10 +89,10 @@ def match(rule: Rule, context: Context) -> PreparedRule:
         problem = f"A file's {algorithm} checksum does not fit" + (
             ", or its name repeats." if by_name else "."
         )
-    judgement = (
-        _with_file_names(mismatched, "At fault", RuleJudgement("Failed", problem)) if mismatched else PASSED
+    outcome = (
+        _with_file_names(mismatched, "At fault", LocalOutcome("Failed", problem)) if mismatched else PASSED
     )
-    return PreparedRule(lambda: judgement, [_metric(rule, "FileCount", len(files))])
+    return PreparedRule(lambda: outcome, [_metric(rule, "FileCount", len(files))])
 
 
 def _compliance(
@@ -177,10 +177,10 @@ def _metric(rule: Rule, name: str, value: float) -> Metric:
     return Metric(f"Dataset.*.{name}", lambda: value, " ".join(rule.arguments))
 
 
-def _with_file_names(files: Sequence[StoredFile], title: str, judgement: RuleJudgement) -> RuleJudgement:
-    if judgement.passed or not files:
-        return judgement
+def _with_file_names(files: Sequence[StoredFile], title: str, outcome: LocalOutcome) -> LocalOutcome:
+    if outcome.passed or not files:
+        return outcome
     more = f" and {len(files) - _MAX_NAMED} more" if len(files) > _MAX_NAMED else ""
-    return RuleJudgement(
-        "Failed", f"{judgement.reason} {title}: {', '.join(file.uri for file in files[:_MAX_NAMED])}{more}."
+    return LocalOutcome(
+        "Failed", f"{outcome.reason} {title}: {', '.join(file.uri for file in files[:_MAX_NAMED])}{more}."
     )

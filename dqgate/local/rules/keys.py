@@ -9,7 +9,7 @@ from functools import cache
 from dqgate.dqdl import Rule
 from dqgate.local.dataset import Field
 from dqgate.local.rules import values
-from dqgate.local.rules.base import PASSED, Context, Metric, PreparedRule, RowTest, RuleJudgement, detail_of
+from dqgate.local.rules.base import PASSED, Context, LocalOutcome, Metric, PreparedRule, RowTest, detail_of
 from dqgate.local.scan import both
 
 # Integer keys that lie close together are ticked off in a bitmap, of which each thread holds one.
@@ -40,12 +40,12 @@ def prepare(rule: Rule, context: Context) -> PreparedRule:
 
     metric = Metric(_metric_name(rule), value, detail_of(rule))
 
-    def judge() -> RuleJudgement:
-        judgement, found = context.judge(metric, rule.condition, filtered=where is not None), repeats()
-        if judgement.passed or found.unique == found.rows:
-            return judgement
+    def judge() -> LocalOutcome:
+        outcome, found = context.judge(metric, rule.condition, filtered=where is not None), repeats()
+        if outcome.passed or found.unique == found.rows:
+            return outcome
         shared = f"{found.rows - found.unique:,} of {found.rows:,} rows share their key with another."
-        return RuleJudgement("Failed", f"{judgement.reason} {shared}" if rule.condition else shared)
+        return LocalOutcome("Failed", f"{outcome.reason} {shared}" if rule.condition else shared)
 
     rows = RowTest(occurs_once, where, tuple((column.name, column.sql) for column in columns))
     return PreparedRule(judge, [metric], rows)
@@ -58,13 +58,13 @@ def primary_key(rule: Rule, context: Context) -> PreparedRule:
     ]
     tests = [prepared.rows for prepared in (unique, *complete) if prepared.rows]
 
-    def judge() -> RuleJudgement:
+    def judge() -> LocalOutcome:
         reasons = [unique.judge().reason] + [
             f"`{column}` is NULL: {reason}"
             for column, prepared in zip(rule.arguments, complete, strict=True)
             if (reason := prepared.judge().reason)
         ]
-        return RuleJudgement("Failed", " ".join(filter(None, reasons))) if any(reasons) else PASSED
+        return LocalOutcome("Failed", " ".join(filter(None, reasons))) if any(reasons) else PASSED
 
     rows = replace(tests[0], passes=lambda: " AND ".join(test.passes() for test in tests))
     return PreparedRule(
@@ -78,12 +78,10 @@ def against_target(prepared: PreparedRule, taken: str, context: Context) -> Prep
         return prepared
     count = context.scanner.count(context.data, taken)
 
-    def judge() -> RuleJudgement:
-        judgement = prepared.judge()
-        failure = RuleJudgement(
-            "Failed", f"{count():,} rows have a value that another row of the target has."
-        )
-        return failure if judgement.passed and count() else judgement
+    def judge() -> LocalOutcome:
+        outcome = prepared.judge()
+        failure = LocalOutcome("Failed", f"{count():,} rows have a value that another row of the target has.")
+        return failure if outcome.passed and count() else outcome
 
     return replace(
         prepared, judge=judge, rows=replace(rows, passes=lambda: f"({rows.passes()}) AND NOT ({taken})")

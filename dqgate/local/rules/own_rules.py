@@ -9,7 +9,7 @@ from dqgate.dqdl import Parameter, Rule
 from dqgate.local.database import EvaluationError
 from dqgate.local.reading.conversion import as_text
 from dqgate.local.rules import keys
-from dqgate.local.rules.base import PASSED, Context, PreparedRule, RowTest, RuleJudgement, error_rule
+from dqgate.local.rules.base import PASSED, Context, LocalOutcome, PreparedRule, RowTest, error_rule
 from dqgate_runtime import own_rules
 from dqgate_runtime.plan import PlanRule
 from dqgate_runtime.verdict import RuleOutcome
@@ -140,5 +140,5 @@ def _settled(outcome: RuleOutcome, rows: RowTest | None = None) -> PreparedRule:
     return PreparedRule(lambda: _local(outcome), rows=rows)
 
 
-def _local(outcome: RuleOutcome) -> RuleJudgement:
-    return RuleJudgement(outcome.known, outcome.reason)
+def _local(outcome: RuleOutcome) -> LocalOutcome:
+    return LocalOutcome(outcome.known, outcome.reason)

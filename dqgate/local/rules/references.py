@@ -10,7 +10,7 @@ from dqgate.local import casts
 from dqgate.local.conditions import divide
 from dqgate.local.database import EvaluationError
 from dqgate.local.dataset import Dataset
-from dqgate.local.rules.base import Context, Metric, PreparedRule, RowTest, RuleJudgement
+from dqgate.local.rules.base import Context, LocalOutcome, Metric, PreparedRule, RowTest
 from dqgate.local.rules.keys import packed
 
 Pairs = Sequence[tuple[str, str]]
@@ -81,7 +81,7 @@ def dataset_match(rule: Rule, context: Context) -> PreparedRule:
         for side, data in enumerate((context.data, reference))
     }
 
-    def judge() -> RuleJudgement:
+    def judge() -> LocalOutcome:
         for label, most in most_alike.items():
             if (most() or 0) > 1:
                 raise EvaluationError(

@@ -7,18 +7,18 @@ import re
 from dqgate.dqdl import Rule
 from dqgate.local.dataset import Field
 from dqgate.local.patterns import finder
-from dqgate.local.rules.base import PASSED, Context, Metric, PreparedRule, RuleJudgement
+from dqgate.local.rules.base import PASSED, Context, LocalOutcome, Metric, PreparedRule
 
 
 def column_exists(rule: Rule, context: Context) -> PreparedRule:
     """Passes if the files have the column. In Deequ, this is the one rule that is case-sensitive."""
     column, names = rule.arguments[0], context.data.present_names
-    judgement = PASSED
+    outcome = PASSED
     if column not in names:
         hint = context.data.hint(column, names)
-        judgement = RuleJudgement("Failed", f"There is no column `{column}` in the data.{hint}")
-    metric = Metric(f"Dataset.{column}.ColumnExists", lambda: judgement.passed)
-    return PreparedRule(lambda: judgement, [metric])
+        outcome = LocalOutcome("Failed", f"There is no column `{column}` in the data.{hint}")
+    metric = Metric(f"Dataset.{column}.ColumnExists", lambda: outcome.passed)
+    return PreparedRule(lambda: outcome, [metric])
 
 
 def column_names_match_pattern(rule: Rule, context: Context) -> PreparedRule:
@@ -30,12 +30,12 @@ def column_names_match_pattern(rule: Rule, context: Context) -> PreparedRule:
         lambda: (len(names) - len(mismatched)) / len(names) if names else None,
         rule.arguments[0],
     )
-    judgement = (
-        RuleJudgement("Failed", f"These columns do not match: {', '.join(mismatched)}.")
+    outcome = (
+        LocalOutcome("Failed", f"These columns do not match: {', '.join(mismatched)}.")
         if mismatched
         else PASSED
     )
-    return PreparedRule(lambda: judgement, [metric])
+    return PreparedRule(lambda: outcome, [metric])
 
 
 def schema_match(rule: Rule, context: Context) -> PreparedRule:
@@ -51,15 +51,15 @@ def schema_match(rule: Rule, context: Context) -> PreparedRule:
         lambda: (len(ours) - len(mismatched)) / len(ours) if same_width and ours else 0,
     )
 
-    def judge() -> RuleJudgement:
+    def judge() -> LocalOutcome:
         if not same_width:
-            return RuleJudgement(
+            return LocalOutcome(
                 "Failed", f"The data has {len(ours)} columns, and `{alias}` has {len(theirs)}."
             )
-        judgement = context.judge(metric, rule.condition)
-        if judgement.passed or not mismatched:
-            return judgement
-        return RuleJudgement("Failed", f"{judgement.reason} These columns differ: {', '.join(mismatched)}.")
+        outcome = context.judge(metric, rule.condition)
+        if outcome.passed or not mismatched:
+            return outcome
+        return LocalOutcome("Failed", f"{outcome.reason} These columns differ: {', '.join(mismatched)}.")
 
     return PreparedRule(judge, [metric])
 

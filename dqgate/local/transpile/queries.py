@@ -45,7 +45,7 @@ def predicate(text: str, session: SqlSession, data: Dataset) -> str:
 
 
 @dataclass(frozen=True)
-class _Result:
+class _TranslatedQuery:
     sql: str
     columns: Sequence[Field]
 
@@ -53,10 +53,10 @@ class _Result:
 @dataclass(frozen=True)
 class _QueryTranslator:
     session: SqlSession
-    defined: Mapping[str, _Result]
+    defined: Mapping[str, _TranslatedQuery]
     """What the WITH clauses around the query define."""
 
-    def translate(self, node: exp.Expr, outer: Scope | None) -> _Result:
+    def translate(self, node: exp.Expr, outer: Scope | None) -> _TranslatedQuery:
         if isinstance(node, exp.Subquery):
             _allow_only(node, {"this", "alias"})
             return self.translate(node.this, outer)
@@ -75,7 +75,7 @@ class _QueryTranslator:
 
         return ExpressionTranslator(scope, subquery)
 
-    def _select(self, node: exp.Select, outer: Scope | None) -> _Result:
+    def _select(self, node: exp.Select, outer: Scope | None) -> _TranslatedQuery:
         _allow_only(node, _CLAUSES)
         scope = self._from(node, outer)
         selected: list[tuple[str, Value]] = []
@@ -100,7 +100,9 @@ class _QueryTranslator:
         if having := node.args.get("having"):
             sql += f" HAVING {rows.condition(having.this)}"
         columns = [Field(label, value.type) for label, value in selected]
-        return _Result(sql + _order_and_limit(node, results if _orders_by_names(node) else rows), columns)
+        return _TranslatedQuery(
+            sql + _order_and_limit(node, results if _orders_by_names(node) else rows), columns
+        )
 
     def _selected(self, item: exp.Expr, scope: Scope) -> list[tuple[str, Value]]:
         if not (isinstance(item, exp.Star | exp.Column) and item.is_star):
@@ -143,7 +145,7 @@ class _QueryTranslator:
         result = _renamed(result, node)
         return f"({result.sql}) AS {name(alias)}", _table(alias, result.columns)
 
-    def _named(self, table: exp.Table) -> _Result:
+    def _named(self, table: exp.Table) -> _TranslatedQuery:
         if not isinstance(table.this, exp.Identifier):
             raise EvaluationError("SQL can read only the datasets given, not files or table functions.")
         _allow_only(table, {"this", "db", "catalog", "alias"})
@@ -152,7 +154,7 @@ class _QueryTranslator:
             return self.defined[wanted.lower()]
         for alias, dataset in self.session.datasets.items():
             if alias.lower() == wanted.lower():
-                return _Result(dataset.visible, dataset.fields)
+                return _TranslatedQuery(dataset.visible, dataset.fields)
         hint = did_you_mean(wanted, self.session.datasets) or f" Pass it: --reference {wanted}=PATH"
         raise EvaluationError(f"SQL can read only the datasets given, and `{wanted}` is not one.{hint}")
 
@@ -181,7 +183,7 @@ class _QueryTranslator:
             tables=(*scope.tables, _table(alias, [Field(names[0], array.element_type)])),
         )
 
-    def _combined(self, node: exp.SetOperation, outer: Scope | None) -> _Result:
+    def _combined(self, node: exp.SetOperation, outer: Scope | None) -> _TranslatedQuery:
         _allow_only(node, _SET_CLAUSES)
         left, right = self.translate(node.this, outer), self.translate(node.expression, outer)
         if len(left.columns) != len(right.columns):
@@ -193,7 +195,7 @@ class _QueryTranslator:
         operator = node.key.upper() + ("" if node.args.get("distinct") else " ALL")
         sql = f"({_as_columns(left, columns)}) {operator} ({_as_columns(right, columns)})"
         scope = Scope(self.session, f"({sql})", (_table("", columns),))
-        return _Result(f"FROM ({sql})" + _order_and_limit(node, self.expressions(scope)), columns)
+        return _TranslatedQuery(f"FROM ({sql})" + _order_and_limit(node, self.expressions(scope)), columns)
 
 
 def _orders_by_names(node: exp.Select) -> bool:
@@ -212,7 +214,7 @@ def _order_and_limit(node: exp.Expr, translator: ExpressionTranslator) -> str:
     return sql
 
 
-def _renamed(result: _Result, aliased: exp.Expr) -> _Result:
+def _renamed(result: _TranslatedQuery, aliased: exp.Expr) -> _TranslatedQuery:
     """Applies the column names of an alias such as `t(a, b)`."""
     names = aliased.alias_column_names
     if not names:
@@ -222,10 +224,10 @@ def _renamed(result: _Result, aliased: exp.Expr) -> _Result:
             f"`{aliased.alias}` names {len(names)} columns, and its query has {len(result.columns)}."
         )
     columns = [Field(label, column.type) for label, column in zip(names, result.columns, strict=True)]
-    return _Result(_as_columns(result, columns), columns)
+    return _TranslatedQuery(_as_columns(result, columns), columns)
 
 
-def _as_columns(result: _Result, columns: Sequence[Field]) -> str:
+def _as_columns(result: _TranslatedQuery, columns: Sequence[Field]) -> str:
     """Returns the query with these names and types for its columns."""
     positions = [f"c{position}" for position in range(len(columns))]
     selected = (

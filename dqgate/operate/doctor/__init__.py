@@ -11,7 +11,7 @@ from botocore.exceptions import ClientError
 from dqgate.operate.account import Account, DeployedContract, in_parallel
 from dqgate.operate.doctor import gate_checks, hub_checks
 from dqgate.operate.doctor.evidence import ContractEvidence, HubEvidence
-from dqgate.operate.doctor.results import CheckOutcome, DoctorResult
+from dqgate.operate.doctor.findings import DoctorFinding, Grade
 from dqgate_runtime.errors import did_you_mean
 
 Evidence = TypeVar("Evidence", ContractEvidence, HubEvidence)
@@ -26,7 +26,7 @@ class Diagnosis:
     gate_id: str | None
     """None for a check of the hub itself."""
     check: str
-    outcome: CheckOutcome
+    outcome: Grade
     message: str
 
 
@@ -65,7 +65,7 @@ def _examine_contract(contract: DeployedContract) -> list[Diagnosis]:
 
 
 def _run(
-    checks: Sequence[Callable[[Evidence], DoctorResult | None]],
+    checks: Sequence[Callable[[Evidence], DoctorFinding | None]],
     evidence: Evidence,
     hub_id: str,
     gate_id: str | None,
@@ -74,6 +74,6 @@ def _run(
         try:
             result = check(evidence)
         except ClientError as error:
-            result = DoctorResult("error", evidence.account.explain(error))
+            result = DoctorFinding("error", evidence.account.explain(error))
         if result:
             yield Diagnosis(hub_id, gate_id, check.__name__, *result)

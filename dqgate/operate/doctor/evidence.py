@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from dqgate.operate import glue_history
 from dqgate.operate.account import Account, DeployedContract
-from dqgate.operate.doctor.results import METRIC_DELAY, WINDOW
+from dqgate.operate.doctor.findings import METRIC_DELAY, WINDOW
 from dqgate_runtime import names
 from dqgate_runtime.gate.record import VerdictSummary, utc_now
 from dqgate_runtime.gate.registry import HubRegistration

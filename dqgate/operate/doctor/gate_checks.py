@@ -8,13 +8,13 @@ from typing import Any
 from dqgate.operate import glue_history
 from dqgate.operate.doctor import probes
 from dqgate.operate.doctor.evidence import ContractEvidence
-from dqgate.operate.doctor.results import REDEPLOY, DoctorResult, worst
+from dqgate.operate.doctor.findings import REDEPLOY, DoctorFinding, worst
 from dqgate_runtime import glue_results, names
 from dqgate_runtime.gate.table import ANNOUNCED_KEY, hub_partition, item_key
 
-_NO_RUN = DoctorResult("untested", "Glue has no result between 20 minutes and two weeks old.")
-_NO_VERDICT = DoctorResult("untested", "The gate has no verdict between 20 minutes and two weeks old.")
-_NODE_IS_SILENT = DoctorResult(
+_NO_RUN = DoctorFinding("untested", "Glue has no result between 20 minutes and two weeks old.")
+_NO_VERDICT = DoctorFinding("untested", "The gate has no verdict between 20 minutes and two weeks old.")
+_NODE_IS_SILENT = DoctorFinding(
     "warning",
     "The job's quality node sends no metrics or events, so a breach shows only when the run ends. "
     "Tick its box to publish results to CloudWatch.",
@@ -29,16 +29,16 @@ _TREND_COLUMNS = (
 )
 
 
-def ruleset(evidence: ContractEvidence) -> DoctorResult | None:
+def ruleset(evidence: ContractEvidence) -> DoctorFinding | None:
     if not evidence.contract.registration.ruleset_saved:
         return None
     name = evidence.contract.registration.ruleset_name
     if evidence.ruleset is None:
-        return DoctorResult("failed", f"The ruleset {name} is gone. {REDEPLOY}")
+        return DoctorFinding("failed", f"The ruleset {name} is gone. {REDEPLOY}")
     deployed = _rule_lines(evidence.ruleset.get("Ruleset", ""))
     agreed = _rule_lines(evidence.contract.plan.ruleset)
     if deployed == agreed:
-        return DoctorResult("ok", "The deployed ruleset equals the contract.")
+        return DoctorFinding("ok", "The deployed ruleset equals the contract.")
     differences = [
         *(f"it lacks `{line}`" for line in agreed if line not in deployed),
         *(f"it adds `{line}`" for line in deployed if line not in agreed),
@@ -49,10 +49,10 @@ def ruleset(evidence: ContractEvidence) -> DoctorResult | None:
         else "A rule that is missing or unknown closes the gate."
     )
     edit = "; ".join(differences[:6]) or "its order differs"
-    return DoctorResult("failed", f"The ruleset {name} was edited: {edit}. {effect} Undo the edit in Glue.")
+    return DoctorFinding("failed", f"The ruleset {name} was edited: {edit}. {effect} Undo the edit in Glue.")
 
 
-def job(evidence: ContractEvidence) -> DoctorResult | None:
+def job(evidence: ContractEvidence) -> DoctorFinding | None:
     contract, glue = evidence.contract, evidence.account.clients.glue
     job_name = contract.runner.job_name
     if not (job_name and contract.runner.commands):
@@ -60,7 +60,7 @@ def job(evidence: ContractEvidence) -> DoctorResult | None:
     try:
         found = glue.get_job(JobName=job_name)["Job"]
     except glue.exceptions.EntityNotFoundException:
-        return DoctorResult("failed", f"The job {job_name} is gone. {REDEPLOY}")
+        return DoctorFinding("failed", f"The job {job_name} is gone. {REDEPLOY}")
     changes = {
         "reads another plan": found.get("NonOverridableArguments", {}).get("--plan")
         != contract.registration.plan_uri,
@@ -68,16 +68,16 @@ def job(evidence: ContractEvidence) -> DoctorResult | None:
         "is retried by Glue": bool(found.get("MaxRetries")),
     }
     if changed := [change for change, is_so in changes.items() if is_so]:
-        return DoctorResult("failed", f"The job was edited: it {' and '.join(changed)}. {REDEPLOY}")
-    return DoctorResult("ok", "The job reads this contract's plan, one run at a time.")
+        return DoctorFinding("failed", f"The job was edited: it {' and '.join(changed)}. {REDEPLOY}")
+    return DoctorFinding("ok", "The job reads this contract's plan, one run at a time.")
 
 
-def results(evidence: ContractEvidence) -> DoctorResult:
+def results(evidence: ContractEvidence) -> DoctorFinding:
     """Checks that Glue prints the rules in a form that dqgate knows, as an unknown rule closes the gate."""
     plan = evidence.contract.plan
     if not evidence.results:
         if evidence.verdict and evidence.verdict.rows_total != 0 and plan.batch_ruleset:
-            return DoctorResult(
+            return DoctorFinding(
                 "failed",
                 f"Glue lists no result of run {evidence.verdict.run_id}. Dynamic rules and anomalies have no history "
                 "without one. Look in the run's log for a refused glue:PublishDataQuality.",
@@ -86,77 +86,79 @@ def results(evidence: ContractEvidence) -> DoctorResult:
     newest = evidence.results[0]
     changed_at = evidence.ruleset.get("LastModifiedOn") if evidence.ruleset else None
     if changed_at and changed_at > newest.get("StartedOn", changed_at):
-        return DoctorResult("untested", "The rules have changed since Glue's last result.")
+        return DoctorFinding("untested", "The rules have changed since Glue's last result.")
     texts = [
         outcome.rule
         for outcome in glue_results.rule_outcomes(newest)
         if len(outcome.rule) < glue_results.LONGEST_REPORTED_RULE
     ]
     if unknown := [text for text in texts if not plan.rules_for(text)]:
-        return DoctorResult("failed", f"Glue reported `{unknown[0]}`, which matches no rule of the contract.")
-    return DoctorResult("ok", "Glue publishes results, and their rules match the contract's.")
+        return DoctorFinding(
+            "failed", f"Glue reported `{unknown[0]}`, which matches no rule of the contract."
+        )
+    return DoctorFinding("ok", "Glue publishes results, and their rules match the contract's.")
 
 
-def alarm(evidence: ContractEvidence) -> DoctorResult:
+def alarm(evidence: ContractEvidence) -> DoctorFinding:
     wanted = evidence.contract.registration.alarm_names
     found = evidence.account.clients.cloudwatch.describe_alarms(AlarmNames=wanted)["MetricAlarms"]
     gone = set(wanted) - {described["AlarmName"] for described in found}
     parts = [
-        *(DoctorResult("failed", f"The alarm {name} is gone. {REDEPLOY}") for name in sorted(gone)),
+        *(DoctorFinding("failed", f"The alarm {name} is gone. {REDEPLOY}") for name in sorted(gone)),
         *(_watches_a_metric(evidence, described) for described in found),
     ]
     return worst(parts, "The alarm's dimensions match a metric that Glue publishes.")
 
 
-def glue_events(evidence: ContractEvidence) -> DoctorResult:
+def glue_events(evidence: ContractEvidence) -> DoctorFinding:
     rule = evidence.contract.registration.event_rule_name
     if problem := probes.rule_problem(evidence.account, evidence.contract.hub, rule):
         return problem
     if probes.invocations(evidence.account, rule):
-        return DoctorResult("ok", "Glue's events reach the handler.")
+        return DoctorFinding("ok", "Glue's events reach the handler.")
     failing = [result for result in evidence.results if result.get("Score", 1) < 1]
     if not failing:
-        return DoctorResult(
+        return DoctorFinding(
             "untested", "The rule is in place. No rule has failed lately, so Glue had no event for it."
         )
     if _is_quality_node(evidence):
         return _NODE_IS_SILENT
-    return DoctorResult(
+    return DoctorFinding(
         "failed",
         f"Rules failed in run {glue_history.run_id(failing[0])}, and no event matched the rule {rule}. "
         "The gate still closes, but only when the run ends.",
     )
 
 
-def metrics(evidence: ContractEvidence) -> DoctorResult:
+def metrics(evidence: ContractEvidence) -> DoctorFinding:
     own = {"Hub": evidence.contract.registration.hub_id, "Gate": evidence.contract.id}
     if probes.metric_exists(evidence.account, names.METRIC_NAMESPACE, "Score", own):
-        return DoctorResult("ok", "Verdicts reach CloudWatch.")
+        return DoctorFinding("ok", "Verdicts reach CloudWatch.")
     if evidence.verdict is None:
         return _NO_VERDICT
-    return DoctorResult(
+    return DoctorFinding(
         "failed",
         f"Run {evidence.verdict.run_id} gave a verdict, and CloudWatch has no Score. "
         "A job in a VPC needs an endpoint for CloudWatch.",
     )
 
 
-def notices(evidence: ContractEvidence) -> DoctorResult:
+def notices(evidence: ContractEvidence) -> DoctorFinding:
     gate = evidence.contract.gate
     cursor = gate.table.get(item_key(hub_partition(gate.id), ANNOUNCED_KEY)) or {}
     done = int(cursor.get("done", {"N": "0"})["N"])
     waiting = next(gate.table.history(gate.id, after=done), None)
     if waiting and evidence.is_old_enough(waiting.at):
-        return DoctorResult(
+        return DoctorFinding(
             "failed",
             f"The hub has sent no event or notice since revision {done} of the gate. See its handler's log.",
         )
     if not done:
-        return DoctorResult("untested", "The gate has had nothing to announce.")
-    return DoctorResult("ok", "The hub announces the gate's changes.")
+        return DoctorFinding("untested", "The gate has had nothing to announce.")
+    return DoctorFinding("ok", "The hub announces the gate's changes.")
 
 
-def exclusions(evidence: ContractEvidence) -> DoctorResult | None:
+def exclusions(evidence: ContractEvidence) -> DoctorFinding | None:
     if not evidence.contract.plan.exclude_breached_runs:
         return None
     breached = {
@@ -167,16 +169,16 @@ def exclusions(evidence: ContractEvidence) -> DoctorResult | None:
     result = next((result for result in evidence.results if glue_history.run_id(result) in breached), None)
     points = glue_history.statistics(evidence.contract, result) if result else []
     if result is None or not points:
-        return DoctorResult("untested", "No run with statistics has breached lately.")
+        return DoctorFinding("untested", "No run with statistics has breached lately.")
     if all(glue_history.annotation(point) == "EXCLUDE" for point in points):
-        return DoctorResult("ok", "Breached runs are kept out of what Glue learns.")
+        return DoctorFinding("ok", "Breached runs are kept out of what Glue learns.")
     exclude = f"dqgate anomalies {evidence.contract.id} --exclude {glue_history.run_id(result)}"
-    return DoctorResult(
+    return DoctorFinding(
         "warning", f"Glue is learning from a breached run. Unless someone included it on purpose: {exclude}"
     )
 
 
-def tables(evidence: ContractEvidence) -> DoctorResult | None:
+def tables(evidence: ContractEvidence) -> DoctorFinding | None:
     contract, database = evidence.contract, evidence.contract.hub.database
     if contract.runner.has_row_tables:  # a run makes each only when it has a row for it
         wanted = dict.fromkeys(
@@ -197,11 +199,11 @@ def tables(evidence: ContractEvidence) -> DoctorResult | None:
     ]
     made = [part for part in parts if part.outcome != "untested"]
     if not made:
-        return DoctorResult("untested", "No run has made its tables yet.") if wanted else None
+        return DoctorFinding("untested", "No run has made its tables yet.") if wanted else None
     return worst(made, "Its tables are readable.")
 
 
-def halts(evidence: ContractEvidence) -> DoctorResult | None:
+def halts(evidence: ContractEvidence) -> DoctorFinding | None:
     """Checks that each halted state machine exists and can be stopped, which synth cannot see in an import."""
     arns = [halt.state_machine_arn for halt in evidence.account.registry.halts(evidence.contract.id)]
     if not arns:
@@ -212,7 +214,7 @@ def halts(evidence: ContractEvidence) -> DoctorResult | None:
     }
     problems = {None: "is not in this account and region", "EXPRESS": "is an Express workflow"}
     parts = [
-        DoctorResult("failed", f"{arn} {problems[types.get(arn)]}, so halts() cannot stop it.")
+        DoctorFinding("failed", f"{arn} {problems[types.get(arn)]}, so halts() cannot stop it.")
         for arn in arns
         if types.get(arn) in problems
     ]
@@ -230,11 +232,11 @@ def _rule_lines(text: str) -> list[str]:
     return [line.strip().removesuffix(",") for line in text.splitlines() if line.strip()]
 
 
-def _watches_a_metric(evidence: ContractEvidence, described: Mapping[str, Any]) -> DoctorResult:
+def _watches_a_metric(evidence: ContractEvidence, described: Mapping[str, Any]) -> DoctorFinding:
     namespace, name = described.get("Namespace", ""), described.get("MetricName", "")
     watched = probes.dimensions_of(described)
     if not name:
-        return DoctorResult("failed", f"The alarm {described['AlarmName']} was edited. {REDEPLOY}")
+        return DoctorFinding("failed", f"The alarm {described['AlarmName']} was edited. {REDEPLOY}")
     # Whether Glue publishes a zero is not documented, and its two metrics share their dimensions.
     published = [
         dimensions
@@ -242,7 +244,7 @@ def _watches_a_metric(evidence: ContractEvidence, described: Mapping[str, Any]) 
         for dimensions in probes.listed(evidence.account, namespace, sibling)
     ]
     if watched in published:
-        return DoctorResult("ok", "")
+        return DoctorFinding("ok", "")
     ours = [
         dimensions
         for dimensions in published
@@ -253,7 +255,7 @@ def _watches_a_metric(evidence: ContractEvidence, described: Mapping[str, Any]) 
         return _NO_RUN
     if not ours and _is_quality_node(evidence):
         return _NODE_IS_SILENT
-    return DoctorResult(
+    return DoctorFinding(
         "failed",
         f"The alarm can never fire: it watches {_dimensions_text(watched)}, and Glue publishes "
         f"{_dimensions_text(ours[0]) if ours else 'nothing for this contract'}. The gate does not depend on it.",

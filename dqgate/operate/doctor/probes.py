@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from dqgate.operate import iceberg_metadata, row_tables
 from dqgate.operate.account import Account
-from dqgate.operate.doctor.results import REDEPLOY, WINDOW, DoctorResult
+from dqgate.operate.doctor.findings import REDEPLOY, WINDOW, DoctorFinding
 from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.record import utc_now
@@ -59,22 +59,22 @@ def total(account: Account, namespace: str, name: str, dimensions: Dimensions, s
     return round(sum(point["Sum"] for point in reply.get("Datapoints", ())))
 
 
-def rule_problem(account: Account, hub: HubRegistration, name: str) -> DoctorResult | None:
+def rule_problem(account: Account, hub: HubRegistration, name: str) -> DoctorFinding | None:
     """Returns what keeps an event rule from invoking the hub's handler, if anything does."""
     events = account.clients.events
     try:
         state = events.describe_rule(Name=name)["State"]
     except events.exceptions.ResourceNotFoundException:
-        return DoctorResult("failed", f"The event rule {name} is gone. {REDEPLOY}")
+        return DoctorFinding("failed", f"The event rule {name} is gone. {REDEPLOY}")
     if state == "DISABLED":
-        return DoctorResult(
+        return DoctorFinding(
             "failed", f"The event rule is disabled. Run: aws events enable-rule --name {name}"
         )
     targets = events.list_targets_by_rule(Rule=name).get("Targets", ())  # a rule has at most five
     if not any(target["Arn"].endswith(f":function:{hub.handler_name}") for target in targets):
-        return DoctorResult("failed", f"The event rule {name} does not invoke the hub's handler. {REDEPLOY}")
+        return DoctorFinding("failed", f"The event rule {name} does not invoke the hub's handler. {REDEPLOY}")
     if lost := total(account, "AWS/Events", "FailedInvocations", {"RuleName": name}, timedelta(days=1)):
-        return DoctorResult(
+        return DoctorFinding(
             "failed",
             f"In the last day, the event rule {name} could not deliver {lost} of its events. "
             "Their messages in the dead-letter queue say why.",
@@ -88,17 +88,17 @@ def invocations(account: Account, rule_name: str) -> int:
 
 def iceberg_table(
     account: Account, database: str, name: str, *, expected: bool, columns: Collection[str] = ()
-) -> DoctorResult:
+) -> DoctorFinding:
     """Follows a table from the catalog to its current snapshot, as a query engine would. It reads no row."""
     full_name = f"{database}.{name}"
     try:
         table = row_tables.find(account.clients, database, name)
     except UnfinishedError as error:
-        return DoctorResult("failed", str(error))
+        return DoctorFinding("failed", str(error))
     if table is None:
         if expected:
-            return DoctorResult("failed", f"{full_name} does not exist, although a run should have made it.")
-        return DoctorResult("untested", f"No run has made {name} yet.")
+            return DoctorFinding("failed", f"{full_name} does not exist, although a run should have made it.")
+        return DoctorFinding("untested", f"No run has made {name} yet.")
     location = table.metadata_uri
     try:
         metadata = iceberg_metadata.read(account.clients.s3, location)
@@ -107,18 +107,18 @@ def iceberg_table(
             bucket, key = S3Uri.parse(location)
             account.clients.s3.get_object(Bucket=bucket, Key=key)["Body"].close()
     except account.clients.s3.exceptions.NoSuchKey:
-        return DoctorResult(
+        return DoctorFinding(
             "failed", f"{full_name} needs {location}, which is gone. Look for a lifecycle rule on the bucket."
         )
     except ValueError:
-        return DoctorResult("failed", f"{full_name} points at {location}, which is not Iceberg metadata.")
+        return DoctorFinding("failed", f"{full_name} points at {location}, which is not Iceberg metadata.")
     if metadata.get("format-version", 1) > 2:
-        return DoctorResult(
+        return DoctorFinding(
             "failed",
             f"{full_name} has Iceberg format {metadata['format-version']}, which Athena cannot read.",
         )
     if missing := sorted(set(columns) - set(iceberg_metadata.column_names(metadata))):
-        return DoctorResult(
+        return DoctorFinding(
             "failed", f"{full_name} lacks {', '.join(missing)}, which the saved queries need."
         )
-    return DoctorResult("ok", f"{full_name} is readable.")
+    return DoctorFinding("ok", f"{full_name} is readable.")

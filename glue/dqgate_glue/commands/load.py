@@ -20,7 +20,7 @@ from dqgate_glue.engine.row_outcomes import RowOutcomes
 from dqgate_glue.engine.typed_rows import TypedRows
 from dqgate_glue.failures import Progress
 from dqgate_glue.journal.ledger import Ledger
-from dqgate_glue.journal.records import Batch, BatchReport
+from dqgate_glue.journal.records import Batch, BatchDetails
 from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection
 from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_runtime import glue_results
@@ -133,7 +133,7 @@ class BatchLoad:
             replace(rows, frame=frame), evaluated.extended(frame, outcomes), rules.waived
         )
 
-    def _with_verdict(self, batch: Batch, judged: Judgement) -> tuple[Batch, BatchReport]:
+    def _with_verdict(self, batch: Batch, judged: Judgement) -> tuple[Batch, BatchDetails]:
         files = judged.files_at_fault([file.uri for file in batch.objects])
         verdict, summary = judged.verdict, self._summary(batch, judged, files)
         if (
@@ -142,7 +142,7 @@ class BatchLoad:
             self.gate.warn_of_breach(batch.run.started_at, summary)
         findings = self.rules.review_result(verdict, batch.id) if judged.row_outcomes.glue_was_asked else {}
         anomalies = glue_results.anomalous_statistics(findings) if self.rules.plan.notify_on_anomaly else []
-        report = BatchReport(verdict, judged.rows_failed, findings)
+        report = BatchDetails(verdict, judged.rows_failed, findings)
         return replace(batch, summary=self._summary(batch, judged, files, *anomalies)), report
 
     def _summary(

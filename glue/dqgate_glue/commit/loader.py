@@ -21,7 +21,7 @@ from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.failures import Progress
 from dqgate_glue.frames import FAILED_RULES, MALFORMED, REPEATS, UNCONVERTED, any_of, is_repeat, note
 from dqgate_glue.journal.ledger import Ledger
-from dqgate_glue.journal.records import Batch, BatchReport
+from dqgate_glue.journal.records import Batch, BatchDetails
 from dqgate_glue.matching import has_unread_text, texts
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables.quarantine import Quarantine
@@ -72,7 +72,7 @@ class Loader:
     keys: Keys
     progress: Progress
 
-    def land(self, batch: Batch, rows: SortedRows, report: BatchReport | None = None) -> Batch | None:
+    def land(self, batch: Batch, rows: SortedRows, report: BatchDetails | None = None) -> Batch | None:
         """Loads the good rows and quarantines the bad. Returns None if another writer's commit means sorting again."""
         prepared = self._prepare(batch, rows)
         batch, write, rows = prepared.batch, prepared.write, prepared.rows
@@ -86,7 +86,7 @@ class Loader:
             batch = replace(batch, branch=branch, rows_loaded=loaded)
         return self._commit(batch, rows, report)
 
-    def refuse(self, batch: Batch, rows: SortedRows, report: BatchReport) -> Batch | None:
+    def refuse(self, batch: Batch, rows: SortedRows, report: BatchDetails) -> Batch | None:
         """Keeps a copy of the rows, unless the action is to write none. An audited batch also gets a branch."""
         assert batch.summary and rows.bad
         self.committer.require_lease(batch)
@@ -222,7 +222,7 @@ class Loader:
                 return replace(batch, branch=self.target.stage(prepared.batch, write)[0])
         return replace(batch, summary=replace(batch.summary, disposition="hold"))
 
-    def _commit(self, batch: Batch, rows: SortedRows, report: BatchReport | None) -> Batch | None:
+    def _commit(self, batch: Batch, rows: SortedRows, report: BatchDetails | None) -> Batch | None:
         if rows.from_source:
             self.source.require_unchanged(batch.objects)
         batch = _with_counts(batch)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from dqgate_glue.commit.held_rows import HeldRows
 from dqgate_glue.failures import Progress, tolerated
-from dqgate_glue.journal.records import Batch, BatchReport
+from dqgate_glue.journal.records import Batch, BatchDetails
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.results import ResultTables
@@ -61,7 +61,7 @@ class Committer:
         if batch.kind == "batch" and batch.rows_loaded and batch.summary and batch.summary.closes:
             self.gate.close_before_load(batch.run, batch.summary)
 
-    def commit(self, batch: Batch, report: BatchReport | None = None) -> Batch | None:
+    def commit(self, batch: Batch, report: BatchDetails | None = None) -> Batch | None:
         """Decides, commits and finishes a staged batch. Returns None, with all undone, if it must be staged again."""
         _require_balance(batch)
         self.require_lease(batch)
@@ -78,7 +78,7 @@ class Committer:
         self.finish(batch, report)
         return batch
 
-    def finish(self, batch: Batch, report: BatchReport | None = None, *, again: bool = False) -> None:
+    def finish(self, batch: Batch, report: BatchDetails | None = None, *, again: bool = False) -> None:
         """Does everything that follows the commit. `again` says that some of it may have been done."""
         self.progress.begin("recording the batch")
         self.gate.require_lease(self.run)

@@ -133,7 +133,7 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class BatchReport:
+class BatchDetails:
     """What goes into the hub's result tables besides the batch's record. It can quote rows."""
 
     verdict: Verdict

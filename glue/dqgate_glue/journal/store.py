@@ -12,7 +12,7 @@ from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import (
     JOURNAL_FORMAT,
     Batch,
-    BatchReport,
+    BatchDetails,
     HeldBatch,
     HeldBatches,
     LastUpkeep,
@@ -45,10 +45,10 @@ class Journal:
         self._save("pending.json", None)
         self._save("report.json", None)
 
-    def report(self) -> BatchReport | None:
-        return self._load(BatchReport, "report.json")
+    def report(self) -> BatchDetails | None:
+        return self._load(BatchDetails, "report.json")
 
-    def save_report(self, report: BatchReport) -> None:
+    def save_report(self, report: BatchDetails) -> None:
         self._save("report.json", report)
 
     def finished(self, batch_id: str) -> Batch | None:

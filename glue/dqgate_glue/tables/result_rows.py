@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dqgate_glue.journal.records import FATES, Batch, BatchReport
+from dqgate_glue.journal.records import FATES, Batch, BatchDetails
 from dqgate_runtime.plan import Plan
 
 RESULT_FORMAT = 1
@@ -64,7 +64,7 @@ _OF_COLUMN = re.compile(r"Column\.([^.]+)\.")
 Row = dict[str, Any]
 
 
-def rows_of(plan: Plan, gate_id: str, batch: Batch, report: BatchReport | None) -> dict[str, list[Row]]:
+def rows_of(plan: Plan, gate_id: str, batch: Batch, report: BatchDetails | None) -> dict[str, list[Row]]:
     """Returns a batch's rows for each table. A command has no report, and so only a row in `verdicts`."""
     assert batch.decided_at
     common = {
@@ -85,7 +85,7 @@ def rows_of(plan: Plan, gate_id: str, batch: Batch, report: BatchReport | None) 
     return {table: [common | row for row in rows] for table, rows in tables.items()}
 
 
-def _verdict(plan: Plan, batch: Batch, report: BatchReport | None) -> Row:
+def _verdict(plan: Plan, batch: Batch, report: BatchDetails | None) -> Row:
     counted = report.verdict if report else batch
     row = {
         "kind": batch.kind,
@@ -112,7 +112,7 @@ def _verdict(plan: Plan, batch: Batch, report: BatchReport | None) -> Row:
     }
 
 
-def _rule_results(report: BatchReport) -> Iterator[Row]:
+def _rule_results(report: BatchDetails) -> Iterator[Row]:
     for result in report.verdict.results:
         rule = result.rule
         labels = _LABELS.search(rule.text)
@@ -131,7 +131,7 @@ def _rule_results(report: BatchReport) -> Iterator[Row]:
         }
 
 
-def _statistics(report: BatchReport) -> Iterator[Row]:
+def _statistics(report: BatchDetails) -> Iterator[Row]:
     # Two rules can measure the same thing, or under a `where`, different things by the same name.
     measured = [
         (name, "rule", result.rule.scope, value)

@@ -11,7 +11,7 @@ from functools import cached_property
 from pyspark.sql import functions as F
 
 from dqgate_glue.frames import small_frame
-from dqgate_glue.journal.records import Batch, BatchReport
+from dqgate_glue.journal.records import Batch, BatchDetails
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.tables.catalog import IcebergCatalog
 from dqgate_glue.tables.iceberg import IcebergTable
@@ -38,7 +38,7 @@ class ResultTables:
     def existing(self) -> list[IcebergTable]:
         return [table for table in self._tables.values() if table.exists()]
 
-    def write(self, batch: Batch, report: BatchReport | None, *, again: bool = False) -> None:
+    def write(self, batch: Batch, report: BatchDetails | None, *, again: bool = False) -> None:
         """Appends a decided batch's results. With `again`, it skips the tables that an earlier run has written."""
         for name, rows in rows_of(self.plan, self.gate_id, batch, report).items():
             table = self._tables[name]

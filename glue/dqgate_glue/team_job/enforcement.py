@@ -21,14 +21,13 @@ from dqgate_glue.engine.typed_rows import TypedRows
 from dqgate_glue.errors import ContractBreached, RunFailed
 from dqgate_glue.failures import tolerated
 from dqgate_glue.formats.column_names import require_usable_names
-from dqgate_glue.journal.records import Batch, BatchReport
+from dqgate_glue.journal.records import Batch, BatchDetails
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import ObjectStore
 from dqgate_glue.tables.catalog import IcebergCatalog
 from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_glue.tables.results import ResultTables
 from dqgate_glue.tables.row_tables import RowTables
-from dqgate_glue.team_job.lookup import find_contract
 from dqgate_glue.team_job.set_aside import SetAsideRows
 from dqgate_glue.team_job.team_frames import (
     SideSession,
@@ -42,12 +41,12 @@ from dqgate_glue.team_job.team_frames import (
 )
 from dqgate_runtime import glue_results, metrics, names
 from dqgate_runtime.aws import S3Uri
-from dqgate_runtime.errors import InputError
+from dqgate_runtime.errors import InputError, did_you_mean
 from dqgate_runtime.gate import markers
 from dqgate_runtime.gate.chain import ask_hub
 from dqgate_runtime.gate.client import GateClosed
 from dqgate_runtime.gate.record import GateRecord, Run, RunFailure, VerdictSummary, clipped, utc_now
-from dqgate_runtime.gate.registry import Registry
+from dqgate_runtime.gate.registry import GateRegistration, Registry
 from dqgate_runtime.runners.team_job import uses_bookmarks
 
 # When each use of a contract began, by job run and gate.
@@ -184,7 +183,7 @@ class Enforcement:
         caches.callback(judged.row_outcomes.unpersist)
         return judged
 
-    def _report(self, judged: Judgement) -> tuple[VerdictSummary, BatchReport]:
+    def _report(self, judged: Judgement) -> tuple[VerdictSummary, BatchDetails]:
         plan, verdict = self._plan, judged.verdict
         findings = {}
         if judged.row_outcomes.glue_was_asked:
@@ -198,9 +197,9 @@ class Enforcement:
             anomalies=glue_results.anomalous_statistics(findings) if plan.notify_on_anomaly else (),
             rows_failed=judged.rows_failed,
         )
-        return summary, BatchReport(verdict, judged.rows_failed, findings)
+        return summary, BatchDetails(verdict, judged.rows_failed, findings)
 
-    def _prepare(self, judged: Judgement, summary: VerdictSummary, report: BatchReport) -> None:
+    def _prepare(self, judged: Judgement, summary: VerdictSummary, report: BatchDetails) -> None:
         """Does all that the verdict calls for before the team's write, or in place of it."""
         self._set_aside.take_back_abandoned(self._run)
         if summary.refused:
@@ -215,7 +214,7 @@ class Enforcement:
             LandedBreaches(self._row_tables).keep(self._batch, judged.row_outcomes.everything())
             self._gate.close_before_load(self._run, replace(summary, rows_loaded=None))
 
-    def _record(self, run: Run, summary: VerdictSummary, report: BatchReport) -> None:
+    def _record(self, run: Run, summary: VerdictSummary, report: BatchDetails) -> None:
         self._gate.record_verdict(run, summary)
         # Failing from here on would make the team run its write again, for rows that are already in its target.
         with tolerated("write the result tables"):
@@ -273,3 +272,35 @@ class Enforcement:
     def _record_failure(self, what: str) -> None:
         with tolerated("record the failure, so the hub will"):
             self._gate.record_failure(RunFailure(self._run.id, utc_now(), clipped(what)))
+
+
+def find_contract(name: str, arguments: Mapping[str, str], registry: Registry) -> GateRegistration:
+    """Returns the contract of this job that has this name or gate id."""
+    slugs = {
+        argument.removeprefix(names.CONTRACT_ARGUMENT_PREFIX): slug
+        for argument, slug in arguments.items()
+        if argument.startswith(names.CONTRACT_ARGUMENT_PREFIX)
+    }
+    if not slugs or "--JOB_RUN_ID" not in arguments:
+        raise InputError(
+            f"This run has no contract, so it cannot enforce {name}. enforce() works in a job run, not in an "
+            "interactive session, and the job needs the job_arguments of its JobContract."
+        )
+    gate_ids = [name] if name in slugs else [key for key, slug in slugs.items() if slug == names.slug(name)]
+    found = []
+    for gate_id in gate_ids:
+        registration = registry.gate(gate_id)
+        if registration is None or registration.team_job is None:
+            raise InputError(
+                f"The job has an argument for gate {gate_id}, and no such JobContract is deployed."
+            )
+        if name in (gate_id, registration.contract):
+            found.append(registration)
+    if len(found) > 1:
+        raise InputError(
+            f"This job has {len(found)} contracts named {name}. Name one gate: {', '.join(gate_ids)}."
+        )
+    if not found:
+        hint = did_you_mean(name, slugs.values()) or f" Its gates are: {', '.join(slugs)}."
+        raise InputError(f"This job has no contract named {name}.{hint}")
+    return found[0]

@@ -12,8 +12,7 @@ from datetime import datetime, timedelta
 
 from dqgate_lambda import downstream
 from dqgate_lambda.notices import digest, policy
-from dqgate_lambda.notices.delivery import publish
-from dqgate_lambda.notices.events import send_events
+from dqgate_lambda.notices.delivery import publish, send_events
 from dqgate_lambda.notices.messages import MAX_LISTED, Follower, Notice
 from dqgate_lambda.notices.policy import Told
 from dqgate_lambda.services import HubContract

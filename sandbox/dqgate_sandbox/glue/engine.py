@@ -50,7 +50,7 @@ class EngineRequest:
 
 
 @dataclass(frozen=True)
-class EngineResult:
+class EngineOutput:
     checked: CheckResult
     profile: Json
     """The statistics of this evaluation, as a run of `dqgate check --history` stores them."""
@@ -59,7 +59,7 @@ class EngineResult:
     rows_failed: int
 
 
-def evaluate(request: EngineRequest, history: Sequence[Json], session: boto3.Session) -> EngineResult:
+def evaluate(request: EngineRequest, history: Sequence[Json], session: boto3.Session) -> EngineOutput:
     """Evaluates the rules. Dynamic rules go by the earlier profiles in `history`, and file rules use `session`."""
     folder = request.data.parent.parent
     ruleset = (
@@ -100,7 +100,7 @@ def evaluate(request: EngineRequest, history: Sequence[Json], session: boto3.Ses
         numbered = rows.select(f"row_number() OVER () - 1 AS dqgate_sandbox_row, {outcomes}")
         numbered.write_parquet(str(folder / "outcomes.parquet"))
         failed = len(rows.filter("DataQualityEvaluationResult = 'Failed'"))
-    return EngineResult(checked, json.loads(latest.read_bytes()), folder / "outcomes.parquet", failed)
+    return EngineOutput(checked, json.loads(latest.read_bytes()), folder / "outcomes.parquet", failed)
 
 
 def _as_written(report: RuleReport) -> RuleReport:

@@ -18,7 +18,7 @@ from dqgate_sandbox.cloud.endpoint import Endpoint
 from dqgate_sandbox.cloud.scheduler import Scheduler
 from dqgate_sandbox.errors import AwsError, NotEmulated, SandboxError
 from dqgate_sandbox.glue.engine import EngineRequest
-from dqgate_sandbox.glue.results import EvaluationOrigin, Results
+from dqgate_sandbox.glue.results import EvaluationOrigin, ResultStore
 from dqgate_sandbox.glue.spark import SparkDriver
 from dqgate_sandbox.iam.statements import AccessRequest
 from dqgate_sandbox.workers.process import WorkerDied, WorkerFailed
@@ -32,7 +32,7 @@ _RULE_TABLE_FIELDS = (
 
 class Evaluations:
     def __init__(
-        self, endpoint: Endpoint, scheduler: Scheduler, spark: SparkDriver, results: Results
+        self, endpoint: Endpoint, scheduler: Scheduler, spark: SparkDriver, results: ResultStore
     ) -> None:
         self._endpoint, self._scheduler, self._spark, self._results = endpoint, scheduler, spark, results
         self._rulesets: dict[tuple[Env, str], Json] = {}

@@ -22,7 +22,7 @@ from dqgate_sandbox.errors import AwsError, NotEmulated
 from dqgate_sandbox.events.delivery import Events
 from dqgate_sandbox.glue import launch
 from dqgate_sandbox.glue.engine import EngineRequest
-from dqgate_sandbox.glue.results import EvaluationOrigin, Results
+from dqgate_sandbox.glue.results import EvaluationOrigin, ResultStore
 from dqgate_sandbox.glue.spark import SparkDriver
 from dqgate_sandbox.iam.policies import Principal
 from dqgate_sandbox.workers.process import WorkerDied, WorkerFailed
@@ -39,7 +39,12 @@ class KeptSink(NamedTuple):
 
 class JobRuns:
     def __init__(
-        self, endpoint: Endpoint, scheduler: Scheduler, events: Events, spark: SparkDriver, results: Results
+        self,
+        endpoint: Endpoint,
+        scheduler: Scheduler,
+        events: Events,
+        spark: SparkDriver,
+        results: ResultStore,
     ) -> None:
         self._endpoint, self._scheduler, self._events = endpoint, scheduler, events
         self._spark, self._results = spark, results

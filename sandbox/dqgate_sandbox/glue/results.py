@@ -59,14 +59,14 @@ class _StoredResult:
         }
 
 
-class Results:
+class ResultStore:
     def __init__(self, endpoint: Endpoint, events: Events) -> None:
         self._endpoint, self._events = endpoint, events
         self._stored: list[_StoredResult] = []
 
     def evaluate(
         self, origin: EvaluationOrigin, request: engine.EngineRequest
-    ) -> tuple[engine.EngineResult, Json]:
+    ) -> tuple[engine.EngineOutput, Json]:
         """Evaluates a ruleset and publishes the outcome. Returns it, and the result as the API gives it."""
         started, env = time.time(), origin.env
         earlier = (

@@ -1,4 +1,4 @@
-"""The outcomes that a check of the doctor can have."""
+"""What one of the doctor's checks found, and how grave it is."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
-CheckOutcome = Literal["ok", "untested", "warning", "error", "failed"]
+Grade = Literal["ok", "untested", "warning", "error", "failed"]
 """`untested`: nothing has happened yet that would show. `error`: the check could not be made."""
 
 WINDOW = timedelta(days=13)
@@ -19,19 +19,19 @@ REDEPLOY = "`cdk drift` shows what to put back."
 _MILDEST_FIRST = ("ok", "untested", "warning", "error", "failed")
 
 
-class DoctorResult(NamedTuple):
-    outcome: CheckOutcome
+class DoctorFinding(NamedTuple):
+    outcome: Grade
     message: str
 
 
-def worst(parts: Iterable[DoctorResult], if_all_ok: str) -> DoctorResult:
-    """Combines results into one, with the worst outcome and the messages of the parts that have it."""
+def worst(parts: Iterable[DoctorFinding], if_all_ok: str) -> DoctorFinding:
+    """Combines findings into one, with the worst outcome and the messages of the parts that have it."""
     problems = sorted(
         (part for part in parts if part.outcome != "ok"), key=lambda part: -_MILDEST_FIRST.index(part.outcome)
     )
     if not problems:
-        return DoctorResult("ok", if_all_ok)
-    return DoctorResult(
+        return DoctorFinding("ok", if_all_ok)
+    return DoctorFinding(
         problems[0].outcome,
         "\n".join(part.message for part in problems if part.outcome == problems[0].outcome),
     )
