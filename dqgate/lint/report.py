@@ -59,7 +59,7 @@ def _files_under(folder: Path, odcs_options: Mapping[str, Any]) -> Iterator[Path
 
 
 def _is_contract(file: Path, odcs_options: Mapping[str, Any]) -> bool:
-    """Also takes a contract that lacks one of its required keys, since that is for lint to say."""
+    """Tells whether a file is a contract, even one that lacks a required key, which lint then reports."""
     keys = set(re.findall(rb"^(name|owners|on_failure|columns|rules) *:", file.read_bytes(), re.MULTILINE))
     is_near = len(keys) >= 3 and bool(keys & {b"owners", b"on_failure"})
     return is_near or looks_like_contract(file, read_file, odcs_options)

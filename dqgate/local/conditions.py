@@ -34,7 +34,7 @@ def holds(comparison: str, value: Any, operands: Sequence[Any]) -> bool:
 
 
 def holds_sql(comparison: str, value: str, operands: Sequence[str]) -> str:
-    """NULL where the value is."""
+    """Returns SQL that tells whether a value meets the comparison. It is NULL for a NULL value."""
     match comparison:
         case "between":
             return f"({value} > {operands[0]} AND {value} < {operands[1]})"
@@ -46,7 +46,7 @@ def holds_sql(comparison: str, value: str, operands: Sequence[str]) -> str:
 
 
 def divide(top: float, bottom: float) -> float:
-    """As Java divides."""
+    """Divides as Java does, so a zero divisor gives infinity or NaN."""
     if bottom:
         return top / bottom
     return math.copysign(math.inf, top) if top and not math.isnan(top) else math.nan

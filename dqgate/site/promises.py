@@ -265,7 +265,10 @@ def _value(operand: dqdl.Operand) -> str:
 
 
 def _arithmetic(whole: dqdl.Arithmetic) -> str:
-    """DQDL works from left to right, so each step but the last gets its brackets."""
+    """Spells out an arithmetic expression.
+
+    DQDL works from left to right, so each step but the last gets its brackets.
+    """
     first, *rest = (
         f"({_value(part)})" if isinstance(part, dqdl.Arithmetic) else _value(part) for part in whole.operands
     )

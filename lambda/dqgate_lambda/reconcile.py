@@ -14,7 +14,10 @@ _HALT_BEFORE_NOTICE_SECONDS = 20
 
 
 def reconcile(contract: HubContract, blocked_machines: set[str] | None = None) -> None:
-    """Neither the notices nor the halts depend on the other's success. `blocked_machines` goes to `resume`."""
+    """Brings a gate's halts and notices up to date with how it reads.
+
+    Neither the notices nor the halts depend on the other's success. `blocked_machines` goes to `resume`.
+    """
     record = contract.gate.note_time_passing()
     status = contract.gate.status(record)
     if status.halts:

@@ -104,7 +104,7 @@ def prepare_for_consumer(contract: HubContract, asked_at: datetime | None) -> bo
 
 
 def _seek_verdicts(contract: HubContract, asked_at: datetime | None) -> bool:
-    """Has the changed tables judged that keep a gate closed. Returns whether to wait for that."""
+    """Asks for a run on each changed table that keeps the gate closed. Returns whether to wait for the verdicts."""
     status = contract.gate.status(asked_at=asked_at)
     if status.open or status.halts:
         return False

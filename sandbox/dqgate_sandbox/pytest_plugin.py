@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests() -> None:
-    """Importing `aws_cdk` needs Node, and a test module does that before any fixture runs."""
+    """Puts Node on the PATH before tests are collected.
+
+    Importing `aws_cdk` needs Node, and a test module does that before any fixture runs.
+    """
     if (
         not shutil.which("node")
         and importlib.util.find_spec("rattler")

@@ -116,7 +116,7 @@ def run_command(
     really_sleep, caller = time.sleep, threading.current_thread()
 
     def work_or_sleep(seconds: float) -> None:
-        """When the command waits for AWS, the sandbox does all that is pending, events too."""
+        """Stands in for `time.sleep`: while the command waits for AWS, the sandbox does its pending work."""
         if threading.current_thread() is not caller or not scheduler.finish(with_events=True):
             really_sleep(seconds)
 

@@ -468,7 +468,10 @@ class ContractBase(IGate):
         return f"{function.function_arn}:{name}"
 
     def _hear_from(self, gate: IGate) -> None:
-        """Has the events of a gate above wake this one, since another hub's table streams to that hub alone."""
+        """Routes the events of a gate above to this gate's hub.
+
+        A gate on another hub needs that, as a gate table streams only to its own hub.
+        """
         self._gates_of_other_hubs.append(gate.gate_id)
         pattern = {"source": [names.EVENT_SOURCE], "detail": {"gate_id": self._gates_of_other_hubs}}
         rule = self.node.try_find_child("UpstreamChanged") or self._binding.rules.add(

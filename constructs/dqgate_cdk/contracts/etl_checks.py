@@ -46,7 +46,10 @@ def problems(
 
 
 def _shared_deletes(scope: Construct, target: TargetSettings) -> Iterator[str]:
-    """Each contract remembers its own deletes, so an older row from another one would bring a deleted key back."""
+    """Yields a problem if contracts share a merge target and one of them deletes rows.
+
+    Each contract remembers its own deletes, so an older row from another one would bring a deleted key back.
+    """
     if not isinstance(target, IcebergTargetSettings) or target.mode != "merge":
         return
     stack = Stack.of(scope)

@@ -95,7 +95,7 @@ def _saved_ruleset(name: str, profile: str | None, region: str | None) -> Mappin
 
 
 def _some_names(glue: Any) -> list[str]:
-    """Only for a hint, so it does not matter if listing is not allowed."""
+    """Lists some rulesets' names for a hint, or none if listing is not allowed."""
     try:
         return [
             ruleset["Name"]

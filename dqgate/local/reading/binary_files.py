@@ -27,7 +27,10 @@ _AVRO_TYPES = {
 
 
 def rewrite(file: DataFile, path: Path, exact: Collection[str]) -> Path:
-    """`exact` names, in lower case, the columns in which a Parquet time may not lose its nanoseconds."""
+    """Rewrites a file as Parquet that DuckDB can read.
+
+    `exact` names, in lower case, the columns in which a Parquet time may not lose its nanoseconds.
+    """
     readers: dict[str, Callable[[Path], Iterator[pa.Table]]] = {
         "parquet": partial(_parquet, exact=exact),
         "orc": _orc,

@@ -114,7 +114,10 @@ class CsvReader:
             text = text[end:]
 
     def _is_simple(self, text: str) -> bool:
-        """Arrow takes only single ASCII characters for options, and forgives a quote that is out of place."""
+        """Tells whether Arrow would read this text as Spark does.
+
+        Arrow takes only single ASCII characters for options, and forgives a quote that is out of place.
+        """
         options, escape = self._grammar.options, self._grammar.escape
         marks = options.delimiter + options.quote
         if len(options.delimiter) > 1 or not marks.isascii() or "\0" in marks or "\ufffd" in text:

@@ -114,7 +114,7 @@ class JsonReader:
         return text, lines, _if_exact(table, text)
 
     def _array_by_arrow(self, text: str) -> tuple[str, pa.Table | None]:
-        """Arrow reads only objects, so the array becomes the one field of one."""
+        """Parses a JSON array with Arrow. Arrow reads only objects, so the array is wrapped in one."""
         table = _parsed(f'{{"all":{text}}}', pa.schema({"all": pa.list_(pa.struct(self._for_arrow))}), None)
         if (
             table is None

@@ -52,7 +52,10 @@ def _run(query: str, context: Context) -> object:
 
 
 def _returned_rows(query: str, context: Context) -> RowTest:
-    """A row passes when the query returns its values, in whichever of its columns the query selects."""
+    """Returns the test of a query with no condition.
+
+    A row passes when the query returns its values, in whichever of its columns the query selects.
+    """
     translated = context.sql.query(query)
     returned = [Field(*column) for column in context.db.describe(translated)]
     if mismatched := [column.name for column in returned if context.data.find(column.name) is None]:

@@ -65,7 +65,7 @@ def schema_match(rule: Rule, context: Context) -> PreparedRule:
 
 
 def _type_name(column: Field) -> str:
-    """Deequ compares Spark's `typeName`, which says nothing of what is inside an array or a struct."""
+    """Returns a column's type as Deequ compares it: without what is inside an array or a struct."""
     if column.kind != "nested":
         return column.spark_type
     return "array" if column.type.endswith("]") else re.split(r"\W", column.type)[0]

@@ -64,7 +64,10 @@ def migrate(old: OldGate, successor: DeployedContract, reason: str, tell: Callab
 def _have_job_merge_files(
     old: OldGate, successor: DeployedContract, reason: str, tell: Callable[[str], object]
 ) -> str:
-    """The job alone writes its ledger and row tables. It also checks that the old gate did load its target."""
+    """Copies the old gate's files, and runs the successor's job to merge them.
+
+    Only the job writes its ledger and row tables. It also checks that the old gate did load its target.
+    """
     successor.runs.require_idle()
     tell(f"Copying the ledger and rows of {old.id}.")
     folder = _copy_files(old, successor)

@@ -138,7 +138,10 @@ class Rollback:
         )
 
     def _require_still_in_source(self, batch: Batch, taken: Sequence[Batch]) -> None:
-        """Below a rollback no copy is kept, as the next run loads again all that is left above."""
+        """Refuses the rollback unless the source can give these batches again.
+
+        Below a rollback no copy is kept, as the next run loads again all that is left above.
+        """
         files = [file for one in taken for file in one.objects]
         if any(one.is_late for one in taken) or not self.source.can_give_again(files, batch.previous_etags):
             raise OrderRefused(

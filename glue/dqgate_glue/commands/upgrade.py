@@ -73,7 +73,7 @@ class Upgrade:
         ledger.save(replace(head, format=LEDGER_FORMAT))
 
     def _name_snapshot(self, pending_in: Journal, pending: Batch | None, table: IcebergTable) -> None:
-        """The first release wrote straight to the table, and its record of a batch does not name the snapshot."""
+        """Adds its snapshot to a pending batch's record of format 1, whose job wrote straight to the table."""
         if pending and pending.state == "decided" and pending.commits and not pending.branch:
             snapshots = table.spark.table(f"{table.sql_name}.snapshots")
             own = (
@@ -100,7 +100,7 @@ class Upgrade:
         deleted.clear()
 
     def _copy_branches(self, table: IcebergTable) -> None:
-        """A refused branch was the only copy of its batch. Now the holding table keeps every refused batch."""
+        """Copies into the holding table each refused batch that is kept only on an Iceberg branch."""
         holding, refused = Holding(self.row_tables), self.journal.refused()
         batches = [batch for batch in (*self.journal.held(), refused) if batch and batch.branch]
         # A branch does not show its deletes, so a release reads such a batch's files again.
@@ -133,7 +133,10 @@ class Upgrade:
         return rows.join(before.select("_file").distinct(), "_file", "left_anti").drop("_file")
 
     def _name_replay(self, pending: Batch | None) -> None:
-        """Only the latest replay's rows were kept, under a table property. The first release kept only their ids."""
+        """Marks the stored rows of the latest replay with that replay's id.
+
+        Only the latest replay's rows were kept, under a table property. The first release kept only their ids.
+        """
         replayed = self.row_tables.table("replayed")
         if not replayed.exists() or REPLAYED_BY in replayed.schema().names:
             return

@@ -50,7 +50,10 @@ def _value(seen: Sequence[Any]) -> str:
 
 
 def _object(seen: Sequence[Mapping[str, Any]]) -> str:
-    """Each key may come once, in its usual place. Keys that differ only in letter case must not both come."""
+    """Returns the pattern of an object like those seen.
+
+    Each key may come once, in its usual place. Keys that differ only in letter case must not both come.
+    """
     keys = _in_order(seen)
     members = (
         f"(?:{re.escape(json.dumps(key, ensure_ascii=False))}{_GAP}:{_GAP}"

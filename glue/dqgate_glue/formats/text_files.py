@@ -121,7 +121,10 @@ def _unpacked(content: bytearray) -> bytes:
 
 
 def _ends_as_bzip2(store: ObjectStore, file: SourceObject) -> bool:
-    """Hadoop can stop at a cut without complaint. A whole file ends in a mark, a 32-bit sum and up to 7 bits."""
+    """Tells whether a bzip2 file is whole.
+
+    Hadoop can stop at a cut without complaint. A whole file ends in a mark, a 32-bit sum and up to 7 bits.
+    """
     last_bits = f"{int.from_bytes(files.bytes_before(store, file, file.size, 11)):088b}"
     return _BZIP2_END_MARK in last_bits[1:-32]
 

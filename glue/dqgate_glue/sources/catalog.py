@@ -192,5 +192,5 @@ def _csv_options(settings: Mapping[str, str], *, is_hive_text: bool) -> CsvOptio
 
 
 def _hive_character(setting: str) -> str:
-    """Hive takes a number for a character's code, and of other text only the first character."""
+    """Reads a delimiter as Hive does: a number is a character's code, and of other text the first character counts."""
     return chr(int(setting) % 256) if re.fullmatch(r"-?\d+", setting) else setting[0]

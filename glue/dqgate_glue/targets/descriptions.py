@@ -56,7 +56,10 @@ def describe(table: IcebergTable, in_catalog: TableTypeDef, plan: Plan, gate_id:
 
 
 def wanted_texts(plan: Plan, gate_id: str) -> dict[str, str]:
-    """The table's description names its owners and its gate, as the Data Catalog does not show Iceberg's properties."""
+    """Returns the texts that the table should carry.
+
+    The table's description names its owners and its gate, as the Data Catalog does not show Iceberg's properties.
+    """
     owners = plan.owners
     roles = {
         "Producer": owners.producer,
@@ -92,7 +95,7 @@ def reconciled(
 
 
 def _fitted(text: str, length: int) -> str:
-    """The Data Catalog may count a character beyond the basic plane as two."""
+    """Cuts text to one line that fits the Data Catalog, which may count a character beyond the basic plane as two."""
     line = one_line(" ".join(text.split()))
     return clipped(line, length if max(line, default="") <= "\uffff" else length // 2)
 

@@ -225,7 +225,10 @@ class IcebergTarget(BatchTarget):
         return self._settings.mode == "merge" and any(map(self._merge.has_deleted, batches))
 
     def _describe(self) -> None:
-        """Call it before any commit, which would overwrite what a person has written in the Data Catalog."""
+        """Updates the table's description and its comments.
+
+        Call it before any commit, which would overwrite what a person has written in the Data Catalog.
+        """
         settings, context = self._settings, self._context
         if context.plan and self._table.exists():
             with tolerated("describe the target"):

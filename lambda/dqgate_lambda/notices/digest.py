@@ -41,7 +41,7 @@ def after(backlog: Backlog | None, entry: HistoryEntry, *, has_notice: bool) -> 
 
 
 def lines(since: datetime, verdicts: Sequence[VerdictSummary]) -> Iterator[str]:
-    """Sums up the verdicts that have been given since the last word, which come oldest first."""
+    """Sums up the verdicts since the last notice. They come oldest first."""
     split = [verdict for verdict in verdicts if verdict.rows_quarantined]
     quarantined = sum(verdict.rows_quarantined or 0 for verdict in split)
     read = sum(verdict.rows_total or 0 for verdict in verdicts)

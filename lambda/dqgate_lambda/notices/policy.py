@@ -68,7 +68,7 @@ class Rhythm:
     last_batch_at: datetime
     batches: int = 1
     longest_gap_seconds: float = 0
-    """The longest of late, so that a night or a weekend is not taken for silence."""
+    """The longest recent gap between batches, so that a night or a weekend is not taken for silence."""
     gap_ended_at: datetime | None = None
 
     def with_batch(self, at: datetime) -> Rhythm:
@@ -185,7 +185,7 @@ def _is_held_back(told: Told, entry: HistoryEntry) -> bool:
     """Tells whether this is an open reading that keeps coming and going, and has not yet lasted two runs.
 
     Bad news is never held back, nor is the end of a pass. So the last notice can be worse than the truth,
-    but never calls failing data good. That a table waits to be judged is news only if it lasts.
+    but never calls failing data good. That a table waits to be judged is announced only if it lasts.
     """
     if entry.reason == "unjudged" and not entry.by:
         return True

@@ -43,7 +43,7 @@ class HubRunner(ABC):
         """Brings the gate up to date with what the hub must fetch: runs that have ended, and changes of the data."""
 
     def seek_verdict(self, asked_at: datetime | None) -> bool:
-        """Has an `unjudged` gate judged for a consumer, if the hub can. Returns whether to wait for that."""
+        """Starts a run for a consumer of an `unjudged` gate, if the hub can. Returns whether to wait for it."""
         return False
 
     def is_due_to_be_judged(self, state: GateState) -> bool:

@@ -17,7 +17,7 @@ from dqgate_runtime.runners.etl import EtlRunner
 
 
 class EtlHubRunner(HubRunner):
-    """Records the runs that die without a word."""
+    """Records the runs that die before they report to the gate."""
 
     @classmethod
     def of_job(cls, services: Services, job_name: str) -> Sequence[HubRunner]:

@@ -79,7 +79,10 @@ class QualityNodeHubRunner(TeamJobHubRunner):
             self.gate.warn_of_breach(run.started_at, summary)
 
     def _end_without_result(self, run: RunInfo, gate_run: Run, *, other_nodes_ran: bool) -> None:
-        """A run that evaluated nothing was idle. One that had data for other nodes has passed this one by."""
+        """Records the end of a run that left no result for this contract's node.
+
+        A run that evaluated nothing was idle. One that had data for other nodes has bypassed this one.
+        """
         if run.failure:
             self.gate.record_failure(run.failure)
         elif other_nodes_ran:

@@ -59,7 +59,7 @@ def start_if_due(contract: HubContract) -> None:
     record, item, upstream = gate.record(), table.get(key), gate.read_upstream(None)
     is_waiting_above = upstream.roots and contract.registration.settings.enforce
     if is_waiting_above and contract.registration.runs_after_upstream and _text(item, "seen"):
-        table.write(table.update(key, {"seen": {"S": ""}}))  # so that their reopening is news
+        table.write(table.update(key, {"seen": {"S": ""}}))  # so that their reopening counts as a change
     if not is_due(contract, record, item, upstream):
         return
     try:
@@ -122,7 +122,7 @@ def _gate_is_as_left(contract: HubContract, record: GateRecord, note: IdleNote) 
 
 
 def _target_is_as_left(clients: Clients, note: IdleNote) -> bool:
-    """Someone may have rolled the target back, and then the job has batches to load again."""
+    """Tells whether the target is unchanged. If someone has rolled it back, the job has batches to load again."""
     try:
         return note.target is None or note.target.version(clients) == note.target_version
     except ClientError as error:
@@ -133,6 +133,6 @@ def _target_is_as_left(clients: Clients, note: IdleNote) -> bool:
 
 
 def _job_is_as_it_ran(clients: Clients, runner: EtlRunner, run_id: str) -> bool:
-    """A new contract, pattern or predicate all change the job's arguments."""
+    """Tells whether the job is unchanged since that run. A new contract, pattern or predicate changes it."""
     changed_at = clients.glue.get_job(JobName=runner.job_name)["Job"].get("LastModifiedOn")
     return changed_at is not None and changed_at < runner.describe(clients, run_id).started_at

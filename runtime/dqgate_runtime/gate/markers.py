@@ -26,7 +26,7 @@ MARKER_FORMAT = 1
 
 @dataclass(frozen=True)
 class Marker:
-    """Says that a gate has been about this subject."""
+    """Records that a gate guards, or once guarded, a table or a prefix."""
 
     subject: str
     gate_id: str

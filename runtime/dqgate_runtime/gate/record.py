@@ -153,7 +153,7 @@ class VerdictSummary:
         rows_failed: Mapping[str, int] | None = None,
         files: Sequence[str] = (),
     ) -> VerdictSummary:
-        """`rows_failed` is by a rule's id."""
+        """Summarizes a verdict. `rows_failed` counts the rows that broke each rule, by the rule's id."""
         failed = sorted(
             (result for result in verdict.results if result.failed), key=lambda result: not result.breaches
         )
@@ -301,7 +301,7 @@ class GateState:
     above: tuple[RootCause, ...] = ()
     """The closed gates above, as the hub last saw them. This is for the history: a reading looks for itself."""
     closings: int = 0
-    """Counts bad news. An override opens the gate only over what its author could know."""
+    """How often something has closed the gate. An override to open counts only until this rises."""
     command_done: str | None = None
     backlog: str | None = None
     """The run that left data waiting, until a run leaves none. The hub starts the next run."""

@@ -140,7 +140,7 @@ def note_change(
 ) -> GateState:
     """Records that data has changed in these partitions, where an empty one stands for all the data.
 
-    A table may change many times a second. Only the first change since a run began is news, as whatever
+    A table may change many times a second. Only the first change since a run began is recorded, as whatever
     covers that one covers the rest.
     """
     starts = [run.started_at for run in (*state.running, *(end.run for end in state.ended))]

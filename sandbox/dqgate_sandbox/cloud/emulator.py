@@ -98,7 +98,7 @@ class Emulator:
 
     @contextmanager
     def _entered(self, env: Env) -> Iterator[None]:
-        """ministack keeps its data in module globals, so sandboxes take turns to put theirs there."""
+        """Puts this sandbox's data into ministack's module globals. Sandboxes take turns there."""
         with _LOCK, responses.request_scope(*env):
             if getattr(Emulator, "active", None) is not self:
                 Emulator.active = self

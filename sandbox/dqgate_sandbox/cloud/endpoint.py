@@ -178,7 +178,7 @@ def _for_emulator(call: AwsCall, request: HttpRequest) -> HttpRequest:
 
 
 def _with_table_names(params: Json) -> Json:
-    """ministack does not take an ARN for a table's name."""
+    """Replaces each table's ARN with its name, as ministack takes only names."""
     named = dict(params)
     if "TableName" in params:
         named["TableName"] = Arn.parse(params["TableName"]).name

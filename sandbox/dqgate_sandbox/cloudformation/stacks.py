@@ -233,7 +233,10 @@ class _Deployment:
             self._deploy_nested(resource)
 
     def _require_free_name(self, resource: Resource) -> None:
-        """A retained resource that has a service behind it is not looked for here: its service refuses it."""
+        """Refuses a resource whose name is taken.
+
+        A retained resource that has a service behind it is not looked for here: its service refuses it.
+        """
         if resource.given_name is None:
             return
         only_recorded = (kept for kept in self._stacks.retained if _provider(kept) == Provider())

@@ -101,7 +101,7 @@ def save(frame: DataFrame, folder: Path) -> Path:
 
 
 def _storable(frame: DataFrame) -> DataFrame:
-    """Parquet needs a column, and has no type for one that is the literal NULL."""
+    """Makes a frame fit for Parquet, which needs a column and has no type for the literal NULL."""
     if not frame.columns:
         return frame.select(F.lit("").alias("no_columns"))
     untyped = [name for name, kind in frame.dtypes if kind == "void"]

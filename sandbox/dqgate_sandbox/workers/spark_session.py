@@ -77,7 +77,10 @@ def start_spark(
 
 
 def remember_class_lookups() -> None:
-    """py4j searches the whole class path again at every mention of a class, which takes a sixth of a run."""
+    """Caches py4j's class lookups.
+
+    py4j searches the whole class path again at every mention of a class, which takes a sixth of a run.
+    """
     for kind in (JVMView, JavaPackage, JavaClass):
         kind.__getattr__ = cache(kind.__getattr__)
 

@@ -74,7 +74,7 @@ def _median(call: AggregateCall) -> Value:
 
 
 def _approximate_percentile(call: AggregateCall) -> Value:
-    """Spark's answer is a value of the data near this one, and this very one on up to 10,000 rows."""
+    """Computes the exact percentile. Spark approximates it, and gives the same value on up to 10,000 rows."""
     value, share = call.arguments[0].as_number(), call.arguments[1].to(DOUBLE)
     return Value(call.of("quantile_disc", value, share), value.type)
 

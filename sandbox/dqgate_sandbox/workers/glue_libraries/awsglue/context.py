@@ -154,7 +154,7 @@ class DynamicFrameReader(Partial):
 
 
 def _files_at(path: str, recurse: bool) -> list[str]:
-    """A path is a folder if anything lies under it, and otherwise may be a file."""
+    """Lists the files under a path, or else the path itself if it is a file."""
     folder = f"{path.rstrip('/')}/"
     if files := catalog.data_files(folder):
         return [file for file in files if recurse or "/" not in file.removeprefix(folder)]

@@ -61,7 +61,10 @@ class DynamicFrame(Partial):
         return records.unmarked(self._as_seen())
 
     def _for_evaluation(self) -> DataFrame:
-        """An empty frame that comes straight from `fromDF` is assumed to show Glue's rules its columns."""
+        """Returns the rows that Glue's rules see.
+
+        An empty frame that comes straight from `fromDF` is assumed to show Glue's rules its columns.
+        """
         return self._frame if self._is_given else self.toDF()
 
     def _as_seen(self) -> DataFrame:
