@@ -4,6 +4,7 @@ from itertools import takewhile
 
 import pytest
 
+from dqgate_runtime.aws import S3Uri
 from tests.job.orders import DECLARED, HAS_ID, HAS_NOTE, NOT_NEGATIVE, SMALL_MEAN, csv, good, orders
 
 IN_ERROR = 'CustomSql "SELECT max(nowhere) FROM primary" > 0'
@@ -60,7 +61,8 @@ def test_an_action_keeps_its_promise(deploy, action, case, fate, into):
         assert not pipeline.table().exists()
 
     if fate == CLOSES:  # between taking the lease and writing the first row
-        before_rows = takewhile(lambda call: ".parquet" not in call[2].get("Key", ""), run.calls)
+        folder = S3Uri.parse(pipeline.deployment.target.uri).key
+        before_rows = takewhile(lambda call: not str(call[2].get("Key")).startswith(folder), run.calls)
         assert [call[1] for call in before_rows].count("TransactWriteItems") == 2
 
     status = pipeline.gate.status()
