@@ -155,8 +155,27 @@ class Linter:
         """Returns what is wrong with a project as a whole, by environment."""
         if project.path not in self._linked:
             each = environments(project, self._env)
-            self._linked[project.path] = {one.name: self._link(project, one) for one in each}
+            self._linked[project.path] = {
+                one.name: [*self._link(project, one), *self._shared_gates(project, one)] for one in each
+            }
         return self._linked[project.path]
+
+    def _shared_gates(self, project: Project, environment: Environment) -> Iterator[Finding]:
+        """Finds the gates that another environment of the same account and region has too."""
+        place = environment.account, environment.region
+        others = (each for each in project.environments.values() if each is not environment)
+        for other in (each for each in others if all(place) and (each.account, each.region) == place):
+            for file in project.files():
+                with suppress(InputError):  # Linting that file says why.
+                    own, theirs = (self._member(file, project, each) for each in (environment, other))
+                    if own.gate_id and own.gate_id == theirs.gate_id:
+                        message = (
+                            f"Two environments of one account and region would both have the gate `{own.gate_id}`. "
+                            "Put a variable in its `gate_name`."
+                        )
+                        yield Finding(
+                            "duplicate-contract", "error", message, own.contract.location_of("deploy")
+                        )
 
     def _link(self, project: Project, environment: Environment) -> list[Finding]:
         files, members = project.files(), []

@@ -110,7 +110,9 @@ def _check_name(
 
 
 def _is_read_by(data: Dataset, reader: Dataset) -> bool:
-    if data.table:
-        return data.table.lower() == (reader.table or "").lower()
+    if data.table and reader.table:
+        return data.table.lower() == reader.table.lower()
     folder, read = str(data.location), str(reader.location)
+    if any(each.table and str(each.location).count("/") == 3 for each in (data, reader)):
+        return False  # A table's bucket alone does not say where its files are.
     return read.startswith(folder) or (not reader.table and folder.startswith(read))

@@ -43,7 +43,11 @@ _BUCKET = r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]"
 # What a variable holds when a CDK app passes the name of a bucket that it makes.
 _TOKEN = r"\$\{Token\[[^\]]+\]\}"
 _ARN = r"arn:aws[a-z-]*:{}:[a-z0-9-]*:[0-9]{{12}}:{}\S+"
-_EXPRESSION = r"(cron|rate)\(.+\)"
+# EventBridge's cron has six fields, and a `?` for either the day of the month or the day of the week.
+_EXPRESSION = r"cron\((\S+ +){2}(\? +\S+ +[^\s?]+|[^\s?]+ +\S+ +\?) +\S+\)"
+_RATE = r"rate\((1 (minute|hour|day)|([2-9]|[1-9][0-9]+) (minute|hour|day)s)\)"
+# What people write for a variable in other tools, and what is left of one that is empty.
+_NOT_A_PLACE = re.compile(r"[${}*]|(?<!:)//")
 
 
 @dataclass(frozen=True)
@@ -149,22 +153,39 @@ def _read_number(key: str, node: Node) -> float:
 
 
 def _read_schedule(key: str, node: Node) -> Spec | timedelta:
-    if isinstance(node.value, str) and re.fullmatch(_EXPRESSION, node.value):
+    if isinstance(node.value, str) and re.fullmatch(f"{_EXPRESSION}|{_RATE}", node.value):
         return Spec("schedule", node.value)
     try:
         seconds = SECONDS.read(key, node)
     except ContractError:
         seconds = None
     if not seconds or seconds % 60:
-        wrong(key, node, "whole minutes, such as `15m` or `1h`, or an expression such as `cron(0 6 * * ? *)`")
+        wanted = "whole minutes, such as `15m` or `1h`, or an expression such as `cron(0 6 * * ? *)`"
+        wrong(key, node, wanted, " AWS's cron has six fields, and a `?` as the third or the fifth.")
     return timedelta(seconds=seconds)
 
 
+def _place(pattern: str, wanted: str) -> Kind:
+    """A folder or a table. A slip in one would deploy well, and point the contract at nothing."""
+    kind = matching(pattern, wanted)
+
+    def read(key: str, node: Node) -> str:
+        text = str(kind.read(key, node))
+        if slip := _NOT_A_PLACE.search(re.sub(_TOKEN, "x", text.rstrip("/"))):
+            advice = {"*": "Choose files with `pattern`.", "//": "Is a variable empty?"}
+            wrong(key, node, wanted, " " + advice.get(slip[0], "A variable is written `${NAME}`."))
+        if text.count("/") > 2 and re.search(r"\.(csv|tsv|jsonl?|parquet|orc|avro|gz)$", text):
+            wrong(key, node, wanted, " Name the file's folder. If this is a folder, end it with a slash.")
+        return text
+
+    return Kind(read, kind.schema)
+
+
 _FOLDER = _then(
-    matching(rf"s3://({_BUCKET}|{_TOKEN})(/.*)?", "an S3 folder, such as `s3://my-bucket/orders/`"),
+    _place(rf"s3://({_BUCKET}|{_TOKEN})(/.*)?", "an S3 folder, such as `s3://my-bucket/orders/`"),
     lambda uri: uri.rstrip("/") + "/",
 )
-_TABLE = matching(r"[^\s./:]+\.[^\s./:]+", "a table as `DATABASE.TABLE`")
+_TABLE = _place(r"[^\s./:]+\.[^\s./:]+", "a table as `DATABASE.TABLE`")
 ACCOUNT = Kind(
     matching("[0-9]{12}", "an account id of 12 digits").read,
     {"type": ["string", "integer"], "pattern": "^[0-9]{12}$"},
@@ -258,7 +279,9 @@ _KINDS: dict[str, Callable[[], Kind]] = {
     "number": lambda: Kind(_read_number, {"type": "number"}),
     "file": lambda: Kind(_read_file, TEXT.schema),
     "duration": lambda: _then(SECONDS, lambda seconds: timedelta(seconds=seconds)),
-    "schedule": lambda: Kind(_read_schedule, {"anyOf": [SECONDS.schema, matching(_EXPRESSION, "").schema]}),
+    "schedule": lambda: Kind(
+        _read_schedule, {"anyOf": [SECONDS.schema, matching(f"{_EXPRESSION}|{_RATE}", "").schema]}
+    ),
     "removal_policy": lambda: _spec("removal_policy", choice("retain", "destroy")),
     "role": lambda: _spec("role", matching(_ARN.format("iam", "role/"), "a role's ARN")),
     "key": lambda: _spec("key", matching(_ARN.format("kms", "key/"), "a KMS key's ARN")),

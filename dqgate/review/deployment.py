@@ -109,7 +109,10 @@ def _deploy_warnings(old: Member, new: Member) -> Iterator[Change]:
         )
         yield Change("changed", template, (str(new.hub_stack), str(old.hub_stack)), place)
     elif old.gate_id != new.gate_id:
-        template = "The gate {} becomes {}, and starts afresh. To keep it, set {} under `deploy`."
+        template = (
+            "The gate {} becomes {}, and starts afresh. To keep it, set {} under `deploy`, with a variable for "
+            "the part that differs between environments."
+        )
         yield Change("changed", template, (old.gate_id, new.gate_id, f"gate_name: {old.gate_id}"), place)
     elif old.stack != new.stack:
         template = (

@@ -15,7 +15,7 @@ from dqgate.contract.odcs.translation import tables_to_read
 from dqgate.project import Environment, Member, Project
 from dqgate.project.graph import linked
 from dqgate.project.keys import ContractName, Dataset, Spec
-from dqgate.project.project import read_member, yaml_files
+from dqgate.project.project import FILE_NAME, read_member, yaml_files
 from dqgate.site.entries import Entry
 from dqgate.site.promises import span
 from dqgate_runtime.errors import InputError
@@ -45,6 +45,8 @@ def read_entries(
 
 
 def _files(path: Path, project: Project | None) -> list[Path]:
+    if project and path.name == FILE_NAME:
+        return project.files()
     if not path.is_dir():
         refuse_data_file(path)
         return [path]

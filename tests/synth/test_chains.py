@@ -96,3 +96,12 @@ def test_a_reader_follows_the_writers_of_other_stacks_as_well_as_its_own():
     for lake, name in ((europe, "eu"), (america, "us")):
         lake.etl(name, Source.s3(lake.bucket, f"in/{name}/"), Target.s3(lake.bucket, f"bronze/{name}/"))
     assert above(america.etl("all", Source.s3(america.bucket, "bronze/"))) == ["eu", "us"]
+
+
+def test_a_table_is_above_a_contract_that_loads_its_files():
+    lake = Lake()
+    lake.catalog("raw", Source.table("raw", database="sales", bucket=lake.bucket, prefix="raw/"))
+    lake.catalog("anywhere", lake.table("anywhere"))
+    beside = lake.etl("beside", Source.s3(lake.bucket, "raw2/"))
+    loader = lake.etl("loader", Source.s3(lake.bucket, "raw/eu/"))
+    assert list(map(above, (beside, loader))) == [[], ["raw"]]

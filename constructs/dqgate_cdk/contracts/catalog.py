@@ -20,7 +20,7 @@ from dqgate_cdk.contracts.base import ContractBase, Schedule
 from dqgate_cdk.contracts.catalog_request import CatalogResults, OutputTable
 from dqgate_cdk.core.bucket_events import send_bucket_events
 from dqgate_cdk.core.locations import CatalogTable, S3Folder
-from dqgate_cdk.core.props import refuse_all, require_capacity
+from dqgate_cdk.core.props import in_minutes, refuse_all, require_capacity
 from dqgate_cdk.datasets import catalog
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable
 from dqgate_cdk.datasets.source import Source, source_kind
@@ -119,7 +119,7 @@ class CatalogContract(ContractBase):
             schema=self._schema,
         )
         results = results or CatalogResults()
-        timeout_minutes = int((timeout or Duration.hours(1)).to_minutes())
+        timeout_minutes = in_minutes(timeout or Duration.hours(1))
         require_capacity(self.node.path, number_of_workers, timeout_minutes)
         refuse_all(self.node.path, catalog_checks.problems(self._plan, results, preprocessing_query))
         reference_tables = {

@@ -34,7 +34,8 @@ class Data:
         )
 
     def is_read_by(self, reader: Data) -> bool:
-        if self.table:
+        """Tells whether a reader takes this data: as the same table, or as the files in its folder."""
+        if self.table and reader.table:
             return self.table == reader.table
         if not (self.folder and reader.folder):
             return False

@@ -21,7 +21,7 @@ from dqgate_cdk.contracts.base import ContractBase, Schedule
 from dqgate_cdk.core import assets
 from dqgate_cdk.core.bucket_events import send_bucket_events
 from dqgate_cdk.core.locations import S3Folder
-from dqgate_cdk.core.props import refuse_all
+from dqgate_cdk.core.props import in_minutes, refuse_all
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable, connection_name
 from dqgate_cdk.datasets.kinds import SourceKind, TargetKind
 from dqgate_cdk.datasets.s3_target import S3TargetKind
@@ -158,7 +158,7 @@ class EtlContract(ContractBase):
             results_database=self.hub.database_name,
             tables_uri=binding.shared_tables.uri,
             own_uri=binding.own_folder(self.gate_id).uri,
-            timeout_minutes=int(self._timeout.to_minutes()),
+            timeout_minutes=in_minutes(self._timeout),
             source=reads.bind(permissions, contract),
             target=writes.bind(permissions),
             references={alias: reference.bind(permissions) for alias, reference in self._references.items()},

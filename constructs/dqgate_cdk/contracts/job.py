@@ -21,7 +21,7 @@ from dqgate_cdk.contracts.base import ContractBase
 from dqgate_cdk.contracts.team_job import AddedArguments, GlueJob, TeamJob
 from dqgate_cdk.core import assets
 from dqgate_cdk.core.environment import require_beside_hub
-from dqgate_cdk.core.props import refuse_all
+from dqgate_cdk.core.props import in_minutes, refuse_all
 from dqgate_cdk.core.registration import template_json
 from dqgate_cdk.datasets.source import Source
 from dqgate_cdk.gates.interface import IGate
@@ -127,7 +127,7 @@ class JobContract(ContractBase):
         if self._job.resource:
             require_beside_hub(self._job.resource, self.hub)
         self.job_name = self._job.name
-        minutes = timeout.to_minutes() if timeout else self._job.timeout_minutes
+        minutes = in_minutes(timeout) if timeout else self._job.timeout_minutes
         aliases = (alias for rule in contract.rules for alias in dqdl.reference_aliases(rule.tree))
         self._settings = TeamJobSettings(
             name=self.job_name,

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, get_args
 
+from aws_cdk import Duration
+
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError, did_you_mean
 
@@ -18,6 +20,13 @@ def require_choice(name: str, value: str, choices: Any) -> None:
         raise InputError(
             f"{name}={value!r} is not one of {', '.join(allowed)}.{did_you_mean(str(value), allowed)}"
         )
+
+
+def in_minutes(timeout: Duration) -> int:
+    """Returns a timeout as Glue takes it."""
+    if timeout.to_seconds() % 60:
+        raise InputError(f"The timeout must be whole minutes, not {timeout.to_human_string()}.")
+    return int(timeout.to_minutes())
 
 
 def require_capacity(where: str, number_of_workers: int, timeout_minutes: float) -> None:

@@ -97,6 +97,17 @@ def test_a_source_that_names_a_contract_is_also_below_those_that_judge_its_table
     assert "[circle]" in dqgate("lint").output
 
 
+def test_two_environments_of_one_account_cannot_have_one_gate(project, here):
+    edit(here / "contracts/daily.yaml", "depends_on: [orders]", "gate_name: daily")
+    assert dqgate("lint").exit_code == 0
+    edit(project, "111111111111", "222222222222")
+    assert dqgate("lint").output.count("would both have the gate `daily`") == 1
+
+
+def test_site_takes_the_projects_file_for_its_contracts(project):
+    assert "pages of 2 contracts" in dqgate("site", project, "--env", "prod", "--out", "site").output
+
+
 def test_lint_takes_a_folder_that_is_no_project(here):
     (here / "draft.yaml").write_text("name: draft\nowners: {gatekeeper: g}\nrules: [RowCount > 0]\n")
     (here / "more.dqdl").write_text("Rules = [RowCount > 0]")

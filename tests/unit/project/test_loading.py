@@ -74,6 +74,15 @@ def test_contracts_come_after_those_above_them_whether_or_not_they_name_them(her
         (loaded("x", more="worker_type: G.3X"), "x.yaml:8:16", "`G.1X`, `G.2X`"),
         (loaded("x", more="gate_name: My_Gate"), "x.yaml:8:14", "lower-case letters"),
         (loaded("x", more="job: nightly"), "x.yaml:5:1", "This one has several"),
+        (loaded("x", more="schedule: cron(0 6 * * *)"), "x.yaml:8:13", "six fields"),
+        (loaded("x", more="schedule: cron(0 6 * * MON *)"), "x.yaml:8:13", "six fields"),
+        (loaded("x", more="schedule: rate(1 hours)"), "x.yaml:8:13", "whole minutes"),
+        (loaded("x", "s3://lake/$STAGE/in/"), "x.yaml:6:11", "is written `${NAME}`"),
+        (loaded("x", "s3://lake/${var.stage}/in/"), "x.yaml:6:11", "is written `${NAME}`"),
+        (loaded("x", "s3://lake/a/${NONE:-}/in/"), "x.yaml:6:11", "Is a variable empty"),
+        (loaded("x", "s3://lake/in/*.csv"), "x.yaml:6:11", "with `pattern`"),
+        (loaded("x", "s3://lake/in/orders.csv"), "x.yaml:6:11", "the file's folder"),
+        (in_place("x", "$DB.orders"), "x.yaml:6:10", "is written `${NAME}`"),
         (loaded("x", "lake/in"), "x.yaml:6:11", "an S3 folder"),
         (contract_text("x", "source: s3://abc/in"), "x.yaml:5:1", "`target` is required"),
         (contract_text("x", "table: shop.x"), "x.yaml:5:1", "`location` is required"),
@@ -130,6 +139,12 @@ def test_a_variable_of_only_another_environment_is_missed_even_inside_a_string(h
     assert read("dev")
     with pytest.raises(ContractError, match="TESTER"):
         read("prod")
+
+
+def test_a_table_is_above_a_contract_that_loads_its_files(here):
+    files = {"raw": in_place("raw", "a.raw"), "x": loaded("x", "s3://${LAKE}/tables/raw/"), "y": loaded("y")}
+    write_project(here, files)
+    assert {name: member.upstream for name, member in read().items()} == {"raw": (), "x": ("raw",), "y": ()}
 
 
 def test_any_name_gives_a_gate_id_of_its_own():
