@@ -53,3 +53,8 @@ def test_a_pass_on_one_partition_leaves_a_breach_in_another_standing():
         assert aws.start("Shop/Load", {"where": "day = '3' oops'"}).error == "RunFailed"
         assert orders.status().reason == "passed"  # a predicate that is refused starts no run
         assert aws.cli("run orders").code == 0
+
+        orders.put("day=1/a.json", '{"id": null}\n')
+        aws.settle(sweep=False)
+        assert aws.cli("run orders --predicate \"day = '1'\"").code == 1
+        assert "The partitions where day = '1' breach" in orders.status().explanation
