@@ -2,12 +2,11 @@
 
 import json
 from dataclasses import replace
-from itertools import count
 
 import pytest
 
 from dqgate import Column
-from tests.job.orders import after, csv, good, mended, mistyped, typed, writing
+from tests.job.orders import a_new_step, csv, good, mended, mistyped, typed
 
 KEYED = {"id": Column(type="long", primary_key=True), "amount": Column(type="double")}
 
@@ -180,15 +179,12 @@ def test_killed_at_each_step_it_loses_no_row_and_leaves_the_gate_closed(deploy, 
     lands(pipeline, "0.csv", *good(0))
     breach = lands(pipeline, "1.csv", *good(1), *mistyped(2))
 
-    for step in count():
-        is_fatal = after(writing("pending.json"), skipping=step)
-        was_killed = pipeline.dies_at(is_fatal, order=pipeline.command("rollback", batches=[breach]))
+    steps = set()
+    while pipeline.dies_at(a_new_step(steps), order=pipeline.command("rollback", batches=[breach])):
         assert {*pipeline.ids(), *pipeline.ids("holding")} == {0, 1, 2}
         assert not pipeline.gate.status().open
-        if not was_killed:
-            break
 
-    assert step > 8
+    assert {"ledger.json.gz", "refused.json"} < {subject.rpartition("/")[2] for (_, subject), _ in steps}
     assert (pipeline.everywhere(), pipeline.gate.state().refusal.batch_id) == (([0], [], [1, 2]), breach)
     lands(pipeline, "1.csv", *good(1), *mended(2))
     assert (pipeline.everywhere(), pipeline.own("pending.json")) == (([0, 1, 2], [], []), None)

@@ -206,7 +206,8 @@ class Rollback:
         # The rows of a release may have been mended in the holding table.
         is_as_read = batch.kind == "batch" or self.committer.target.write_mode.replaces_rows
         if is_as_read and self.source.can_read_again(batch.objects):
-            rows = self.reader.read(batch)[0].frame.persist()
+            rows = self.reader.read(batch)[0].frame.localCheckpoint()
+            self.source.require_unchanged(batch.objects)
             return as_stored(
                 identity.identified(rows, rows, batch.objects).withColumn(FAILED_RULES, no_rules)
             )

@@ -155,6 +155,8 @@ def test_a_job_that_chooses_among_contracts_closes_only_the_gates_that_a_run_may
         assert orders.run(id="0", kill_at=watch).succeeded
         assert gate_at_first_write == [("breach_landed", None)], "no row counts as loaded before it is"
         assert reasons() == ("breach_landed", "breached")
+        assert aws.cli("rows orders --landed").out.startswith("id=0\n  broke")
+        assert "cannot roll back a batch" in " ".join(aws.cli("rollback orders --reason x --yes").out.split())
         assert aws.cli("release orders --reason accepted --yes").code == 0
 
 
