@@ -44,6 +44,12 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> bool | None:
         case {"action": "consumer_asks", "gate": gate_id, "asked_at": asked_at}:
             if contract := services.contract(gate_id):
                 return prepare_for_consumer(contract, asked_at and datetime.fromisoformat(asked_at))
+        case {"action": "catch_up", "gate": gate_id}:
+            if contract := services.contract(gate_id):
+                hub_runner(contract).catch_up()
+        case {"action": "seek_verdict", "gate": gate_id, "asked_at": asked_at}:
+            if contract := services.contract(gate_id):
+                return hub_runner(contract).seek_verdict(asked_at and datetime.fromisoformat(asked_at))
         case {"action": "sweep"}:
             sweep.sweep(services)
         case {"action": "start", "gate": gate_id}:

@@ -40,12 +40,15 @@ def check(contract: HubContract, found: Sequence[Marker] | None = None) -> None:
     found = store.on(gate.settings.subject) if found is None else found
     found = _with_own_marker(contract, record.state, store, found)
     own = found[-1]
-    deployed = [marker for marker in found if marker == own or _is_deployed(services, marker)]
+    state = gate.state()
 
     awaited = []
-    for marker in (marker for marker in found if marker not in deployed):
+    for marker in found[:-1]:
+        if _is_deployed(services, marker):
+            awaited += [marker] if _is_about_to_replace(contract, state, own, marker) else []
+            continue
         old = _record_of(services, marker)
-        if old and not markers.may_succeed(own, marker, _last_run_at(old.state), deployed):
+        if old and markers.stood_beside(own, state, marker, old):
             continue
         void_verdict(services, marker, f"Gate {gate.id} took over its data")
         is_migrated = markers.migration_mark(marker.place) in record.decisions.migrations
@@ -58,15 +61,10 @@ def check(contract: HubContract, found: Sequence[Marker] | None = None) -> None:
 
 def void_verdict(services: Services, marker: Marker, why: str) -> None:
     """Keeps the verdict that a gate of this hub gave on a subject from counting, should the gate come back to it."""
-
-    def void(record: GateRecord) -> GateRecord:
-        return replace(record, state=transitions.note_absence(record.state, services.clock(), why))
-
     if marker.gate_table == services.gate_table:
         gate = _removed_gate(services, marker.gate_id, marker.gate_table)
-        record = gate.record()
-        if record.state.verdict and record.state.verdict.subject == marker.subject and void(record) != record:
-            gate.change("removed", void)
+        if (verdict := gate.record().state.verdict) and verdict.subject == marker.subject:
+            _void(gate, why)
 
 
 def check_all(services: Services, contracts: Sequence[HubContract]) -> None:
@@ -133,10 +131,25 @@ def _with_own_marker(
         for marker in earlier:
             store.put(marker)
     # The hub may learn of a gate only after its first runs.
-    starts = [] if absences else [end.run.started_at for end in state.ended]
-    own = replace(own, since=min([gate.clock(), *starts]))
+    verdicts = () if absences else (state.verdict, *(hold.verdict for hold in state.holds))
+    judged_at = [verdict.at for verdict in verdicts if verdict and verdict.subject == own.subject]
+    own = replace(own, since=min([gate.clock(), *judged_at]))
+    # A gate of another hub cannot void this one's verdict. It removes this one's marker when it takes over.
+    judged = None if stored or state.inherited else state.verdict
+    for other in others:
+        if judged and other.since and other.gate_table != own.gate_table and judged.at < other.since:
+            _void(gate, f"Gate {other.gate_id} took over its data")
+            own = replace(own, since=gate.clock())
     store.put(own)  # last, so that all this is done again if it is cut short
     return [*others, own]
+
+
+def _void(gate: Gate, why: str, at: datetime | None = None) -> None:
+    def void(record: GateRecord) -> GateRecord:
+        return replace(record, state=transitions.note_absence(record.state, at or gate.clock(), why))
+
+    if not gate.record().state.holding("absence"):
+        gate.change("removed", void)
 
 
 def _hand_over(services: Services, marker: Marker, gate: Gate, store: Markers) -> None:
@@ -146,23 +159,22 @@ def _hand_over(services: Services, marker: Marker, gate: Gate, store: Markers) -
     store.remove(marker)
 
 
-def _last_run_at(state: GateState) -> datetime | None:
-    return max((run.started_at for run in (*state.running, *(end.run for end in state.ended))), default=None)
+def _is_about_to_replace(contract: HubContract, state: GateState, own: Marker, other: Marker) -> bool:
+    """Tells whether a new gate is on the quality node of an older one that is closed, and is yet to be removed.
+
+    It reads the node's last results, so it could open before any run of its own.
+    """
+    services, job = contract.services, contract.registration.team_job
+    is_newer = own.since and other.since and other.since < own.since
+    if not (job and job.evaluation_context and is_newer and markers.may_have_a_predecessor(state)):
+        return False
+    twin, record = services.registrations([other.gate_id]).get(other.gate_id), _record_of(services, other)
+    is_same_node = twin and twin.team_job and twin.team_job.evaluation_context == job.evaluation_context
+    return bool(is_same_node and record and record.state.holding("landed_breach"))
 
 
 def _note_absence(services: Services, gate_id: str, at: datetime) -> None:
     """Keeps a removed gate's verdict from counting if it comes back, as others may write its data meanwhile."""
-
-    def note(record: GateRecord) -> GateRecord:
-        verdict = record.state.verdict
-        # Only dqgate's own job writes the target of an ETL contract, and that job is gone too.
-        is_written_by_others = verdict and (
-            verdict.terms or str(verdict.subject).startswith(names.JOB_SUBJECT)
-        )
-        if not is_written_by_others:
-            return record
-        return replace(record, state=transitions.note_absence(record.state, at, "The gate was removed"))
-
     gate = _removed_gate(services, gate_id, services.gate_table)
     record = gate.record()
     # It may have been removed before the hub ever saw it.
@@ -171,8 +183,9 @@ def _note_absence(services: Services, gate_id: str, at: datetime) -> None:
         record, at
     ):
         Markers(services.aws.ssm).put(Marker(subject, gate_id, services.gate_table))
-    if note(record) != record:
-        gate.change("removed", note)
+    # Only dqgate's own job writes the target of an ETL contract, and that job is gone too.
+    if (last := record.state.verdict) and (last.terms or str(last.subject).startswith(names.JOB_SUBJECT)):
+        _void(gate, "The gate was removed", at)
 
 
 def _is_deployed(services: Services, marker: Marker) -> bool:

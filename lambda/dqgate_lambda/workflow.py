@@ -15,7 +15,8 @@ from typing import Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from dqgate_lambda import succession
-from dqgate_lambda.runners import hub_runner
+from dqgate_lambda.runners import hub_runner, starting
+from dqgate_lambda.runners.above import runners_above
 from dqgate_lambda.runners.base import RunFailed, StillRunning
 from dqgate_lambda.services import HubContract, LambdaContext, Services, services_for
 from dqgate_runtime import codec, names
@@ -67,9 +68,11 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
                 contract, execution, asked_at, is_coming=prepare_for_consumer(contract, asked_at)
             )
         case "read_upstream", _:
-            for above in _own_contracts_above(contract) if event.get("catch_up") else ():
-                hub_runner(above).catch_up()
-            return dict(codec.encode(contract.gate.read_upstream(None)))
+            if not event.get("catch_up"):
+                return dict(codec.encode(contract.gate.read_upstream(None)))
+            for above in runners_above(contract):
+                above.catch_up()
+            return dict(codec.encode(contract.gate.read_upstream(starting.waiting_since(contract))))
         case "start", _ if event.get("predicate") and contract.registration.kind == "catalog":
             evaluator = CatalogRunner(contract.registration)
             return {"run_id": evaluator.start(services.impatient, predicate=event["predicate"])}
@@ -98,8 +101,8 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
 def prepare_for_consumer(contract: HubContract, asked_at: datetime | None) -> bool:
     """Brings a gate up to date for someone who is about to read it. Returns whether a verdict is on its way."""
     succession.check_if_new(contract)
-    for each in (contract, *_own_contracts_above(contract)):
-        hub_runner(each).catch_up()
+    for runner in (hub_runner(contract), *runners_above(contract)):
+        runner.catch_up()
     return _seek_verdicts(contract, asked_at)
 
 
@@ -109,15 +112,9 @@ def _seek_verdicts(contract: HubContract, asked_at: datetime | None) -> bool:
     if status.open or status.halts:
         return False
     are_coming = [
-        hub_runner(each).seek_verdict(asked_at) for each in (contract, *_own_contracts_above(contract))
+        runner.seek_verdict(asked_at) for runner in (hub_runner(contract), *runners_above(contract))
     ]
     return any(are_coming)
-
-
-def _own_contracts_above(contract: HubContract) -> list[HubContract]:
-    services = contract.services
-    above = services.chain().gates_above(contract.registration)
-    return [HubContract(services, gate) for gate in above if gate.hub_id == services.hub_id]
 
 
 def let_through(
@@ -138,11 +135,11 @@ def _leave_run(contract: HubContract, event: Mapping[str, Any], visit: StepVisit
         executions.abandon_run(event["execution"], visit)
         raise failure
     record = gate.record()
-    if record.state.backlog and not (record.pause(gate.clock()) or gate.read_upstream(None).roots):
+    asked_at = datetime.fromisoformat(run["started_at"]) if run.get("started_at") else visit.entered_at
+    if record.state.backlog and not (record.pause(gate.clock()) or gate.read_upstream(asked_at).roots):
         raise StillRunning("More data waits, for which the hub starts further runs.")
-    asked_at = datetime.fromisoformat(run["started_at"]) if run.get("started_at") else None
     # Its own run may have judged only some partitions. A step that goes on only if all is good waits for the rest.
-    if fail_if_closed and _seek_verdicts(contract, asked_at or visit.entered_at):
+    if fail_if_closed and _seek_verdicts(contract, asked_at):
         raise StillRunning("Other changes of the table are being judged.")
     status = executions.leave_run(event["execution"], visit, asked_at)
     report = _report(contract, status, fail_if_closed=fail_if_closed)

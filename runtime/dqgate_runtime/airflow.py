@@ -11,6 +11,7 @@ from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.chain import gate_of
 from dqgate_runtime.gate.client import closed_message, gate_status
+from dqgate_runtime.gate.record import utc_now
 from dqgate_runtime.gate.registry import Registry
 from dqgate_runtime.gate.reports import status_report
 from dqgate_runtime.runners.control import RunControl
@@ -96,15 +97,18 @@ class RunContractOperator(BaseOperator):  # type: ignore[misc]
         """Starts the run, waits for it, and returns the gate's status."""
         clients = Clients(_session(self.aws_conn_id, self.region_name))
         registration = Registry(clients.ssm).find(self.gate)
+        asked_at = utc_now()
         run = RunControl(registration, clients).run_to_end(self.log.info)
         gate = gate_of(registration, clients)
         record = gate.record()
-        status = gate.status(record)
+        status = gate.status(record, asked_at)
         # A job that refuses its batch fails too, but it has given a verdict.
         if run.state != "SUCCEEDED" and record.state.failure:
             raise UnfinishedError(f"Run {run.id} of {registration.contract} {record.state.failure.what}.")
         if self.fail_if_closed and not status.open:
-            raise AirflowFailException(closed_message(registration.contract, status))
+            # A gate that halts nothing only waits for a verdict, so a retry may find it open.
+            error = AirflowFailException if status.halts else UnfinishedError
+            raise error(closed_message(registration.contract, status))
         return status_report(status)
 
 

@@ -132,3 +132,22 @@ def test_a_consumer_of_another_app_waits_for_the_verdict_on_an_iceberg_commit_th
     aws.session.client("glue").delete_table(DatabaseName="weather", Name="readings")
     aws.settle()
     assert (feed.status().reason, aws.denials) == ("unjudged", [])
+
+
+def test_a_consumer_has_a_changed_table_judged_although_another_hub_keeps_its_gate(sandbox):
+    app = weather()
+    stack = Stack(app, "Reports")
+    lake, above = s3.Bucket(stack, "Lake"), app.node.find_child("Weather").node.find_child("Readings")
+    source, target = Source.s3(lake, "in/", format="json"), Target.s3(lake, "out/")
+    below = EtlContract(stack, "Daily", contract=contract(), source=source, target=target, depends_on=[above])
+    machine(stack, "Publish", below.require_open(stack, "Ask"))
+    aws = sandbox(app)
+    readings, daily = aws.contract("readings"), aws.contract("orders")
+    readings.put("station=oslo/1.json", WARM)
+    daily.put("1.json", '{"id": 1}\n')
+    assert (readings.run().error, daily.run().error) == (None, None)
+
+    readings.put("station=oslo/2.json", WARM)
+    aws.settle()
+    assert daily.status().reason == "upstream_closed"
+    assert (finished(aws, "Reports/Publish").status, aws.denials) == ("SUCCEEDED", [])

@@ -1,5 +1,6 @@
 """A clock that tests move, and the verdicts that a job would write to a gate."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from dqgate_runtime.gate.record import FailedRule, Run, VerdictSummary
@@ -54,6 +55,7 @@ def begin(gate, run_id=None):
     """Starts a run a minute from now, on a gate whose clock is a Clock."""
     now = gate.clock.advance(minutes=1)
     run = Run.starting(run_id or f"jr_{now:%d%H%M}", now, timedelta(hours=1))
+    run = replace(run, terms=gate.settings.terms)
     gate.begin_run(run)
     return run
 

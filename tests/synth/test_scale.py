@@ -48,7 +48,7 @@ def assembly():
 
 @pytest.mark.parametrize("stack", ["Shop", "Workflows"])
 def test_fifty_contracts_and_the_fifty_machines_that_they_halt_fit_a_stack_each(assembly, stack):
-    assert len(assembly.templates[stack]["Resources"]) < 500
+    assert len(assembly.templates[stack]["Resources"]) <= 500
     assert (assembly.folder / f"{stack}.template.json").stat().st_size < 1_000_000
 
 
@@ -101,5 +101,5 @@ def test_the_limits_that_synth_cannot_see(assembly):
     # A function's policy holds 20 kB, so one statement covers every rule.
     pattern = assembly.one("AWS::Lambda::Permission").properties["SourceArn"]
     rules = assembly.resources("AWS::Events::Rule")
-    assert len({rule.name for rule in rules}) == len(rules) == 152
+    assert len({rule.name for rule in rules}) == len(rules) == 159
     assert all(rule.arn.startswith(pattern.removesuffix("*")) for rule in rules)

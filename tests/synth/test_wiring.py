@@ -178,7 +178,7 @@ def test_on_a_first_deployment_nothing_starts_before_what_it_needs():
         return {resource.logical_id for resource in earlier} <= set(later.definition["DependsOn"])
 
     permission = assembly.one("AWS::Lambda::Permission")
-    assert [comes_after(rule, permission) for rule in assembly.resources("AWS::Events::Rule")] == [True] * 4
+    assert [comes_after(rule, permission) for rule in assembly.resources("AWS::Events::Rule")] == [True] * 7
     registration = assembly.one("AWS::SSM::Parameter", "Customers")
     assert comes_after(assembly.one("AWS::Events::Rule", "CustomersSchedule"), registration)
     assert comes_after(

@@ -61,6 +61,7 @@ class HubFunctions:
             description="dqgate: answers require_open() and run_task()",
             timeout=Duration.minutes(1),
         )
+        cast(lambda_.CfnFunction, self.handler.node.default_child).tags.set_tag(*HANDLER_TAG)
         self._allow_handling()
         self._watch_gate_table()
         # One permission for every rule, as a function's policy holds only 20 kB.
@@ -207,6 +208,12 @@ class HubFunctions:
         )
         grants.allow_reading_other_apps_plans(may, hub)
         grants.allow_reading_chains(may)
+        may.allow(
+            ["lambda:InvokeFunction"],
+            [may.arns.of("lambda", "function:*")],
+            conditions={"StringEquals": {f"aws:ResourceTag/{HANDLER_TAG[0]}": HANDLER_TAG[1]}},
+            wildcard="A condition limits this to the handlers of the account's hubs, which keep the gates above.",
+        )
         may.allow_metrics(names.METRIC_NAMESPACE)
         may.allow_key(hub.encryption_key, write=True)
         function = lambda_.Function(

@@ -36,7 +36,10 @@ class SourceSighting:
     def leave_note(self, *, is_refused: bool, listed_at: datetime | None) -> None:
         """Stores the note, once the run has done all its work. `listed_at` is the last full listing."""
         deployment = self._deployment
-        if not (self._source and self._version) or (is_refused and self._may_pass_later()):
+        if not (self._source and self._version):
+            return
+        # A refused file can be mended under a date that the hub would not list.
+        if is_refused and (self._source.start_after or self._may_pass_later()):
             return
         has_daily_work = is_refused or deployment.row_retention_days
         until = self._run.started_at + (DAILY_REST if has_daily_work else LONGEST_REST)

@@ -45,7 +45,7 @@ class QualityNodeHubRunner(TeamJobHubRunner):
         found = self._of_the_node(published)
         if not found:
             self._end_without_result(run, gate_run, other_nodes_ran=bool(published))
-            return bool(run.failure) or self.gate.clock() - ended_at > _WAIT_FOR_A_RESULT
+            return self.gate.clock() - ended_at > _WAIT_FOR_A_RESULT
         if self._had_nothing_new(run, found):
             # Studio's assertion fails on the rules that an empty frame breaks.
             if run.failure and not _stopped_itself(run):
@@ -55,7 +55,7 @@ class QualityNodeHubRunner(TeamJobHubRunner):
             return True
 
         verdict = self._verdict(run, found)
-        if run.failure and verdict.gate == "open":
+        if run.failure and verdict.gate == "open" and not verdict.would_close:
             self.gate.record_failure(run.failure)
             return True
         if verdict.gate == "closed" and _stopped_itself(run) and not _stops_after_loading(self._definition):
@@ -76,6 +76,11 @@ class QualityNodeHubRunner(TeamJobHubRunner):
                 at=self.gate.clock(),
                 contract_version=self._plan.version,
             )
+            if (
+                summary.closes
+            ):  # as a run that is going, so that no later one clears its warning while it writes
+                timeout = timedelta(minutes=self.job.settings.timeout_minutes)
+                self.gate.begin_run(Run.starting(run.id, run.started_at, timeout), exclusive=False)
             self.gate.warn_of_breach(run.started_at, summary)
 
     def _end_without_result(self, run: RunInfo, gate_run: Run, *, other_nodes_ran: bool) -> None:

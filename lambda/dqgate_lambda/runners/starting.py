@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import logging
 import uuid
+from datetime import datetime
 
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -41,7 +42,7 @@ def note_request(contract: HubContract) -> bool:
 
 
 def is_due(contract: HubContract, record: GateRecord, start_item: Item | None, upstream: Upstream) -> bool:
-    """Tells whether a run is wanted, and may start. A job would load nothing while a gate above is closed."""
+    """Tells whether a run is wanted, and nothing rules it out but gates above that a verdict could open."""
     registration = contract.registration
     has_backlog = record.state.backlog not in (None, _text(start_item, "backlog"))
     has_news_above = (
@@ -49,31 +50,66 @@ def is_due(contract: HubContract, record: GateRecord, start_item: Item | None, u
         and upstream.progress
         and _progress(upstream) != _text(start_item, "seen")
     )
-    is_held_up = upstream.roots and registration.settings.enforce and runner_for(registration).has_row_tables
     is_wanted = _text(start_item, "request") or has_backlog or has_news_above
-    return bool(is_wanted) and not (is_held_up or record.pause(contract.gate.clock()))
+    is_stopped_above = _follows(contract) and any(root.halts for root in upstream.roots)
+    return bool(is_wanted) and not (is_stopped_above or record.pause(contract.gate.clock()))
+
+
+def waiting_since(contract: HubContract) -> datetime | None:
+    """Returns since when the job has waited for a verdict above, which counts for it as for any consumer."""
+    return _waiting_since(contract.gate.record(), contract.gate.table.get(_key(contract)))
 
 
 def start_if_due(contract: HubContract) -> None:
     gate, table, key = contract.gate, contract.gate.table, _key(contract)
-    record, item, upstream = gate.record(), table.get(key), gate.read_upstream(None)
+    record, item = gate.record(), table.get(key)
+    since = _waiting_since(record, item)
+    upstream = gate.read_upstream(since)
     is_waiting_above = upstream.roots and contract.registration.settings.enforce
     if is_waiting_above and contract.registration.runs_after_upstream and _text(item, "seen"):
         table.write(table.update(key, {"seen": {"S": ""}}))  # so that their reopening counts as a change
     if not is_due(contract, record, item, upstream):
         return
-    try:
-        if not would_be_idle(contract, record):
-            runner_for(contract.registration).start(contract.services.impatient)
-    except RunInProgress:
+    if upstream.roots and _follows(contract):  # the job would load nothing
+        if since is None:
+            table.write(table.update(key, {"at": {"S": gate.clock().isoformat()}}))
+        _ask_for_first_verdicts(contract, upstream)
         return
     served = {"backlog": {"S": record.state.backlog or ""}, "seen": {"S": _progress(upstream)}}
+    if would_be_idle(contract, record):
+        served["at"] = {"S": ""}
+    else:
+        try:
+            runner_for(contract.registration).start(contract.services.impatient)
+        except RunInProgress:
+            return
     if record.state.backlog or upstream.progress:
         table.write(table.update(key, served))
     if request := _text(item, "request"):
         # The condition keeps a request that came in the meantime.
         asked = {":served": {"S": request}}
         table.write(table.update(key, {"request": {"S": ""}}, condition="#request = :served", values=asked))
+
+
+def _follows(contract: HubContract) -> bool:
+    """Tells whether the contract's run loads nothing while a gate above is closed."""
+    return contract.registration.settings.enforce and runner_for(contract.registration).has_row_tables
+
+
+def _waiting_since(record: GateRecord, item: Item | None) -> datetime | None:
+    if not (text := _text(item, "at")):
+        return None
+    since = datetime.fromisoformat(text)
+    served = (end for end in record.state.ended if end.result in ("verdict", "no_new_data"))
+    return None if any(since <= end.run.started_at for end in served) else since
+
+
+def _ask_for_first_verdicts(contract: HubContract, upstream: Upstream) -> None:
+    """Has a table above judged that never was. It may have no schedule, and the job would wait for good."""
+    for root in upstream.roots:
+        above = contract.services.contract(root.gate_id) if root.reason == "no_verdict" else None
+        if above and above.registration.kind == "catalog" and not above.gate.state().running:
+            request_run(above)
 
 
 def _progress(upstream: Upstream) -> str:

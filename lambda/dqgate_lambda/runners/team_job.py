@@ -34,7 +34,9 @@ class TeamJobHubRunner(HubRunner):
     def poll(self, state: GateState) -> None:
         """Deals once with each run that has ended, in the order in which they ended."""
         table, key = self.gate.table, item_key(hub_partition(self.gate.id), "job_runs")
-        item = table.get(key)
+        item, job = table.get(key), {"S": self.job.job_name}
+        if item and item.get("token", job) != job:  # the contract has been pointed at another job
+            item = None
         runs = self._listed = self._recent_runs()
         ended = sorted(
             (run for run in runs if not run.active), key=lambda run: run.ended_at or run.started_at
@@ -49,7 +51,7 @@ class TeamJobHubRunner(HubRunner):
                 seen.add(run.id)
         listed = " ".join(run.id for run in ended if run.id in seen)
         if item is None or item["seen"]["S"] != listed:
-            table.write(table.update(key, {"seen": {"S": listed}}))
+            table.write(table.update(key, {"seen": {"S": listed}, "token": job}))
         for run in runs:
             if run.active:
                 self._take_active_run(run)

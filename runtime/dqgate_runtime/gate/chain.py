@@ -6,6 +6,7 @@ The hub reads them itself. A job or a reader, whose role reaches only its own ga
 from __future__ import annotations
 
 import json
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -145,7 +146,8 @@ class Chain:
                 _root(gate_id, status), owners=registration.owners.everyone, hub_id=registration.hub_id
             )
             roots = (replace(own, closings=state.closings), *roots)
-        return Upstream(roots, f"{state.verdict and state.verdict.run_id}/{state.command_done}")
+        judged = [end.run.id for end in state.ended if end.result == "verdict"][-1:]
+        return Upstream(roots, f"{judged or (state.verdict and [state.verdict.run_id])}/{state.command_done}")
 
     def _of_other_account(self, address: str) -> Upstream:
         account, _, gate_id = address.partition("/")
@@ -154,8 +156,15 @@ class Chain:
             status = sharing.ask_other_account(self._clients, gate_id, account, caller)
         except _READ_ERRORS as error:
             return Upstream((_unreadable(address, str(error).partition("\n")[0]),))
-        roots = () if status.open else (_root(address, status),)
-        return Upstream(roots, str(status.verdict and status.verdict.run_id))
+        verdict = status.verdict
+        # Its count of closings is not shared, so the batch that it last judged tells one incident from the next.
+        batch = (
+            zlib.crc32(((verdict.refused and verdict.input_id) or verdict.run_id).encode()) if verdict else 0
+        )
+        root = replace(_root(address, status), halts=status.halts or status.halted_above, closings=batch)
+        return Upstream(
+            (root,) if status.closed_by or not status.open else (), str(verdict and verdict.run_id)
+        )
 
 
 def _root(gate_id: str, status: GateStatus) -> RootCause:

@@ -91,19 +91,18 @@ def may_have_a_predecessor(state: GateState) -> bool:
     return state.verdict is None or bool(state.holding("absence", "predecessor"))
 
 
-def may_succeed(
-    gate: Marker, removed: Marker, last_run_at: datetime | None, deployed: Iterable[Marker]
-) -> bool:
-    """Tells a gate that may have taken a removed one's place from one that only stood beside it.
+def stood_beside(gate: Marker, state: GateState, removed: Marker, left: GateRecord) -> bool:
+    """Tells a gate that only stood beside a removed one from one that may have taken its place.
 
-    It stood beside it if it was there first, or if it was there during the last run and another has come since.
+    It must have had a verdict on the data all along, and either was there first or has outlived a trial.
     """
-    if not (gate.since and removed.since) or gate.gate_table != removed.gate_table:
-        return True
-    if gate.since < removed.since:
+    verdict = state.verdict
+    if verdict is None or verdict.subject != gate.subject or state.holding("absence", "predecessor"):
         return False
-    newcomers = [one for one in deployed if one.since and last_run_at and last_run_at < one.since]
-    return gate in newcomers or not newcomers
+    breaches = [hold.verdict for hold in left.state.holds if hold.verdict]
+    was_a_trial = bool(breaches) and not any(breach.closes for breach in breaches)
+    was_there_first = bool(gate.since and removed.since and gate.since < removed.since)
+    return was_a_trial or (was_there_first and gate.gate_table == removed.gate_table)
 
 
 def must_be_migrated(record: GateRecord, now: datetime) -> bool:
@@ -142,7 +141,7 @@ def hold_for(gate: Gate, predecessors: Iterable[Marker], *, only: bool = False) 
 def _advice(old_id: str, gate_id: str) -> str:
     return (
         f"This data was judged under gate {old_id}, which was removed and may hold breaches. "
-        f"Carry its state over with: dqgate migrate {old_id} {gate_id}"
+        f"If this gate took its place, carry its state over with: dqgate migrate {old_id} {gate_id}"
     )
 
 

@@ -263,7 +263,7 @@ class RootCause:
     gate_id: str
     """`ACCOUNT/GATE` for a gate of another account."""
     reason: str
-    explanation: str
+    explanation: str = field(compare=False)  # an error's text can differ each time, and is no news
     halts: bool
     owners: tuple[str, ...] = ()
     """Its gatekeeper first. Another account's are not known."""

@@ -35,6 +35,8 @@ _ClosedReason = Literal[
 Reason = Literal["passed", "warned", "tolerated", "released", "waived", "overridden", _ClosedReason]
 CLOSED_REASONS = get_args(_ClosedReason)
 
+_JUST_NOW = timedelta(minutes=10)
+
 
 @dataclass(frozen=True)
 class GateStatus:
@@ -56,6 +58,8 @@ class GateStatus:
     """Whether running executions are stopped. A gate that is only new or `unjudged` stops none."""
     closed_by: tuple[str, ...] = ()
     """The ids of the gates above that are closed for a reason of their own."""
+    halted_above: bool = False
+    """Whether one of those stops executions, which a gate that is not enforced passes on to the gates below."""
 
     @property
     def failed_rules(self) -> tuple[FailedRule, ...]:
@@ -85,7 +89,7 @@ def read(
     Otherwise a table that is always being written would never be open.
     """
     state = record.state
-    if asked_at and state.verdict and state.verdict.started_at and asked_at <= state.verdict.started_at:
+    if asked_at and _is_answered(state, asked_at, now):
         state = replace(state, holds=tuple(hold for hold in state.holds if hold.cause != "change"))
     if successor := record.decisions.successor:
         status = GateStatus(False, "migrated", successor.explanation)
@@ -107,7 +111,10 @@ def read(
         elif override.kind == "open" and not status.open and not is_overtaken(override, state):
             status = GateStatus(True, "overridden", f"Opened {by_whom}", status.verdict, override)
     if status.reason != "overridden":
-        status = replace(status, closed_by=tuple(root.gate_id for root in state.above))
+        halted_above = any(root.halts for root in state.above)
+        status = replace(
+            status, closed_by=tuple(root.gate_id for root in state.above), halted_above=halted_above
+        )
     return status if settings.enforce else replace(status, open=True, enforced=False, halts=False)
 
 
@@ -133,6 +140,14 @@ def timestamp(moment: datetime) -> str:
 def failure_text(hold: Hold) -> str:
     part = f" on the partitions where {clipped(hold.predicate)}" if hold.predicate else ""
     return f"Run {hold.origin}{part} {hold.what}."
+
+
+def _is_answered(state: GateState, asked_at: datetime, now: datetime) -> bool:
+    """Tells whether a table was judged for someone, and has just passed or was being written as it did."""
+    verdict = state.verdict
+    if not (verdict and verdict.terms and verdict.started_at and asked_at <= verdict.started_at):
+        return False
+    return now - verdict.at < _JUST_NOW or any(hold.at <= verdict.at for hold in state.holding("change"))
 
 
 def _below(roots: tuple[RootCause, ...], own: GateStatus) -> GateStatus:

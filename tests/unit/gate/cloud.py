@@ -272,6 +272,9 @@ class Cloud:
     def get_data_quality_ruleset_evaluation_run(self, RunId):
         return self.evaluations[RunId]
 
+    def list_data_quality_results(self, Filter):
+        return {"Results": [{"ResultId": run} for run in self.results if run == Filter["JobRunId"]]}
+
     def get_data_quality_result(self, ResultId):
         return self.results[ResultId]
 

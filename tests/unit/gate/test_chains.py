@@ -4,8 +4,9 @@ import pytest
 
 from dqgate_lambda.runners.base import StillRunning
 from dqgate_runtime import GateClosed, names
+from dqgate_runtime.gate import sharing
 from tests.unit.gate import growth
-from tests.unit.gate.world import WHO
+from tests.unit.gate.world import WHO, World
 
 
 def layer(world, name, *above, **more):
@@ -147,3 +148,71 @@ def test_a_reading_takes_a_call_for_each_level_and_a_closing_grows_with_the_gate
     assert large["reading the lowest gate"] <= 5 + 2
     assert large["closing the root"] <= 3.2 * small["closing the root"]
     assert large["idle sweep"] < 61
+
+
+def is_running(job):
+    return any(run["JobRunState"] == "RUNNING" for run in job.cloud.job_runs[names.job_name(job.id)])
+
+
+@pytest.fixture
+def other_account(monkeypatch):
+    other = World()
+    monkeypatch.setattr(
+        sharing, "ask_other_account", lambda _, gate_id, *__: other.services().contract(gate_id).gate.status()
+    )
+    return other
+
+
+def test_a_gate_on_trial_hides_no_closing_from_another_account(world, other_account):
+    root = layer(other_account, "root")
+    layer(other_account, "trial", "root", enforce=False)
+    far = layer(world, "far", "222222222222/trial")
+    root.run("bad")
+    assert (far.reads, far.gate.status().halts) == (("closed", "upstream_closed"), True)
+
+
+def test_a_new_breach_in_another_account_ends_an_opening_below_it(world, other_account):
+    root, far = layer(other_account, "root"), layer(world, "far", "222222222222/root")
+    root.run("bad")
+    far.override("open", hours=5)
+    assert far.reads == ("open", "overridden")
+    root.run("bad")
+    assert far.reads == ("closed", "upstream_closed")
+
+
+def test_a_job_below_a_table_that_is_always_written_loads_after_the_verdict_that_it_waited_for(world):
+    table = world.deploy("halt_downstream", "stream", table="events")
+    table.run("good")
+    silver = layer(world, "silver", "stream")
+    table.write("day=1/a.json")
+    table.deliver()
+    world.handle({"action": "start", "gate": silver.id})
+    assert not is_running(silver)
+
+    run_id = table.start()
+    table.write("day=1/b.json")
+    table.deliver()
+    table.end(run_id, "good")
+    world.drain_stream()
+    assert is_running(silver)
+    silver.run("new")
+    assert len(silver.target) == 2
+
+
+def test_a_job_that_waits_for_a_table_which_was_never_judged_has_it_judged(world):
+    world.deploy("halt_downstream", "raw", table="events")
+    silver = layer(world, "silver", "raw")
+    world.handle({"action": "start", "gate": silver.id})
+    assert world.cloud.asked_of_evaluator == ["raw"]
+
+
+def test_a_run_above_that_began_first_and_ends_last_starts_the_job_below(world):
+    team = world.deploy("halt_downstream", "team", job="nightly")
+    silver = world.deploy("halt_downstream", "silver", above=("team",), run_on_arrival=True)
+    summary = team.judge(slow := team.start(), "good")
+    team.run("good")
+    world.drain_stream()
+    silver.run("good")
+    team.finish(slow, summary)
+    world.drain_stream()
+    assert is_running(silver)

@@ -207,13 +207,32 @@ def test_removing_a_trial_does_not_close_the_gate_that_was_there_first(world):
     assert production.reads == ("open", "passed")
 
 
-def test_only_the_new_gate_waits_for_a_renamed_one_and_not_its_sibling(world):
-    old, sibling = (deployed(world, "team", gate_id=name) for name in ("old", "sibling"))
-    world.deliver()
+def test_a_sibling_that_was_there_first_does_not_wait_for_a_renamed_gate(world):
+    sibling = deployed(world, "team", gate_id="sibling")
     sibling.run("good")
+    old = deployed(world, "team", gate_id="old")
     old.run("bad")
     new = replaced(world, old, "team", world.deliver, gate_id="new")
     assert (new.reads, sibling.reads) == (("closed", "unmigrated"), ("open", "passed"))
+
+
+def test_an_older_gate_that_is_pointed_at_a_removed_ones_data_waits_for_it(world):
+    world.deploy("halt_downstream", "older", job="other").run("good")
+    removed = deployed(world, "team")
+    removed.run("bad")
+    older = replaced(world, removed, "team", world.deliver, gate_id="older")
+    older.run("good")
+    assert older.reads == ("closed", "unmigrated")
+
+
+def test_a_move_to_another_hub_that_is_reverted_brings_no_pass_back(world):
+    first = deployed(world, "etl", gate_table="others")
+    first.run("good")
+    world.clock.advance(hours=1)
+    replaced(world, first, "etl", world.deliver, gate_id="new").run("bad")
+    first = deployed(world, "etl", gate_table="others")
+    world.deliver()
+    assert first.reads == ("closed", "unjudged")
 
 
 @pytest.mark.parametrize("kind", SUBJECTS)

@@ -311,3 +311,18 @@ def test_a_table_of_one_file_changes_with_that_file(world):
     table = passed(world)
     written(table, "all.csv")
     assert table.reads == ("closed", "unjudged")
+
+
+def test_an_execution_is_not_resumed_over_a_table_that_was_rewritten_well_after_its_pass(world):
+    breached, other = passed(world), world.deploy("halt_downstream", "other", table="other")
+    execution = world.execution()
+    world.halts(breached)
+    world.halts(other)
+    breached.run("bad")
+    world.sweep()
+    other.run("good")
+    world.clock.advance(minutes=30)
+    written(other, "day=1/bad.json")
+    breached.run("good")
+    world.sweep()
+    assert world.states(execution) == ["ABORTED"]

@@ -50,3 +50,43 @@ def test_a_run_that_judged_nothing_keeps_the_verdict_unless_the_script_has_chang
     assert (reason_after_a_sweep(job), next(job.gate.news()).note) == (reason, "The run judged nothing.")
     job.run("good")
     assert reason_after_a_sweep(job) == "passed"
+
+
+def studio(world, gate_id="orders", **settings):
+    job = world.deploy("halt_downstream", gate_id, job="visual", node="node", **settings)
+    world.deliver()
+    return job
+
+
+def test_a_good_studio_run_does_not_open_the_gate_while_a_bad_one_is_still_writing(world):
+    job = studio(world)
+    job.publish(job.start(), "bad")
+    job.deliver()
+    job.run("good")
+    assert job.reads == ("closed", "breached")
+
+
+def test_a_breach_counts_if_its_studio_run_failed_before_the_result_was_listed(world):
+    job = studio(world)
+    job.end(run := job.start(), "FAILED")
+    job.deliver()
+    job.publish(run, "bad")
+    job.run("good")
+    assert job.reads == ("closed", "breach_landed")
+
+
+def test_a_breach_on_trial_counts_later_though_its_studio_run_timed_out(world):
+    job = studio(world, enforce=False)
+    job.run("bad", "TIMEOUT")
+    job.run("good")
+    assert studio(world).reads == ("closed", "breach_landed")
+
+
+def test_a_renamed_studio_gate_does_not_open_on_old_results_before_the_old_gate_is_removed(world):
+    old = studio(world)
+    old.run("bad")
+    world.clock.advance(hours=5)
+    old.run("good")
+    new = studio(world, "new")
+    world.sweep()
+    assert new.reads == ("closed", "unmigrated")

@@ -10,7 +10,7 @@ from dqgate_lambda.runners.base import RunFailed
 from dqgate_lambda.services import Services
 from dqgate_runtime import codec, names
 from dqgate_runtime.gate import migration
-from dqgate_runtime.gate.record import GateSettings, Run, RunFailure, VerdictSummary
+from dqgate_runtime.gate.record import GateSettings, Run, RunFailure, Upstream, VerdictSummary
 from dqgate_runtime.gate.registry import GateRegistration, HaltRegistration, HubRegistration, TeamJobSettings
 from dqgate_runtime.plan import Owners, Plan, PlanRule
 from dqgate_runtime.verdict import RowCounts, RuleOutcome, decide, quarantining_rules
@@ -59,6 +59,7 @@ class World:
         Under a `strict` contract, odd data is bad. `more` has a catalog contract's `predicate` and settings.
         """
         above, on_arrival = more.pop("above", ()), more.pop("run_on_arrival", False)
+        node = more.pop("node", None)
         follows = above and more.pop("follow", True)
         owners, plan_uri = (
             Owners(gatekeeper=more.pop("gatekeeper", "platform")),
@@ -84,10 +85,11 @@ class World:
         request = {"DataSource": source, "Role": "role", "RulesetNames": [ruleset], "Timeout": 40}
         subject = f"job {job}" if job else f"sales.{table or more.pop('target', 'orders')}"
         settings = replace(GateSettings.of(plan, subject), terms=table and f"{action} {strict}", **more)
+        kind = "catalog" if table else "quality_node" if node else "job" if job else "etl"
         registration = GateRegistration(
-            gate_id, "orders", "catalog" if table else "job" if job else "etl", "Shop", "hub", gate_table, owners,
+            gate_id, "orders", kind, "Shop", "hub", gate_table, owners,
             action, settings, plan_uri, ruleset, "rule", starter_role_arn="starter",
-            request=request if table else {}, team_job=job and TeamJobSettings(job, 60), depends_on=above,
+            request=request if table else {}, team_job=job and TeamJobSettings(job, 60, node), depends_on=above,
             chain_function="hub" if follows else None, runs_after_upstream=on_arrival,
         )  # fmt: skip
         for name in names.gate_parameters(gate_id, "orders"):
@@ -95,7 +97,9 @@ class World:
         for upper in above:
             self.cloud.parameters[f"{names.below_path(upper)}/{gate_id}"] = json.dumps({"gate_id": gate_id})
         self._post_registration(gate_id, "Create")
-        return (CatalogTable if table else TeamJob if job else Job)(self, registration, plan)
+        return (CatalogTable if table else StudioJob if node else TeamJob if job else Job)(
+            self, registration, plan
+        )
 
     def destroy(self, contract):
         for name in list(self.cloud.parameters):
@@ -348,6 +352,25 @@ class TeamJob(_DeployedContract):
             self.finish(run, summary)
 
 
+class StudioJob(TeamJob):
+    """Tells the gate nothing. Its quality node only leaves a result in Glue."""
+
+    def start(self):
+        return super().start(calls_enforce=False)
+
+    def publish(self, run, data):
+        self._evaluate([data], run.id, run.started_at)
+        self.cloud.results[run.id]["EvaluationContext"] = self.registration.team_job.evaluation_context
+
+    def _post(self, kind, detail):
+        self.world.mail.append({"action": "poll", "gate": self.id})
+
+    def run(self, data, state="SUCCEEDED"):
+        self.publish(run := self.start(), data)
+        self.end(run, state)
+        self.deliver()
+
+
 @dataclass
 class JudgedBatch:
     run: Run
@@ -418,7 +441,7 @@ class Job(_DeployedContract):
             gate.complete_command(run, command)
             self.log.append((command.kind, None))
             return "SUCCEEDED"
-        if self.plan.enforce and (upstream := gate.read_upstream(None)).roots:
+        if self.plan.enforce and (upstream := self._ask_hub()).roots:
             gate.turn_away(run, upstream)
             return "SUCCEEDED"
         if not (files := list(self.source)):
@@ -446,6 +469,11 @@ class Job(_DeployedContract):
         yield "committed"
         self._finish(batch)
         return "FAILED" if summary.refused else "SUCCEEDED"
+
+    def _ask_hub(self):
+        if not self.registration.follows:
+            return Upstream()
+        return codec.decode(Upstream, self.world.step("read_upstream", self, catch_up=True))
 
     def _finish(self, batch):
         self.pending, self.refused = None, batch if batch.summary.refused else None
