@@ -43,6 +43,7 @@ CASES = {
         lambda shop: shop.etl(contract=contract(rules=['Completeness "id" > 95'])),
         "95",
     ),
+    "a timeout of part of a minute": (lambda shop: shop.etl(timeout=Duration.seconds(90)), "whole minutes"),
     "an alias with no dataset": (
         lambda shop: shop.etl(
             contract=contract(rules=['RowCountMatch "customer" > 0.5']),
