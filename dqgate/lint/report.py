@@ -167,15 +167,9 @@ class Linter:
         for other in (each for each in others if all(place) and (each.account, each.region) == place):
             for file in project.files():
                 with suppress(InputError):  # Linting that file says why.
-                    own, theirs = (self._member(file, project, each) for each in (environment, other))
-                    if own.gate_id and own.gate_id == theirs.gate_id:
-                        message = (
-                            f"Two environments of one account and region would both have the gate `{own.gate_id}`. "
-                            "Put a variable in its `gate_name`."
-                        )
-                        yield Finding(
-                            "duplicate-contract", "error", message, own.contract.location_of("deploy")
-                        )
+                    yield from graph.shared_gate(
+                        *(self._member(file, project, each) for each in (environment, other))
+                    )
 
     def _link(self, project: Project, environment: Environment) -> list[Finding]:
         files, members = project.files(), []

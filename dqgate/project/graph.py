@@ -7,7 +7,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from dqgate.contract.document import Problems, refuse
-from dqgate.errors import Location
+from dqgate.errors import Finding, Location
 from dqgate.project.keys import ContractName, Dataset
 from dqgate.project.project import Environment, Member, Project
 from dqgate_runtime.errors import did_you_mean
@@ -41,6 +41,16 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
         message = f"These contracts are above each other: {' -> '.join(circle)}. Remove one of the links."
         refuse(above[circle[1]][circle[0]], "circle", message)
     return {name: replace(by_name[name], upstream=tuple(implied[name] | above[name])) for name in order}
+
+
+def shared_gate(own: Member, other: Member) -> Iterator[Finding]:
+    """Finds fault with a contract that has the same gate in two environments of one account and region."""
+    if own.gate_id and own.gate_id == other.gate_id:
+        message = (
+            f"Two environments of one account and region would both have the gate `{own.gate_id}`. "
+            "Put a variable in its `gate_name`."
+        )
+        yield Finding("duplicate-contract", "error", message, own.contract.location_of("deploy"))
 
 
 def _distinct(found: Iterable[Member], problems: Problems) -> dict[str, Member]:

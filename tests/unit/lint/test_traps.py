@@ -298,6 +298,7 @@ def test_codes_docs_and_source_are_in_step():
     source = "".join(
         path.read_text() for part in ("dqdl", "lint") for path in (ROOT / "dqgate" / part).glob("*.py")
     )
+    source += (ROOT / "dqgate" / "project" / "project.py").read_text()
     raised = re.findall(r'(?:error|warning|refuse|report|Finding)\)?\(\s*"([a-z-]+)"', source)
     assert sorted(documented) == sorted(known)
     assert {*raised, NEEDS_REWRITE, codes.BAD_IGNORE} == known
