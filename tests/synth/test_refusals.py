@@ -173,7 +173,7 @@ def test_tables_and_databases_of_either_glue_module_are_accepted(glue):
 
     ruleset, created = (
         assembly.one("AWS::Glue::DataQualityRuleset", "Customers"),
-        assembly.one("AWS::Glue::Table"),
+        assembly.one("AWS::Glue::Table", "Table"),
     )
     assert ruleset.properties["TargetTable"] == {"DatabaseName": "sales", "TableName": created.name}
     assert created.logical_id in ruleset.definition["DependsOn"]
