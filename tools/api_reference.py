@@ -32,8 +32,8 @@ PACKAGES = (
 _INTRODUCTION = """\
 # API reference
 
-This page is generated from the docstrings by `python -m tools.api_reference`. A name that is not here or on the
-[DQDL page](dqdl.md) is internal, and can change in any release. A parameter with no default is required.
+This page is generated from the docstrings by `python -m tools.api_reference`. A name that is not here or elsewhere in
+the manual is internal, and can change in any release. A parameter with no default is required.
 """
 # Every CDK construct and step takes these first, with the meaning that CDK gives them.
 _CDK_PARAMETERS = ("scope", "id")

@@ -2,7 +2,7 @@
 
     lint_contract(contract, *, schema=None) -> list[Finding]
 
-`dqgate lint` and synth both call it. docs/lint.md explains each code. The modules are internal.
+`dqgate lint` and synth both call it. docs/rules.md lists each code. The modules are internal.
 """
 
 from dqgate.lint.contracts import lint_contract

@@ -1,4 +1,4 @@
-"""The codes of findings. They are stable, and docs/lint.md has an entry for each."""
+"""The codes of findings. They are stable, and docs/rules.md lists each."""
 
 #: Raised while reading DQDL. What cannot be read cannot be deployed, so these cannot be silenced.
 READING = (

@@ -1,4 +1,4 @@
-"""Gathers how gates stand, as the JSON of `dqgate status`. docs/cli.md lists its keys."""
+"""Gathers how gates stand, as the JSON of `dqgate status`. docs/formats.md lists its keys."""
 
 from __future__ import annotations
 

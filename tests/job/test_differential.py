@@ -1,4 +1,4 @@
-"""`dqgate check` against Deequ and Spark themselves. docs/rule-support.md lists each intended difference.
+"""`dqgate check` against Deequ and Spark themselves. docs/rules.md lists each intended difference.
 
 DQGATE_SEEDS=20 runs more tables than the usual two.
 """

@@ -136,5 +136,5 @@ def test_anything_else_is_an_error_that_names_it(tmp_path, where, named):
 
 def test_every_accepted_function_is_compared_and_documented():
     called = set(re.findall(r"(\w+)\(", " ".join([*EXPRESSIONS, *QUERIES])))
-    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "spark-sql.md").read_text()))
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs" / "rules.md").read_text()))
     assert {*SCALARS, *AGGREGATES, *WITH_LAMBDA} - (called & documented) == set()

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-import dqgate_cdk
+from dqgate_cdk import ContractSet
+from tests.support.apps import new_app
 from tests.support.environment import ROOT
-from tools import api_reference
+from tools import api_reference, cli_reference
 
 pytestmark = pytest.mark.xdist_group("docs")
 
@@ -47,8 +48,8 @@ def test_python_blocks_run_and_their_stacks_synthesize(page, scratch):
         assert stack.node.root.synth().get_stack_by_name(stack.stack_name).template["Resources"]
 
 
-def test_the_readme_shows_real_output(scratch):
-    (block,) = blocks(PAGES[0], "console")
+def test_the_output_of_check_is_real(scratch):
+    block = blocks(ROOT / "docs" / "local-tools.md", "console")[0]
     command, _, shown = block.removeprefix("$ ").partition("\n")
     program, *arguments = shlex.split(command)
     done = subprocess.run(
@@ -74,8 +75,34 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in prose(PAGES[0])] == []
 
 
-def test_the_construct_page_names_every_public_class():
-    assert set(dqgate_cdk.__all__) - set(re.findall(r"\w+", prose(ROOT / "docs" / "constructs.md"))) == set()
+def test_the_recipes_for_environments_and_a_chain_deploy(tmp_path):
+    """The chain's files show only `deploy`, and leave its first contract to the reader."""
+    shown = [block for page in ("deploying.md", "gate.md") for block in blocks(ROOT / "docs" / page, "yaml")]
+    files = {block.partition("\n")[0].removeprefix("# "): block for block in shown}
+    files["contracts/bronze.yaml"] = files["contracts/sales/orders.yaml"].replace("orders", "bronze")
+    promise = "owners: {gatekeeper: data}\non_failure: halt_downstream\nrules: [RowCount > 0]\n"
+    for name, text in files.items():
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text if "name: " in text else f"name: {path.stem}\n{promise}{text}")
+
+    lake = ContractSet(new_app(), "Lake", project=tmp_path / "dqgate.yaml", environment="prod")
+
+    assert [name for name in lake.contracts if name != "orders"] == ["bronze", "silver", "gold"]
+    assert (lake["orders"].gate_id, lake["orders"].contract.max_quarantined) == ("prod-orders", 0.02)
+    assert lake.stacks["sales"].stack_name == "lake-prod-sales"
+
+
+def test_the_command_line_reference_is_current_and_describes_every_option():
+    undescribed = [
+        f"{context.command_path} {option.opts[0]}"
+        for context in cli_reference.commands()
+        for option in cli_reference.options(context)
+        if not (option.help or option.show_default)
+    ]
+    assert undescribed == []
+    page = cli_reference.PAGE.read_text(encoding="utf-8")
+    assert page == cli_reference.render(), "Run `python -m tools.cli_reference`."
 
 
 def test_the_api_reference_is_current_and_describes_every_public_name_and_prop():

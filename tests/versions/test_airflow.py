@@ -15,7 +15,7 @@ from tests.sandbox.operate.shop import csv, etl_contract, ids, role
 from tests.support.apps import new_app
 from tests.support.environment import ROOT
 
-(MANUALS_DAG,) = re.findall(r"^```py\n(.*?)^```", (ROOT / "docs/orchestrators.md").read_text(), re.S | re.M)
+(MANUALS_DAG,) = re.findall(r"^```py\n(.*?)^```", (ROOT / "docs/gate.md").read_text(), re.S | re.M)
 MORE_TASKS = """
 with dag:
     breach = RunContractOperator(task_id="breach", gate="prices", retries=3, retry_delay=timedelta(0))

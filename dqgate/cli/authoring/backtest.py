@@ -59,6 +59,9 @@ def command(
 
     DATA is a folder, a quoted glob or an s3:// address. Batches go by the dates in their names, or else by
     their names. It reports and does not decide, so it exits with 0 however many would have closed the gate.
+
+    A batch with no date in its name is judged at the time of its last file. For a contract that has moved,
+    write --against REVISION:OLD_PATH.
     """
     from dqgate.local.backtest import backtest
     from dqgate.local.reports.backtest import FORMATS

@@ -162,6 +162,9 @@ def command(
     It can also be the folder of a Delta or Iceberg table, an Iceberg metadata file, or DATABASE.TABLE for
     an Iceberg table in the Data Catalog. The verdict is the one that the deployed contract would reach.
     Exits with 1 on a breach.
+
+    For an Iceberg table, prefer DATABASE.TABLE, as a failed commit can leave a newer metadata file in its
+    folder. Reports, written rows and the history hold values from your data.
     """
     from dqgate.local.run import Request, run
     from dqgate.project import open_member

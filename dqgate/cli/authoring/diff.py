@@ -41,6 +41,9 @@ def command(
     OLD and NEW are contracts, ODCS files or .dqdl files. Either may be REVISION:PATH, and OLD may be just a
     git revision. A project's contracts are compared in every environment, unless --env names one.
     Exits with 1 if a contract was loosened and its major version did not rise.
+
+    A contract with no version counts as version 1. A moved contract is recognised by its name. If the old
+    version has errors, that is only a change, so that its fix can be merged.
     """
     options = Options(odcs, env)
     if against:

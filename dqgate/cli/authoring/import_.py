@@ -40,6 +40,9 @@ def command(
     SOURCE is the name of a ruleset saved in Glue, or a file: DQDL (.dqdl), ODCS (.yaml or .json), or a Glue
     script (.py), which is read and never run.
     What happens on a breach is left blank unless the source or --on-failure says it.
+
+    A saved ruleset needs glue:GetDataQualityRuleset. In a script, a ruleset must be made of constants: one
+    that depends on an argument, a branch or a loop is named and left out.
     """
     suffix = Path(source).suffix.lower()
     if not is_bare_rules(source):

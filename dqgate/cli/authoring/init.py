@@ -52,6 +52,10 @@ def command(
     """Draft a commented contract from DATA (a file, folder, glob or s3:// address), or from --table.
 
     The rules leave headroom for the next batch. What happens on a breach is left for you to choose.
+
+    --table needs glue:GetTable. --role also needs iam:PassRole, glue:StartDataQualityRuleRecommendationRun
+    and glue:GetDataQualityRuleRecommendationRun. Glue's bounds fit the present data closely, so they are
+    drafted as warnings.
     """
     if (data is None) == (table is None) and not (project and data is None):
         raise click.UsageError("Give either DATA or --table, or --project.")

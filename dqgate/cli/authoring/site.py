@@ -33,6 +33,9 @@ def command(
 
     Each PATH is a contract or a folder of them. Without one, the site shows the project of the nearest
     dqgate.yaml, and with --live the other gates of its hub. Outside a project, --live shows every gate.
+
+    Building into the same folder again removes the pages of contracts that are gone. It replaces no file that
+    dqgate did not write.
     """
     from dqgate.project import find_project
     from dqgate.site import build

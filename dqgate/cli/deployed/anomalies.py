@@ -55,6 +55,9 @@ def command(
 
     Glue takes an anomaly for normal from then on, unless it is excluded. GATE is a contract's name or a
     gate id. RUN is a run's id, or the start of one.
+
+    --statistic takes a name such as Column.amount.Mean, or an id. After a change, dqgate asks Glue to train
+    its model again. CloudTrail records the change, and the gate's history does not.
     """
     from dqgate.operate import anomalies
     from dqgate.operate.account import in_parallel

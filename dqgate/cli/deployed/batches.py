@@ -39,6 +39,15 @@ def release(batch: str | None, **options: Any) -> None:
     """Load a refused batch, or accept a breach that has landed.
 
     GATE is a contract's name or a gate id.
+
+    Without --batch, it acts on the first of these that there is: the breaches that have landed, the refused
+    batch, or the oldest held batch whose files have gone. A breach that is still loading cannot be released.
+
+    A refused batch is loaded as the holding table now has it, or else from the source. Its malformed records
+    and the rows that failed a type go to quarantine.
+
+    The job moves the rows, so loading a batch starts a run. While another is going, it starts nothing and
+    exits with 3.
     """
     with _request(**options) as request:
         breaches = request.decision.record.state.landed_breaches
@@ -68,6 +77,12 @@ def discard(batch: str | None, files: Sequence[str], waiting: bool, **options: A
     """Drop a refused batch, single files, or all waiting data.
 
     GATE is a contract's name or a gate id. Dropping a batch restores the verdict before it.
+
+    Nothing is deleted from the source. A discarded file is read again only if it changes, or by a backfill.
+    --file takes up to 100 files, and the rest of a refused batch waits for the next run. --waiting counts the
+    files as landed, and needs any refused batch to be dealt with first.
+
+    The job moves the rows, so this starts a run. While another is going, it starts nothing and exits with 3.
     """
     if bool(batch) + bool(files) + waiting > 1:
         raise click.UsageError("Give only one of --batch, --file and --waiting.")
@@ -97,6 +112,11 @@ def replay(batch: str | None, **options: Any) -> None:
     """Judge quarantined rows again, and load those that now pass.
 
     GATE is a contract's name or a gate id.
+
+    It uses today's types, row-level rules and waivers. It does not run the transform again, and leaves the
+    gate's verdict alone.
+
+    The job moves the rows, so this starts a run. While another is going, it starts nothing and exits with 3.
     """
     rows = f"the quarantined rows of batch {batch}" if batch else "every quarantined row"
     with _request(**options) as request:

@@ -31,6 +31,13 @@ def command(
 
     OLD_GATE_ID is no longer deployed, or is GATE's own id if only its hub has changed. GATE is a contract's
     name or a gate id. It deletes nothing, and is safe to repeat.
+
+    It searches the account and region for the old gate, so the old hub need not be deployed. Copying rows
+    needs the `local` extra, and room on disk for the largest row table. If it is interrupted, the gate stays
+    closed until you run it again.
+
+    If the old gate's record has been deleted, nobody can tell whether a breach had landed. The new gate is
+    then closed by hand: check the data, and clear that override.
     """
     from dqgate.operate.migration import search, steps
 

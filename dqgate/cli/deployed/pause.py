@@ -37,6 +37,9 @@ def command(
     """Stop a contract's scheduled and on-arrival runs for a time.
 
     GATE is a contract's name or a gate id. The gate stays as it is, and `dqgate run` still works.
+
+    A run that is going finishes. If one was due during the pause, it starts afterwards. A pause that outlasts
+    verdict_max_age closes the gate as stale.
     """
     if clear == (span is not None):
         raise click.UsageError("Give either --for TIME, such as --for 2h, or --clear.")

@@ -25,6 +25,8 @@ def command(gate: str, reason: str, yes: bool, output: str, profile: str | None,
 
     GATE is a contract's name or a gate id, and must be open. Exits with 1 if an execution has to wait for
     another gate.
+
+    It redrives those of the last 14 days, with or without resume=True.
     """
     from dqgate.operate import resume
 

@@ -53,6 +53,9 @@ def command(
     """Take a landed batch out of the target, and hold it.
 
     GATE is a contract's name or a gate id. The batch then counts as refused, and later batches stay.
+
+    --batch takes a batch's id or its run's. --downstream needs grant_override on the contracts below too.
+    Exits with 3 if a batch cannot be taken out exactly. If it is interrupted, run it again.
     """
     from dqgate.operate import commands, rollback
     from dqgate.operate.decisions import Decision

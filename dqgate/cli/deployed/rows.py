@@ -54,6 +54,9 @@ def command(
     """Show or export quarantined, held or landed rows that broke rules.
 
     GATE is a contract's name or a gate id.
+
+    It reads the Iceberg table straight from S3, so it needs the `local` extra and no Athena. Parquet keeps
+    every type. In CSV, text that a spreadsheet would run as a formula gets an apostrophe before it.
     """
     from dqgate.operate import row_export, row_tables
 

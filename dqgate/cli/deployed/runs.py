@@ -53,6 +53,10 @@ def run(
     """Run a contract's job or evaluation now.
 
     GATE is a contract's name or a gate id. Exits with 1 if the gate is then closed.
+
+    If the job is already running, it waits for that run and starts another. With --no-wait, it then starts
+    nothing and exits with 3. A catalog contract takes no --backfill, and your own job neither that nor
+    --predicate.
     """
     from dqgate.operate.commands import how_it_ended, what_it_judged
     from dqgate_runtime.runners.base import Narrowing
@@ -90,6 +94,8 @@ def wait(
 
     GATE is a contract's name or a gate id. Exits with 0 as soon as the gate is open, and with 1 if it is
     still closed when the time is up.
+
+    It reads the gate every five seconds, and does not wait for a run that is going behind an open gate.
     """
     if owner:
         report_shared_gate(gate, owner, output, profile, region, limit)

@@ -35,6 +35,9 @@ def command(
 
     For state machines written in TypeScript, Terraform or CloudFormation. GATE is a contract's name or a
     gate id. Run it in the state machine's account and region.
+
+    The state fails with GateClosed. For a gate that has no gate_name, or a project's that is not shared,
+    print it again if the hub is replaced.
     """
     from dqgate.operate import states
     from dqgate_runtime.errors import InputError

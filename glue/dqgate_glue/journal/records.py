@@ -1,4 +1,4 @@
-"""The records that the job stores about its batches. docs/tables.md describes their keys."""
+"""The records that the job stores about its batches. Their fields are the stored keys."""
 
 from __future__ import annotations
 

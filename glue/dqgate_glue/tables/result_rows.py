@@ -1,4 +1,4 @@
-"""Builds the rows of the hub's four result tables. docs/tables.md describes them."""
+"""Builds the rows of the hub's four result tables. docs/formats.md describes them."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Sends what a hub announces: events to EventBridge, and notices to its topic and its chat topic.
 
-docs/events.md has the schema of the events.
+docs/formats.md has the schema of the events.
 """
 
 from __future__ import annotations

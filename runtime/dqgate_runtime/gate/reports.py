@@ -1,4 +1,4 @@
-"""Describes a gate and a verdict as JSON, for events and workflow steps. docs/events.md has the schemas."""
+"""Describes a gate and a verdict as JSON, for events and workflow steps. docs/formats.md has the keys."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reads and writes the gate table in DynamoDB. docs/gate.md lists its items."""
+"""Reads and writes the gate table in DynamoDB. docs/formats.md lists its items."""
 
 from __future__ import annotations
 

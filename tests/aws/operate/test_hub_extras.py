@@ -53,7 +53,7 @@ def test_the_dashboard_searches_for_metrics_that_are_published(deployed, publish
 
 
 def test_the_cost_page_counts_what_is_deployed_and_published(deployed, published):
-    page = (ROOT / "docs" / "cost.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "operating.md").read_text(encoding="utf-8")
     counts = {
         (part, item): int(count)
         for part, item, count in re.findall(r"^\| (Hub|Contract) \| (\w+).*? \| (\d) \|", page, re.M)

@@ -1,18 +1,18 @@
-"""docs/cli.md names every command, flag, JSON key and check."""
+"""The manual names every JSON key of the operating commands, and every check of `doctor`."""
 
 import re
 from datetime import timedelta
 
-import click
-
-from dqgate.cli.main import COMMANDS, cli
 from dqgate.operate.doctor import gate_checks, hub_checks
 from dqgate_runtime.gate.executions import Executions
 from dqgate_runtime.gate.record import RunFailure
 from tests.support import gates
 from tests.support.environment import ROOT
 
-PAGE = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+
+def names_in(page, heading):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return set(re.findall(r"`(\w+)`", text.partition(heading)[2]))
 
 
 def keys(value):
@@ -21,23 +21,10 @@ def keys(value):
     return {key for item in value for key in keys(item)} if isinstance(value, list) else set()
 
 
-def test_every_command_flag_and_check():
-    operating = list(COMMANDS)[list(COMMANDS).index("status") :]
-    operating.remove("state")  # docs/sharing.md has its flags
-    options = [
-        option
-        for name in operating
-        for option in cli.get_command(None, name).params
-        if isinstance(option, click.Option)
-    ]
-    checks = [check.__name__ for check in (*hub_checks.CHECKS, *gate_checks.CHECKS)]
+def test_every_check():
+    checks = {check.__name__ for check in (*hub_checks.CHECKS, *gate_checks.CHECKS)}
 
-    assert [name for name in (*COMMANDS, *checks) if f"`{name}`" not in PAGE] == []
-    assert [
-        option.name
-        for option in options
-        if not any(flag in PAGE for flag in (*option.opts, *option.secondary_opts))
-    ] == []
+    assert checks - names_in("operating.md", "## Check a deployment") == set()
 
 
 def test_every_json_key(deployed):
@@ -58,4 +45,4 @@ def test_every_json_key(deployed):
     )
     printed = [deployed.run(f"{line} --format json").json for line in lines]
 
-    assert keys(printed) - set(re.findall(r"`(\w+)`", PAGE)) == set()
+    assert keys(printed) - names_in("formats.md", "# Formats") == set()

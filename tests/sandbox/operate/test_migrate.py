@@ -1,4 +1,4 @@
-"""Renaming and moving contracts, as docs/day-two.md tells it."""
+"""Renaming and moving contracts, as docs/operating.md tells it."""
 
 import json
 

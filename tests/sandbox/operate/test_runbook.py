@@ -12,7 +12,7 @@ from tests.support.apps import contract, new_app
 from tests.support.environment import ROOT
 
 PAGE = (ROOT / "docs" / "runbook.md").read_text(encoding="utf-8")
-COMMANDS = re.findall(r"^```sh\n(dqgate .*)\n```$", PAGE, re.MULTILINE)
+COMMANDS = re.findall(r"^dqgate .*$", PAGE, re.MULTILINE)
 GRANTS = {
     command: grant
     for commands, grant in re.findall(r"^\| (.*) \| `(\w+\.grant_\w+)\(role\)` \|$", PAGE, re.MULTILINE)

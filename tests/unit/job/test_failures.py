@@ -77,7 +77,7 @@ def test_a_cause_is_told_unless_it_could_quote_a_row(error, told):
 
 def test_the_docs_list_every_column_of_the_hubs_tables():
     page = (
-        (ROOT / "docs" / "tables.md").read_text().partition("## Row tables")[0].partition("## Hub tables")[2]
+        (ROOT / "docs" / "formats.md").read_text().partition("## Row tables")[0].partition("## Hub tables")[2]
     )
     common, *sections = page.split("### ")
 

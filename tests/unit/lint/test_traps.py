@@ -294,7 +294,8 @@ def test_a_comment_silences_one_rule_of_a_contract_built_in_python():
 
 def test_codes_docs_and_source_are_in_step():
     known = {*codes.READING, *codes.TRAPS, codes.BAD_IGNORE}
-    documented = re.findall(r"^\| `([a-z][a-z-]+)` \|", (ROOT / "docs" / "lint.md").read_text(), re.MULTILINE)
+    section = (ROOT / "docs" / "rules.md").read_text().partition("## Lint codes")[2].partition("\n## ")[0]
+    documented = re.findall(r"[a-z-]+", " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)))
     source = "".join(
         path.read_text() for part in ("dqdl", "lint") for path in (ROOT / "dqgate" / part).glob("*.py")
     )
