@@ -200,3 +200,14 @@ def test_a_version_that_is_changed_after_the_contract_is_an_error_too():
     JobContract(shop, "Orders", contract=contract(), job=job, role=role)
     job.glue_version = "3.0"
     Annotations.from_stack(shop).has_error("/Shop/Orders", Match.string_like_regexp("is on Glue 3.0"))
+
+
+def test_a_statement_can_be_added_to_the_role_of_an_unchanged_jobs_contract():
+    shop = Shop()
+    terms = contract(on_failure="continue")
+    orders = JobContract(shop, "Orders", contract=terms, job_name="nightly", evaluation_context="node1")
+    orders.role.add_to_principal_policy(iam.PolicyStatement(actions=["kms:Decrypt"], resources=["*"]))
+    assembly = shop.assembly()
+    assert "kms:Decrypt" in json.dumps(
+        assembly.statements(assembly.one("AWS::IAM::Role", "OrdersStarter").arn)
+    )

@@ -124,6 +124,7 @@ class JobContract(ContractBase):
         refuse_all(where, self._problems_for_enforce() if calls_enforce else self._problems_for_a_node())
         if not calls_enforce:
             self._warn_if_idle_runs_would_breach()
+            self._allow_judging_the_node()
         if self._job.resource:
             require_beside_hub(self._job.resource, self.hub)
         self.job_name = self._job.name
@@ -213,14 +214,19 @@ class JobContract(ContractBase):
             },
             wildcard="The script's place may not be known at synth. This shows when it was changed, and not its text.",
         )
-        if not self._plan.lands_rows:
-            annotate = ["glue:PutDataQualityProfileAnnotation"] if self._plan.exclude_breached_runs else []
-            permissions.allow_on_any_ruleset(
-                ["glue:ListDataQualityResults", "glue:GetDataQualityResult", *annotate]
-            )
-            if annotate:
-                permissions.allow(annotate, [job_arn])
         return role
+
+    def _allow_judging_the_node(self) -> None:
+        """Lets the hub read the node's results, and the script, which shows whether a stop comes before a write."""
+        permissions = self._permissions
+        annotate = ["glue:PutDataQualityProfileAnnotation"] if self._plan.exclude_breached_runs else []
+        permissions.allow_on_any_ruleset(
+            ["glue:ListDataQualityResults", "glue:GetDataQualityResult", *annotate]
+        )
+        if annotate:
+            permissions.allow(annotate, [permissions.arns.glue(f"job/{self._job.name}")])
+        if script := self._job.script_path(self):
+            permissions.allow(["s3:GetObject"], [permissions.arns.bucket(script)])
 
     def _equip_job(self, lake_formation: bool) -> dict[str, str]:
         """Gives the job the library, the arguments and the permissions of `enforce`. Returns the arguments."""

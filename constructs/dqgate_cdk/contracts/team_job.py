@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, get_args
 
 import jsii
-from aws_cdk import Annotations, AspectPriority, Aspects, IAspect, Stack, Token
+from aws_cdk import Annotations, AspectPriority, Aspects, Fn, IAspect, Stack, Token
 from aws_cdk import aws_glue as glue
 from aws_cdk import aws_iam as iam
 from constructs import Construct, IConstruct
@@ -66,6 +67,18 @@ class TeamJob:
         resolve = Stack.of(self.resource).resolve
         given = (resolve(self.resource.default_arguments), resolve(self.resource.non_overridable_arguments))
         return {name: str(value) for part in given for name, value in (part or {}).items()}
+
+    def script_path(self, scope: Construct) -> str | None:
+        """Returns the script's bucket and key, unless naming them in `scope` would tie it to another stack."""
+        if self.resource is None:
+            return None
+        stack = Stack.of(self.resource)
+        location = stack.resolve(self.resource.command).get("scriptLocation")
+        if not location or (stack is not Stack.of(scope) and re.search(r"'Ref'|Fn::GetAtt", str(location))):
+            return None
+        if isinstance(location, str):
+            return location.removeprefix("s3://")
+        return Fn.select(1, Fn.split("s3://", Token.as_string(location)))
 
     def needed_of(self, ours: Mapping[str, str]) -> dict[str, str]:
         """Leaves out Glue's Iceberg for a job that brings its own, as the two would clash."""

@@ -10,8 +10,10 @@ from functools import cached_property
 from typing import Any
 
 from dqgate_lambda.runners import results
+from dqgate_lambda.runners.script_order import stops_only_before_writing
 from dqgate_lambda.runners.team_job import TeamJobHubRunner
 from dqgate_runtime import glue_results
+from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.baseline import Baseline
 from dqgate_runtime.gate.history import NO_NEW_DATA
 from dqgate_runtime.gate.record import Run, RunFailure, VerdictSummary, clipped
@@ -58,9 +60,13 @@ class QualityNodeHubRunner(TeamJobHubRunner):
         if run.failure and verdict.gate == "open" and not verdict.would_close:
             self.gate.record_failure(run.failure)
             return True
-        if verdict.gate == "closed" and _stopped_itself(run) and not _stops_after_loading(self._definition):
-            causes = ("The job stopped itself on the breach.", *verdict.causes)
-            verdict = replace(verdict, disposition="refuse", causes=causes)
+        if verdict.gate == "closed" and _stopped_itself(run):
+            if self._stops_before_writing(run):
+                causes = ("The job stopped itself on the breach.", *verdict.causes)
+                verdict = replace(verdict, disposition="refuse", causes=causes)
+            else:
+                causes = (*verdict.causes, "The job stopped itself, but it may have written its rows first.")
+                verdict = replace(verdict, causes=causes)
         summary = results.summary_of(self._plan, verdict, found[0], run.id, ended_at)
         if summary.breaches and not summary.refused:  # even a run that failed may have written its rows
             self.gate.close_before_load(gate_run, summary)
@@ -103,6 +109,21 @@ class QualityNodeHubRunner(TeamJobHubRunner):
         return uses_bookmarks(
             {**job.get("DefaultArguments", {}), **run.arguments, **job.get("NonOverridableArguments", {})}
         )
+
+    def _stops_before_writing(self, run: RunInfo) -> bool:
+        """Goes by the script that the run had. If that cannot be read, only a visual job's nodes can tell."""
+        job = self._definition
+        timings = _stop_timings(job)
+        if not job or "AfterDataLoad" in timings.values() or "--scriptLocation" in run.arguments:
+            return False
+        if self._script_changed_at() > run.started_at:
+            return False
+        with results.tolerated(f"read the script of job {self.job.job_name}"):
+            bucket, key = S3Uri.parse(job["Command"]["ScriptLocation"])
+            return stops_only_before_writing(
+                self._clients.s3.get_object(Bucket=bucket, Key=key)["Body"].read()
+            )
+        return timings.get(str(self.job.settings.evaluation_context)) == "Immediate"
 
     def _published_by(self, run: RunInfo) -> list[GlueResult]:
         return list(glue_results.of_job_run(self._clients.glue, self.job.job_name, run.id))
@@ -193,11 +214,14 @@ def _stopped_itself(run: RunInfo) -> bool:
     return run.state == "FAILED" and bool(_STOPPED_ITSELF.search(run.error or ""))
 
 
-def _stops_after_loading(job: Mapping[str, Any]) -> bool:
-    """Tells whether a node of a visual job is set to fail only after the load, or may be, if the job is unknown."""
-    nodes = (node for entry in job.get("CodeGenConfigurationNodes", {}).values() for node in entry.values())
-    timings = (node.get("StopJobOnFailureOptions", {}).get("StopJobOnFailureTiming") for node in nodes)
-    return not job or "AfterDataLoad" in timings
+def _stop_timings(job: Mapping[str, Any]) -> dict[str, str | None]:
+    """Returns when each node of a visual job fails the run, by its evaluation context."""
+    return {
+        node.get("PublishingOptions", {}).get("EvaluationContext", key): options.get("StopJobOnFailureTiming")
+        for key, entry in job.get("CodeGenConfigurationNodes", {}).items()
+        for node in entry.values()
+        if (options := node.get("StopJobOnFailureOptions"))
+    }
 
 
 def _drift(plan: Plan, outcomes: list[RuleOutcome]) -> list[str]:

@@ -102,3 +102,21 @@ def test_a_job_that_stops_itself_has_landed_nothing_unless_it_is_set_to_stop_aft
         update["CodeGenConfigurationNodes"] = {"node": {"EvaluateDataQualityMultiFrame": node}}
         glue.update_job(JobName=name, JobUpdate=update)
         assert (after("0"), aws.denials) == ("breach_landed", [])
+
+
+@pytest.mark.slow
+def test_a_job_that_writes_and_then_stops_itself_has_landed_its_rows(tmp_path):
+    script = f"""{SCRIPT}
+    spark.range(1).write.mode("append").parquet("s3://team-lake/orders/")
+    assert argument("id") != "0", "The job failed due to failing DQ rules for node: Source"
+    """
+    arguments = {"--rule": RULE, "--context": "node"}
+    stack = TeamStack(tmp_path, script, default_arguments=arguments).allowing_glue()
+    stack.add("orders", {"on_failure": "halt_downstream", "rules": [RULE]}, evaluation_context="node")
+    with Sandbox(stack.node.root) as aws:
+        orders = aws.contract("orders")
+        for value in "01":
+            orders.run(id=value)
+            aws.settle()
+
+        assert (orders.status().reason, aws.denials) == ("breach_landed", [])

@@ -6,6 +6,7 @@ import pytest
 
 from dqgate import Contract, Owners
 from dqgate_lambda.runners import quality_node
+from dqgate_lambda.runners.script_order import stops_only_before_writing
 from dqgate_runtime.glue_results import rule_outcomes
 from dqgate_runtime.runners import RunInfo
 
@@ -83,3 +84,26 @@ def test_under_quarantine_the_gate_is_open_only_for_few_enough_bad_rows(failed, 
 def test_only_a_deliberate_stop_says_that_no_row_landed(error, on_purpose):
     run = RunInfo("jr_1", "FAILED", datetime.now(UTC), error=error)
     assert quality_node._stopped_itself(run) == on_purpose
+
+
+@pytest.mark.parametrize(
+    ("script", "is_proven"),
+    [
+        ("assert ok\nframe.write.parquet(path)", True),
+        ("import sys\nspark.sql(f'SELECT {n}')\nsys.exit('bad')", True),
+        ("def load():\n  sink.writeFrame(rows)\nif bad:\n  raise Exception('quality')\nload()", True),
+        ("try:\n  assert ok\n  sink.writeFrame(rows)\nexcept Exception:\n  raise", True),
+        ("def sparkSqlQuery(query):\n  spark.sql(query)\nsparkSqlQuery('select 1')\nassert ok", True),
+        ("frame.write.parquet(path)\nassert ok", False),
+        ("assert found\nglue.write_dynamic_frame.from_options(rows)\nassert ok", False),
+        ("def check():\n  assert ok\nsink.writeFrame(rows)\ncheck()", False),
+        ("for day in days:\n  assert ok\n  sink.writeFrame(rows)", False),
+        ("spark.sql('INSERT INTO t SELECT 1')\nassert ok", False),
+        ("spark.sql(query)\nassert ok", False),
+        ("import ours\nours.go(rows)\nassert ok", False),
+        ("sink.writeFrame(rows)", False),
+        ("object GlueApp { def main() {} }", False),
+    ],
+)
+def test_a_script_must_show_that_it_stops_before_it_writes(script, is_proven):
+    assert stops_only_before_writing(script.encode()) == is_proven
