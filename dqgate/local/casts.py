@@ -19,9 +19,7 @@ _DUCKDB_TYPES = {
 _BLANK = r"[\x00-\x20]*"
 _DECIMAL = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _DAY = r"\+?(\d{4,6})(?:-(\d\d?)(?:-(\d\d?)%s)?)?"
-_CLOCK = (
-    r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d*))? ?(Z|UTC|GMT|(?:UTC|GMT)?[+-][\d:]+|\w+/[\w/]+)?)?)?)?"
-)
+_CLOCK = r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d*))? ?(Z|UTC|GMT|(?:UTC|GMT)?[+-][\d:]+|\w+/[\w/+-]+)?)?)?)?"
 _MOMENT_PARTS = "['y', 'm', 'd', 'h', 'n', 's', 'f', 'z']"
 _PLAIN_DAY = r"\d{4}-\d\d-\d\d"
 
@@ -47,6 +45,7 @@ _DATE_LETTERS = {
     "mm": ("%M", r"\d\d"), "m": ("%M", r"\d\d?"), "ss": ("%S", r"\d\d"), "s": ("%S", r"\d\d?"),
     **{"S" * digits: ("%f", rf"\d{{1,{digits}}}") for digits in range(1, 7)}, "a": ("%p", "(?i:[AP]M)"),
     "XXX": ("%z", r"(?:Z|[+-]\d\d:\d\d)"), "Z": ("%z", r"[+-]\d{4}"),
+    "X": ("%z", r"(?:Z|[+-]\d\d(?:\d\d)?)"), "XX": ("%z", r"(?:Z|[+-]\d{4})"),
 }  # fmt: skip
 
 
@@ -64,6 +63,8 @@ def cast(value: str, source: str, target: str, *, strict: bool = False) -> str:
         value, source = f"make_timestamp(epoch_us({value}))", "TIMESTAMP"
     if source == target:
         return value
+    if source == "BLOB" and wanted == "string":  # as Impala writes text. A cast would give escapes
+        return f"coalesce(try(decode({value})), ({value})::VARCHAR)"
     if kind == "string":
         return _from_text(value, target, strict)
     if source in ("FLOAT", "DOUBLE") and wanted == "string":
@@ -103,8 +104,9 @@ def parse_time(value: str, java_format: str) -> str:
         )
         codes, shape = codes + code, shape + accepted
     parsed = f"try_strptime({value}, {text(codes)})"
-    if "%z" in codes:
-        parsed = f"make_timestamp(epoch_us({parsed}))"
+    if "%z" in codes:  # DuckDB takes no Z for an offset
+        with_offset = rf"regexp_replace({value}, '([\d ])Z', '\1+00')"
+        parsed = f"make_timestamp(epoch_us(try_strptime({with_offset}, {text(codes)})))"
     if "%y" in codes:  # Spark puts every two-digit year in this century
         parsed = f"{parsed} + to_years(CASE WHEN year({parsed}) < 2000 THEN 100 ELSE 0 END)"
     return f"CASE WHEN regexp_full_match({value}, {text(shape)}) THEN {parsed} END"
@@ -186,7 +188,9 @@ def _moment_of(p: str, *, must_exist: bool = False) -> str:
         f"make_timestamp({_day_of(p)}, {hour}, {minute}, {second})"
         f" + to_microseconds(rpad(left({p}.f, 6), 6, '0')::INTEGER)"
     )
-    hours, minutes = (_number(rf"regexp_extract({p}.z, '[+-](\d\d?):?(\d\d?)?', {i})", 0) for i in (1, 2))
+    hours, minutes = (
+        _number(rf"regexp_extract({p}.z, '^[A-Z]*[+-](\d\d?):?(\d\d?)?', {i})", 0) for i in (1, 2)
+    )
     offset = f"to_minutes(({hours} * 60 + {minutes}) * CASE WHEN contains({p}.z, '-') THEN -1 ELSE 1 END)"
     in_region = f"make_timestamp(epoch_us(timezone({p}.z, {local})))"
     if must_exist:

@@ -97,7 +97,7 @@ class Dataset:
     absent: tuple[str, ...] = ()
     """Declared columns that the files lack. They are all NULL."""
     headers: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The columns that files list, by one file for each such list. Empty for JSON and for tables."""
+    """The columns that files list, by one file for each such list. Of JSON, only those that may lack one."""
     derived: tuple[Field, ...] = ()
     """The columns that stand for nested fields. Only dqgate's own rules use them."""
     misfit_paths: Mapping[str, str] = field(default_factory=dict)

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from dqgate.contract import Contract
@@ -16,7 +16,7 @@ from dqgate.local import rows, rules
 from dqgate.local.anomalies import Observation
 from dqgate.local.database import EvaluationError
 from dqgate.local.result import AnalyzerReport, Distribution, RuleReport
-from dqgate.local.rules import analyzers, keys, own_rules
+from dqgate.local.rules import analyzers, keys, own_rules, schema
 from dqgate.local.rules.base import Context, LocalOutcome, Metric, PreparedRule, RowTest
 from dqgate_runtime.plan import WELL_FORMED, PlanRule
 from dqgate_runtime.rule_text import without_labels
@@ -131,6 +131,8 @@ class ContractEvaluation:
                 return own_rules.prepare(rule, context)
             if rule.unique_columns and context.version_columns:
                 return own_rules.unique_across_versions(rule, context)
+            if rule.about_schema and rule.scope == "batch":
+                return schema.for_each_file(partial(rules.prepare, trees[rule]), context)
             prepared = rules.prepare(trees[rule], context)
             return (
                 keys.against_target(prepared, taken, context)

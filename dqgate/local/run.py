@@ -188,6 +188,7 @@ def read_options(
         types=plan.column_types,
         forms=plan.value_forms(sequence_by=sequence_by),
         nested_fields=plan.nested_fields,
+        judges_schema=any(rule.about_schema for rule in plan.rules),
         format=promised.type if promised else None,
         names=list(dict.fromkeys([*contract.columns, *named])),
         csv={**(asdict(promised.csv or CsvOptions()) if promised else {}), **csv},

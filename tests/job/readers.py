@@ -32,11 +32,14 @@ class Upload:
         self.root = root
         self._source = spark, store, objects, Layout(root, format, options)
 
-    def read(self, types, table=None, may_cache=False):
-        return read_objects(*self._source, types, may_cache=may_cache, table=table)
+    def read(self, types, table=None, may_cache=False, exact=()):
+        return read_objects(*self._source, types, may_cache=may_cache, table=table, exact=exact)
+
+    def naming_unreadable(self):
+        return naming_unreadable_files(*self._source)
 
     def collect(self, frame):
-        with naming_unreadable_files(*self._source):
+        with self.naming_unreadable():
             return [row.asDict(recursive=True) for row in frame.collect()]
 
 
@@ -44,7 +47,7 @@ def as_bytes(body):
     return body.encode() if isinstance(body, str) else body
 
 
-def saved(format, **columns):
+def saved(format, options=None, /, **columns):
     table, buffer = pa.table(columns), io.BytesIO()
     if format == "avro":
         names = {"int32": "int", "int64": "long"}
@@ -53,5 +56,5 @@ def saved(format, **columns):
         ]
         fastavro.writer(buffer, {"type": "record", "name": "row", "fields": fields}, table.to_pylist())
     else:
-        getattr(pa, format).write_table(table, buffer)
+        getattr(pa, format).write_table(table, buffer, **options or {})
     return buffer.getvalue()

@@ -10,13 +10,16 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from pyspark.sql import functions as F
+from pyspark.sql.types import StringType
 
 from dqgate import Column
 from dqgate.local import check
 from dqgate_glue.engine.typed_rows import TypedRows
+from dqgate_glue.formats.conversion import converted
 from dqgate_glue.frames import data_columns
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.reserved_columns import OUTCOME_COLUMNS
+from dqgate_runtime.data.text_values import ValueForm
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import DataFormat
 from tests.job.readers import Upload, as_bytes, saved
@@ -29,7 +32,8 @@ TEXTS = [
     "2026-07-01 12:00:00 BST", "2026-07-01 12:00:00 PST", "2026-07-01 12:00:00.1234567", "2026-07-01 24:00:00",
     "1767225600", "1767225600.25", "1767225600123", "1767225600123456789", "20260101120000", " ",
     "2678400000", "-1.5", "2026-03-29 02:30 Europe/Oslo", "2026-10-25T02:30:00 Europe/Oslo", "2026-07-01 Mars/Base",
-    "2026-07-01 12:00 Mars/Base", "2026-07-01 12:00:00.123456000",
+    "2026-07-01 12:00 Mars/Base", "2026-07-01 12:00 Etc/GMT+1", "2026-07-01 12:00 America/Port-au-Prince",
+    "2026-07-01 12:00:00.123456000",
 ]  # fmt: skip
 TYPES = ["int", "long", "decimal(6,2)", "double", "boolean", "date", "timestamp"]
 IN_SECONDS = Column(type="timestamp", epoch="seconds")
@@ -37,7 +41,11 @@ ESCAPED = [
     r"a\|b", r"a\\", "two\\\nlines", r"\N", r"\\N", r"C:\dir", r'"a\"b\|c"', '"a""b" ', '"open', r'\"', '""', "",
 ]  # fmt: skip
 NANOSECONDS = pa.array([1_767_225_600_000_001_000, 1_767_225_600_000_001_001], pa.timestamp("ns", "UTC"))
+ZONELESS = NANOSECONDS.cast(pa.timestamp("ns"))
+INT96 = {"use_deprecated_int96_timestamps": True}
+UNTYPED_KEY = {"key": Column(primary_key=True)}
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
+LAST_YEAR = NOON.replace(9999, microsecond=7)
 
 
 def lines(*records):
@@ -157,6 +165,21 @@ CORPUS = {
         {"a": saved("parquet", id=[1, 2], key=NANOSECONDS, at=NANOSECONDS)},
         {"key": Column(type="timestamp", primary_key=True), "at": "timestamp"},
     ),
+    **{
+        f"whole microseconds in an undeclared key, in {format}": case(
+            format, {"a": saved(format, id=[1], key=ZONELESS[:1], at=ZONELESS[1:])}, UNTYPED_KEY
+        )
+        for format in ("parquet", "orc")
+    },
+    "as Impala writes Parquet": case(
+        "parquet",
+        {"a": saved("parquet", INT96, id=[1, 2], key=[NOON, LAST_YEAR], name=[b"Zo\xc3\xab", None])},
+        {**UNTYPED_KEY, "name": "string"},
+    ),
+    "an offset in hours, by a pattern": case(
+        "csv", {"a": "id,at\n1,01.07.2026 12:00+02\n2,01.07.2026 12:00Z\n"}, {"at": "timestamp"},
+        timestamp_format="dd.MM.yyyy HH:mmX",
+    ),
     "old dates in ORC": case("orc", {"a": saved("orc", id=[1, 2], day=[date(1, 1, 1), date(1582, 10, 4)])}),
     **{
         format: case(
@@ -175,6 +198,22 @@ UNREADABLE = {
     "two types inside": case(
         "parquet", {"a": saved("parquet", to=[{"x": 1}]), "bad": saved("parquet", to=[{"x": "y"}])}
     ),
+    **{
+        f"nanoseconds in an undeclared key, in {format}, {zone}": case(
+            format,
+            {
+                "a": saved(format, id=[0], key=NANOSECONDS[:1].cast(pa.timestamp("ns", zone))),
+                "bad": saved(format, id=[1, 2], key=NANOSECONDS.cast(pa.timestamp("ns", zone))),
+            },
+            UNTYPED_KEY,
+        )
+        for format, zone in (("parquet", "UTC"), ("parquet", None), ("orc", None))
+    },
+    "nanoseconds in a key of INT96": case(
+        "parquet", {"bad": saved("parquet", INT96, key=NANOSECONDS)}, UNTYPED_KEY
+    ),
+    "Brotli": case("parquet", {"bad": saved("parquet", {"compression": "brotli"}, id=[1])}),
+    "an instant in ORC": case("orc", {"bad": saved("orc", at=NANOSECONDS)}),
     "a UUID": case("parquet", {"bad": saved("parquet", key=pa.array([bytes(16)], pa.uuid()))}),
     "a float16": case("parquet", {"bad": saved("parquet", x=pa.array([1.0]).cast(pa.float16()))}),
     "a manifest": case("json", {"part-0": '{"id": 1}', "bad.manifest": '{"entries": []}'}),
@@ -207,8 +246,9 @@ def by_check(folder, data_format, files, columns):
 def by_job(spark, server, data_format, files, columns):
     plan, options = contract_for(data_format, columns).plan(), data_format.csv or CsvOptions()
     upload = Upload(spark, server.s3, files, data_format.type, options)
-    typed = TypedRows.of(upload.read(plan.declared_types), plan, text_format=options)
-    failures = typed.own_outcomes.failures
+    typed = TypedRows.of(upload.read(plan.declared_types, exact=plan.primary_key), plan, text_format=options)
+    with upload.naming_unreadable():
+        failures = typed.own_outcomes.failures
     broken = F.array(*(F.when(failing.condition, rule.text) for rule, failing in failures.items()))
     rows = upload.collect(typed.frame.withColumn("dqgate_broken", broken))
     typed.frame.unpersist()
@@ -260,3 +300,15 @@ def test_check_and_the_job_refuse_the_same_files(spark, server, tmp_path, name):
         by_check(tmp_path, *UNREADABLE[name])
     with pytest.raises(InputError, match="/bad"):
         by_job(spark, server, *UNREADABLE[name])
+
+
+@pytest.mark.parametrize("zone", ["VV", "z"])
+def test_a_time_that_its_region_skips_fails_under_a_timestamp_format(spark, zone):
+    texts = ["29/Mar/2026 02:30 Europe/Oslo", "29/Mar/2026 03:30 Europe/Oslo", "29/Mar/2026 02:30 +01:00"]
+    form = ValueForm(timestamp_format=f"dd/MMM/yyyy HH:mm {zone}")
+    value = converted("at", StringType(), "timestamp", form).value
+    rows = spark.sql(f"SELECT explode(array{(*texts, '29/Mar/2026 02:30 Mars/Base')}) AS at")
+
+    assert [row[0] for row in rows.selectExpr(f"string({value})").collect()] == [
+        None, "2026-03-29 01:30:00", "2026-03-29 01:30:00", None,
+    ]  # fmt: skip

@@ -4,6 +4,7 @@ import json
 
 from dqgate import Column, Rule
 from tests.job.orders import csv, typed
+from tests.job.readers import saved
 from tests.support.apps import contract
 
 
@@ -60,6 +61,20 @@ def test_a_json_field_gets_its_type_from_its_first_value_and_not_from_null(deplo
     pipeline.succeeds()
 
     assert (pipeline.ids(), pipeline.ids("quarantine")) == ([1, 2, 3], [0])
+    assert filled in pipeline.rows()
+
+
+def test_nor_does_a_parquet_column_of_the_null_type_fix_its_type(deploy):
+    terms = contract(on_failure="quarantine", columns={"id": Column(type="long")}, rules=[])
+    pipeline = deploy(terms, source={"format": "parquet"}).without_results()
+    filled = {"id": 2, "note": "ok", "tags": ["new"], "to": {"city": "Oslo", "zip": "0150"}}
+
+    pipeline.put("a", saved("parquet", id=[1], note=[None], tags=[[]], to=[{"city": "Rome", "zip": None}]))
+    pipeline.succeeds()
+    pipeline.put("b", saved("parquet", **{name: [value] for name, value in filled.items()}))
+    pipeline.succeeds()
+
+    assert pipeline.ids() == [1, 2]
     assert filled in pipeline.rows()
 
 

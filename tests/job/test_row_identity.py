@@ -122,7 +122,8 @@ def test_rules_about_columns_hold_for_each_file_and_a_refusal_leaves_no_column(s
         )
 
     pipeline.engine = engine
-    assert 'ColumnExists "note"' in failure(pipeline, {"a.csv": "id,amount\n1,5\n", "b.csv": csv(*good(2))})
+    # A file that has the column, and no value in it, must not hide the one that lacks it.
+    assert 'ColumnExists "note"' in failure(pipeline, {"a.csv": "id,amount\n1,5\n", "b.csv": csv("2,5,")})
     pipeline.put("a.csv", csv("1,5,mended"))
     assert "RecordsWellFormed" in failure(pipeline, {"c.csv": "Ana,Lind\nBo,Berg\n"})
     pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "c.csv"]))

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from dqgate.local.database import Database, EvaluationError, name, text
@@ -16,8 +17,8 @@ from dqgate.local.reading import conversion, parquet_reader
 from dqgate.local.reading.data_files import TEXT_FORMATS, find_files
 from dqgate.local.reading.nested_fields import with_nested_fields
 from dqgate.local.reading.options import ReadOptions
-from dqgate.local.storage import Storage, StoredFile
-from dqgate_runtime.data.files import partition_values, table_folder_error, table_of
+from dqgate.local.storage import Storage, StoredFile, is_glob
+from dqgate_runtime.data.files import partition_values, refuse_part_of_table, table_folder_error, table_of
 from dqgate_runtime.data.text_values import EPOCH, ValueForms
 from dqgate_runtime.errors import InputError
 
@@ -62,6 +63,7 @@ def _open(db: Database, storage: Storage, data: Dataset, options: ReadOptions) -
         data = replace(data, files=tuple(live), format="table", notes=tuple(notes))
         return parquet_reader.open_parquet(db, data, [path])
 
+    _require_outside_tables(storage, data.location, listed)
     found = find_files(data.location, listed, options, storage, db)
     files = [file for file in found if file.format]
     data = replace(data, files=tuple(file.stored for file in found), format=str(files[0].format))
@@ -108,6 +110,21 @@ def _table_kind(location: str, listed: Sequence[StoredFile]) -> str | None:
                 )
             return kind
     return None
+
+
+def _require_outside_tables(storage: Storage, location: str, listed: Sequence[StoredFile]) -> None:
+    """Refuses a folder or a glob that takes some of a table's files. A single file may be named, to look at it."""
+    if not listed or listed[0].uri == location:
+        return
+
+    def list_under(folder: str) -> list[str]:
+        with suppress(InputError):  # a bucket's owner may have shared only the data's own prefix
+            return [file.uri for file in storage.list(folder)]
+        return []
+
+    first = listed[0]
+    root = (first.local.as_posix() if first.local else first.uri).removesuffix(first.relative)
+    refuse_part_of_table(root, list_under, itself=is_glob(location))
 
 
 def _require_usable(data: Dataset) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from functools import partial, reduce
 from itertools import chain, islice
@@ -15,7 +16,7 @@ import pyarrow.parquet
 from dqgate.local.dataset import UNCONVERTED_PREFIX
 from dqgate.local.reading.data_files import DataFile
 from dqgate.local.reading.staging import write_parquet
-from dqgate_runtime.data.files import UnreadableFileError
+from dqgate_runtime.data.files import UnreadableFileError, too_fine_error
 
 _AVRO_ROWS = 20_000
 _AVRO_TYPES = {
@@ -40,6 +41,15 @@ def rewrite(file: DataFile, path: Path, exact: Collection[str]) -> Path:
         return write_parquet(readers[str(file.format)](file.path), path)
     except Exception as error:  # each decoder has errors of its own for a damaged file
         raise UnreadableFileError(file.uri, f"cannot be read as {file.format}: {error}") from None
+
+
+def require_exact_int96(file: DataFile, column: str) -> None:
+    """Refuses nanoseconds in a column of INT96 times. Far years overflow, but alike on both sides."""
+    read = partial(pyarrow.parquet.read_table, file.path, columns=[column], partitioning=None)
+    if column in pyarrow.parquet.read_schema(file.path).names:
+        micros, nanos = (read(coerce_int96_timestamp_unit=unit)[0].cast(pa.int64()) for unit in ("us", "ns"))
+        if pc.any(pc.not_equal(pc.multiply(micros, 1000), nanos)).as_py():
+            raise too_fine_error(file.uri, column)
 
 
 def _parquet(path: Path, exact: Collection[str]) -> Iterator[pa.Table]:
@@ -68,6 +78,12 @@ def _orc(path: Path) -> Iterator[pa.Table]:
     from pyarrow.orc import ORCFile
 
     file = ORCFile(path)
+    for field in file.schema:
+        if re.search(r"timestamp\[ns, tz=|_union<", str(field.type)):
+            raise ValueError(
+                f"`{field.name}` has a timestamp with local time zone or a union, types that Spark lacks, so the "
+                "job cannot read the file. Write a plain timestamp in UTC, or text."
+            )
     yield file.schema.empty_table()
     yield from (pa.table(file.read_stripe(stripe)) for stripe in range(file.nstripes))
 

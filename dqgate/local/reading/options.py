@@ -22,6 +22,8 @@ class ReadOptions:
     nested_fields: Sequence[NestedField] = ()
     names: Collection[str] = ()
     """The columns that rules name. They help to tell a CSV header from a title."""
+    judges_schema: bool = False
+    """Whether a rule asks which columns there are, which it then asks of each file."""
     format: FileFormat | None = None
     """The format that the contract promises. None lets the files decide."""
     csv: Mapping[str, object] = field(default_factory=dict)

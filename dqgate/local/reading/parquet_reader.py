@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from dqgate.local.reading.data_files import DataFile
 from dqgate.local.reading.nested_fields import replaced
 from dqgate.local.reading.options import ReadOptions
 from dqgate_runtime.data.column_types import Steps, TypeClashError, fitted_types
+from dqgate_runtime.data.files import NO_BROTLI, UnreadableFileError, too_fine_error
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import EVERY_ELEMENT
 
@@ -90,18 +91,27 @@ def open_typed_files(db: Database, data: Dataset, files: Sequence[DataFile], opt
     """Opens Parquet, ORC or Avro. Refuses what the job refuses and DuckDB would not."""
     paths = [file.path for file in files]
     schemas = _schemas(db, paths) if data.format == "parquet" else {}
+    if schemas:
+        _require_codecs_of_spark(db, files)
     exact = {column.lower() for column in options.forms.exact}
-    exact &= {column.lower() for column, kind in options.types.items() if kind == "timestamp"}
+    # In a Parquet column that is declared as a timestamp, a time that is too fine fails only its row.
+    times = {column.lower() for column, kind in options.types.items() if kind == "timestamp" and schemas}
     foreign = _with_unsound_statistics(db, paths) if schemas else set(paths)
     for position, file in enumerate(files):
         schema = schemas.get(file.path, ())
         _require_types_of_spark(file.uri, schema)
+        for field, kind in schema:
+            if field.lower() in exact and kind.startswith("INT96"):
+                from dqgate.local.reading.binary_files import require_exact_int96
+
+                require_exact_int96(file, field)
         if file.path in foreign or any(
             field.lower() in exact and "NanoSeconds" in kind for field, kind in schema
         ):
             from dqgate.local.reading.binary_files import rewrite
 
-            paths[position] = rewrite(file, db.scratch(".parquet"), exact)
+            paths[position] = rewrite(file, db.scratch(".parquet"), exact & times)
+            _require_exact(db, file.uri, paths[position], exact - times)
 
     alike: dict[_Schema, list[int]] = defaultdict(list)
     schemas = _schemas(db, paths) if foreign or exact else schemas
@@ -133,6 +143,25 @@ def _require_types_of_spark(uri: str, schema: _Schema) -> None:
                 f"`{field}` in {uri} is {lacking}, a type that Spark lacks, so the job cannot read the file. "
                 "Write it as text, or in another type."
             )
+
+
+def _require_codecs_of_spark(db: Database, files: Sequence[DataFile]) -> None:
+    uris = {str(file.path): file.uri for file in files}
+    query = f"SELECT file_name FROM parquet_metadata([{texts(uris)}]) WHERE compression = 'BROTLI' LIMIT 1"
+    for (path,) in db.rows(query):
+        raise UnreadableFileError(uris[path], NO_BROTLI)
+
+
+def _require_exact(db: Database, uri: str, path: Path, exact: Collection[str]) -> None:
+    for column in _columns(db, uri, path) if exact else ():
+        if column.name.lower() in exact and column.kind == "timestamp":
+            import pyarrow.compute  # DuckDB drops the nanoseconds of a time that has a zone
+            import pyarrow.parquet
+
+            times = pyarrow.parquet.read_table(path, columns=[column.name])[0]
+            counts = times.cast(pyarrow.timestamp(times.type.unit))
+            if pyarrow.compute.max(pyarrow.compute.nanosecond(counts)).as_py():
+                raise too_fine_error(uri, column.name)
 
 
 def _fitted(

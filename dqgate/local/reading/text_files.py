@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from dqgate.local.database import Database, name
-from dqgate.local.dataset import FILE, Dataset
+from dqgate.local.dataset import FILE, MALFORMED_COLUMN, Dataset
 from dqgate.local.reading import guessing
 from dqgate.local.reading.csv_reader import CsvReader
 from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile
@@ -71,7 +71,11 @@ def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], opti
         for column in (*opened.present_names, *keys)
         if column.lower() in guessed
     }
-    headers = {uri: names for names, uri in reader.headers.items()} if isinstance(reader, CsvReader) else {}
+    headers = (
+        {uri: names for names, uri in reader.headers.items()}
+        if isinstance(reader, CsvReader)
+        else _keys_of_files(db, opened, files, options)
+    )
     return replace(
         opened,
         headers=headers,
@@ -79,6 +83,28 @@ def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], opti
         csv_options=csv,
         notes=(*reader.notes, *_notes_on_encoding(db, opened, files)),
     )
+
+
+def _keys_of_files(
+    db: Database, data: Dataset, files: Sequence[DataFile], options: ReadOptions
+) -> dict[str, Sequence[str]]:
+    """Reads again, each by itself, the JSON files that may lack a column that the contract asks of every file."""
+    named = [column for column in map(data.find, options.names) if column]
+    empty = [
+        f"count({column.sql}) + count({data.unconverted.get(column.name, 'NULL')}) = 0"
+        for column in (data.fields if options.judges_schema else named)
+    ]
+    if len(files) < 2 or not empty:
+        return {}
+    suspect = (" OR " if options.judges_schema else " AND ").join(empty)
+    found: dict[tuple[str, ...], str] = {}
+    for (position,) in db.rows(
+        f"SELECT {FILE} FROM {data.well_formed} GROUP BY 1 HAVING {suspect} ORDER BY 1"
+    ):
+        tables = JsonReader([files[position]], options).tables(files[position])
+        keys = {key for table in tables for key in table.column_names} - {MALFORMED_COLUMN}
+        found.setdefault(tuple(sorted(keys)), files[position].uri)
+    return {uri: keys for keys, uri in found.items() if keys}
 
 
 def _staged(

@@ -67,7 +67,8 @@ def _type(rule: PlanRule, context: Context) -> PreparedRule:
     ):
         others = (column.name for column in data.fields if column.name not in plan.column_types)
         return _settled(own_rules.missing_from_data(rule, data.hint(path, others)))
-    if path in plan.column_types and path not in (*plan.optional_columns, *data.absent):
+    is_listed = path in plan.column_types and data.format != "json"
+    if is_listed and path not in (*plan.optional_columns, *data.absent):
         # The batch has every column that any file has, so a good file would hide what another lacks.
         for uri, header in data.headers.items():
             if path.lower() not in map(str.lower, (*header, *data.from_folders)):

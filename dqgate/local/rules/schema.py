@@ -3,11 +3,33 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from dataclasses import replace
 
 from dqgate.dqdl import Rule
 from dqgate.local.dataset import Field
 from dqgate.local.patterns import finder
 from dqgate.local.rules.base import PASSED, Context, LocalOutcome, Metric, PreparedRule
+from dqgate.local.spark_sql import PRIMARY
+
+
+def for_each_file(prepare: Callable[[Context], PreparedRule], context: Context) -> PreparedRule:
+    """Holds a rule for the batch, and for the columns of each file, as a good file would hide what another lacks."""
+    data, whole, of_files = context.data, prepare(context), {}
+    for uri, header in data.headers.items():
+        own = {name.lower() for name in (*header, *data.from_folders)}
+        if lacking := [name for name in data.present_names if name.lower() not in own]:
+            narrowed = replace(data, absent=(*data.absent, *lacking))
+            of_files[uri] = prepare(replace(context, datasets={**context.datasets, PRIMARY: narrowed}))
+
+    def judge() -> LocalOutcome:
+        outcome = whole.evaluate()
+        for uri, prepared in of_files.items() if outcome.passed else ():
+            if not (found := prepared.evaluate()).passed:
+                return LocalOutcome(found.outcome, f"{uri}: {found.reason}")
+        return outcome
+
+    return replace(whole, judge=judge)
 
 
 def column_exists(rule: Rule, context: Context) -> PreparedRule:

@@ -93,7 +93,8 @@ class BatchReader:
     def _untyped(self, files: Sequence[SourceObject], *, may_cache: bool) -> DataFrame:
         types = {} if self.transform else self.plan.declared_types
         table = self.target.schema() if self.source.layout.format == "json" and not self.transform else None
-        return self.source.read(files, types, may_cache=may_cache, table=table)
+        exact = self.plan.value_forms(sequence_by=self.target.write_mode.sequence_by).exact
+        return self.source.read(files, types, may_cache=may_cache, table=table, exact=exact)
 
     def _transformed(self, frame: DataFrame, files: Sequence[SourceObject]) -> DataFrame:
         result = _applied(str(self.transform), frame)

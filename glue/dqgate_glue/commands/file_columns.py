@@ -51,8 +51,11 @@ def outcomes_of_files(
         and rule.column not in plan.optional_columns
     ]
     watched = [name for name in own if any(_depends_on(rule, name) for rule in (*about_schema, *required))]
-    for files in _files_with_empty_columns(batch, rows, named, watched):
-        theirs = {name.lower() for name in reader.columns_of(files)} - of_folders
+    # One at a time, or a file that has a column with no value would hide another that lacks it.
+    alike: dict[frozenset[str], list[SourceObject]] = {}
+    for file in _files_with_empty_columns(batch, rows, named, watched):
+        alike.setdefault(frozenset(map(str.lower, reader.columns_of([file]))) - of_folders, []).append(file)
+    for theirs, files in alike.items():
         lacking = [name for name in own if name.lower() not in theirs]
         if not theirs or not lacking:
             continue
@@ -72,20 +75,16 @@ def outcomes_of_files(
 
 def _files_with_empty_columns(
     batch: Batch, rows: TypedRows, named: Sequence[str], watched: Sequence[str]
-) -> list[list[SourceObject]]:
-    """Groups the files by which of the watched columns are NULL throughout, or whether all the named ones are."""
+) -> list[SourceObject]:
+    """Finds the files in which a watched column is NULL throughout, or all the named ones are."""
     has_values = [
         any_of(column(name).isNotNull() for name in named),
         *(column(name).isNotNull() for name in watched),
     ]
     by_file = rows.frame.groupBy(SOURCE_FILE).agg(F.array(*map(F.max, has_values)).alias("filled"))
-    suspects = by_file.where(F.array_contains("filled", False)).select(identity.file_of(by_file), "filled")
-    files = {file.uri: file for file in batch.objects}
-    groups: dict[tuple[bool, ...], list[SourceObject]] = {}
-    for uri, filled in suspects.collect():
-        if uri in files:
-            groups.setdefault(tuple(filled), []).append(files[uri])
-    return list(groups.values())
+    suspects = by_file.where(F.array_contains("filled", False)).select(identity.file_of(by_file))
+    uris = {uri for (uri,) in suspects.collect()}
+    return [file for file in batch.objects if file.uri in uris]
 
 
 def _depends_on(rule: PlanRule, name: str) -> bool:

@@ -19,11 +19,14 @@ from dqgate_glue.commit.keys import Keys
 from dqgate_glue.commit.overwritten_partitions import OverwrittenPartitions, Restatement
 from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.failures import Progress
+from dqgate_glue.formats.column_names import partition_field
+from dqgate_glue.formats.typed_files import without_empty_ints
 from dqgate_glue.frames import FAILED_RULES, MALFORMED, REPEATS, UNCONVERTED, any_of, is_repeat, note
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch, BatchDetails
 from dqgate_glue.matching import has_unread_text, texts
 from dqgate_glue.sources.base import BatchSource
+from dqgate_glue.sources.files import FileSource
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.targets.base import BatchTarget, Write
 from dqgate_runtime.errors import InputError, UnfinishedError
@@ -131,11 +134,21 @@ class Loader:
             removed = self.target.keys_missing_from(rows.everything)
         write = None
         if rows.good_count or removed:
-            write = replace(self.target.prepare(batch, rows.good, rows.good_count), removed=removed)
+            good = self._with_known_types(rows.good)
+            write = replace(self.target.prepare(batch, good, rows.good_count), removed=removed)
             batch = replace(batch, rows_outdated=rows.good_count - write.count)
         return _Prepared(
             batch, rows, write if write and (write.count or removed) else None, restatement, accepted
         )
+
+    def _with_known_types(self, rows: DataFrame) -> DataFrame:
+        """Keeps a Parquet column that has had no value from fixing its type in the target."""
+        if not (isinstance(self.source, FileSource) and self.source.layout.format == "parquet"):
+            return rows
+        mode = self.target.write_mode
+        partitions = (partition_field(field)[1] for field in mode.partition_by)
+        needed = (*self.plan.primary_key, *partitions, *filter(None, [mode.sequence_by]))
+        return without_empty_ints(rows, self.target.schema(), (*self.plan.declared_types, *needed))
 
     def _without_unloadable(self, batch: Batch, rows: SortedRows) -> SortedRows:
         """Moves to the bad rows those whose loading would lose something for good.

@@ -31,6 +31,7 @@ from dqgate_runtime.data.text_values import ValueForm, ValueForms
 from dqgate_runtime.plan import NestedField
 
 _ISO = ValueForm()
+_REGION = r"[A-Za-z]+/[A-Za-z][\w/+-]*"
 
 
 class Conversion(NamedTuple):
@@ -206,6 +207,8 @@ def _parsed(text: str, wanted: str, form: ValueForm) -> str:
 def _timestamp(text: str, form: ValueForm) -> str:
     if form.timestamp_format:
         value = _by_pattern(text, form.timestamp_format)
+        if "VV" in _without_zone_names(form.timestamp_format):
+            value = _unless_skipped(value, text, form.timestamp_format)
     else:
         # Spark reads a zone only after seconds.
         with_seconds = f"regexp_replace({text}, '([T ][0-9]+:[0-9]+)(?=[ A-Z+-])', '$1:00')"
@@ -225,6 +228,16 @@ def _timestamp(text: str, form: ValueForm) -> str:
         fits += f" AND {count} = floor({count})"
     counted = f"if({fits}, timestamp_micros(bigint(floor({count}))), NULL)"
     return f"if({_is(text, text_values.EPOCH)}, {counted}, {value})"
+
+
+def _unless_skipped(value: str, text: str, pattern: str) -> str:
+    """Gives NULL where the value, on its region's clocks, is not the time that the text says."""
+    region = f"regexp_extract({text}, {sql_text(_REGION)}, 0)"
+    clock = _by_pattern(f"regexp_replace({text}, {sql_text(_REGION)}, 'UTC')", pattern)
+    return (
+        f"CASE WHEN {value} IS NULL OR {region} = '' OR {clock} IS NULL THEN {value}"
+        f" WHEN from_utc_timestamp({value}, {region}) = {clock} THEN {value} END"
+    )
 
 
 def _by_pattern(text: str, pattern: str) -> str:

@@ -17,7 +17,7 @@ from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_glue.frames import MALFORMED, SOURCE_FILE
 from dqgate_glue.objects import ObjectStore, SourceObject
 from dqgate_runtime.aws import S3Uri, error_code
-from dqgate_runtime.data.files import UnreadableFileError
+from dqgate_runtime.data.files import NO_BROTLI, UnreadableFileError
 
 RECORD = "dqgate_record"
 
@@ -27,6 +27,7 @@ SPARK_ERRORS = (Py4JJavaError, PySparkException)
 _JAVA_CLASS = re.compile(r"^(?:: |Caused by: )?((?:\w+\.){2,}[\w$]+(?:Exception|Error))\b", re.MULTILINE)
 _NOT_THE_FILES_FAULT = re.compile(r"amazon|s3a|\.http\.|\.net\.|AccessDenied|Interrupted|OutOfMemory")
 _PARQUET_TYPE = re.compile(r"(?:Illegal|Unsupported) Parquet type: ([\w (),]+)")
+_ORC_TYPE = re.compile(r"(timestamp with local time zone|uniontype)")
 
 
 def load(reader: DataFrameReader, objects: Sequence[SourceObject]) -> DataFrame:
@@ -83,10 +84,12 @@ def blaming(file: SourceObject, format: str) -> Iterator[None]:
         yield
     except SPARK_ERRORS as error:
         text = str(error)
+        if "BrotliCodec" in text:
+            raise UnreadableFileError(file.uri, NO_BROTLI) from error
         classes = _JAVA_CLASS.findall(text) or [type(error).__name__]
         if any(map(_NOT_THE_FILES_FAULT.search, classes)):
             raise
-        if unknown := _PARQUET_TYPE.search(text):
+        if unknown := _PARQUET_TYPE.search(text) or _ORC_TYPE.search(text):
             cause = f"has a column of a type that Spark cannot read: {unknown[1]}."
         else:
             cause = f"is not a whole {format} file: it is cut short or damaged ({classes[-1].rpartition('.')[2]})."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
@@ -46,12 +46,14 @@ def read_objects(
     *,
     may_cache: bool,
     table: T.StructType | None = None,
+    exact: Collection[str] = (),
 ) -> DataFrame:
     """Reads the objects as rows, each with its file. Raises UnreadableFileError for a file that cannot be read.
 
     :param types: The columns and nested fields that will be converted. CSV and JSON leave them as text.
     :param may_cache: Whether JSON, which takes two passes, may be kept in Spark's cache between them.
     :param table: The target's schema. A JSON record that cannot have its shape is malformed.
+    :param exact: The columns that identify or order rows, in which a time may not lose its nanoseconds.
     """
     filled = [file for file in objects if file.size]
     if layout.pattern is None:
@@ -65,7 +67,7 @@ def read_objects(
             all_types = {**layout.types, **types}
             frames = [json_files.read(spark, store, filled, all_types, table=table, may_cache=may_cache)]
     else:
-        frames = typed_files.read(spark, store, filled, layout.format, types)
+        frames = typed_files.read(spark, store, filled, layout.format, types, exact)
     if not frames:
         return small_frame(spark, [], f"{SOURCE_FILE}:string")
     frame = reduce(lambda left, right: left.unionByName(right, allowMissingColumns=True), frames)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -84,8 +84,9 @@ class BatchSource(Protocol):
         *,
         may_cache: bool,
         table: StructType | None = None,
+        exact: Collection[str] = (),
     ) -> DataFrame:
-        """Reads a batch. `formats.reader.read_objects` explains the arguments, which only text formats need."""
+        """Reads a batch. `formats.reader.read_objects` explains the arguments, which only files need."""
 
     def naming_unreadable(self, objects: Sequence[SourceObject]) -> AbstractContextManager[None]:
         """Wraps the first action on a batch, so that a failure names the file at fault."""

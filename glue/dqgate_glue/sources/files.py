@@ -58,6 +58,7 @@ class FileSource(BatchSource):
         *,
         may_cache: bool,
         table: StructType | None = None,
+        exact: Collection[str] = (),
     ) -> DataFrame:
         context = self._context
         return read_objects(
@@ -68,6 +69,7 @@ class FileSource(BatchSource):
             types,
             may_cache=may_cache,
             table=table,
+            exact=exact,
         )
 
     def naming_unreadable(self, objects: Sequence[SourceObject]) -> AbstractContextManager[None]:

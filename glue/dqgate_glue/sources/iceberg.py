@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from urllib.parse import quote
 
 from pyspark.sql import DataFrame
@@ -80,6 +80,7 @@ class IcebergSource(BatchSource):
         *,
         may_cache: bool,
         table: StructType | None = None,
+        exact: Collection[str] = (),
     ) -> DataFrame:
         (version,) = objects
         position = None if self.is_read_whole else self._position(version.uri)

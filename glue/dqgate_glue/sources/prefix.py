@@ -45,6 +45,7 @@ class PrefixSource(FileSource):
 
     def _listing(self, start_after: str | None = None) -> Iterator[SourceObject]:
         root = self.layout.root
+        selection.require_outside_tables(self._context.store, root)
         listed = self._context.store.under(root, start_after=start_after)
         for file in selection.data_objects(listed, root, self.layout.pattern):
             yield selection.with_folder_values(file, root)

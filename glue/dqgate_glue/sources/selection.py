@@ -8,11 +8,13 @@ from functools import lru_cache
 from itertools import groupby
 from math import ceil
 
-from dqgate_glue.objects import SourceObject
+from dqgate_glue.objects import ObjectStore, SourceObject
+from dqgate_runtime.aws import error_code
 from dqgate_runtime.data.files import (
     BATCH_FOLDER,
     is_data_file,
     partition_values,
+    refuse_part_of_table,
     required_marker,
     table_folder_error,
     table_of,
@@ -37,6 +39,20 @@ def data_objects(
     for marker, files in groupby(_outside_tables(listed, root), marker_of):
         complete = _if_listed(files, root + marker) if marker else files  # noqa: B031 (one or the other)
         yield from (file for file in complete if is_data_file(path_of(file), pattern))
+
+
+def require_outside_tables(store: ObjectStore, root: str, *, itself: bool = False) -> None:
+    """Refuses a source that is part of a table whose metadata its own listing would not show."""
+
+    def list_under(folder: str) -> Iterator[str]:
+        try:
+            yield from (file.uri for file in store.under(folder))
+        except Exception as error:
+            # A bucket's owner may have shared only the source's own prefix.
+            if error_code(error) != "AccessDenied":
+                raise
+
+    refuse_part_of_table(root, list_under, itself=itself)
 
 
 def _outside_tables(listed: Iterable[SourceObject], root: str) -> Iterator[SourceObject]:

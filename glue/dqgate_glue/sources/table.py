@@ -36,6 +36,8 @@ class FileTableSource(FileSource):
 
     def list_files(self, predicate: str | None = None) -> Iterator[SourceObject]:
         settings, keys, store = self._settings, self.layout.partition_keys, self._context.store
+        # A crawler registers a Delta table's folders as plain partitions, and its log is in none of them.
+        selection.require_outside_tables(store, self.layout.root, itself=bool(keys))
         partitions = (
             catalog.partitions(self._context.clients.glue, settings.database, self._table)
             if keys

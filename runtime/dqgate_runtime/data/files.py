@@ -7,8 +7,9 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import IO, Any, Literal
 from urllib.parse import unquote
 
@@ -26,6 +27,7 @@ LANDED_MARKER = "_LANDED"
 COMPRESSIONS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 """How to open a compressed text file, by the usual end of its name."""
 REFUSED_COMPRESSIONS = (".snappy", ".zst", ".lz4", ".deflate", ".zip", ".xz")
+NO_BROTLI = "is compressed with Brotli, which the job cannot read. Write it with Snappy, zstd or gzip."
 DECOMPRESSION_ERRORS = (EOFError, OSError, zlib.error)
 """What reading from `decompressed` raises if the file is cut short or damaged."""
 
@@ -35,6 +37,8 @@ _NOT_DATA = re.compile(
     r".*manifest|manifest(?:-summary|-files)?\.json|.*-Manifest\.json|export_(?:tables_)?info_.*\.json"
     r"|.*\.(?:metadata|checksum|crc|md5|sha1|sha256|sha512)|(?i:readme(?:\.txt|\.md)?)"
 )
+# An Iceberg table has a metadata file among the first of its folder, unless a very large commit's come before it.
+_LOOKED_AT = 10_000
 _TABLE_FILE = re.compile(
     r"(?P<folder>(?:[^/]*/)*?)"
     r"(?:(?P<Delta>_delta_log/)|(?P<Hudi>\.hoodie(?:/|_partition_metadata))"
@@ -97,6 +101,31 @@ def table_of(path: str) -> tuple[str, str] | None:
     return (str(match.lastgroup), match["folder"]) if match and is_data_file(match["folder"] + "x") else None
 
 
+def refuse_part_of_table(
+    folder: str, list_under: Callable[[str], Iterable[str]], *, itself: bool = False
+) -> None:
+    """Raises InputError if the folder is a partition of a table, or lies in an Iceberg table's `data/`.
+
+    :param list_under: Gives the paths of the files under a folder. It is read only as far as needed.
+    :param itself: Whether the folder may be the table's own too, as when a listing covers only some of it.
+    """
+    for table, own in _table_metadata_folders(folder, itself):
+        for path in islice(list_under(table + own), _LOOKED_AT):
+            if found := table_of(own + _name(path)):
+                raise table_folder_error(found[0], table)
+
+
+def _table_metadata_folders(folder: str, itself: bool) -> Iterator[tuple[str, str]]:
+    """Yields each folder of which this one could be a part, with where that table's metadata would be."""
+    parts = folder.split("/")[:-1]
+    for depth in range(1, len(parts) + itself):
+        table, inner = "/".join(parts[:depth]) + "/", parts[depth : depth + 1]
+        if not inner or "=" in inner[0]:
+            yield from ((table, "_delta_log/"), (table, ".hoodie/"))
+        if inner in ([], ["data"]):
+            yield table, "metadata/"
+
+
 def table_folder_error(kind: str, folder: str) -> InputError:
     """Says why the job does not read a table's folder, and what to do instead."""
     fix = (
@@ -107,6 +136,15 @@ def table_folder_error(kind: str, folder: str) -> InputError:
     return InputError(
         f"{folder} is a table ({kind}), whose files also hold rows that were changed or deleted, so it "
         f"cannot be read as loose files. {fix}."
+    )
+
+
+def too_fine_error(uri: str, column: str) -> UnreadableFileError:
+    """Says why a file is refused whose key or sequence has digits that no target can store."""
+    return UnreadableFileError(
+        uri,
+        f"has a time with digits below the microsecond in `{column}`, which identifies or orders rows. Without "
+        "them two rows could become one. Write the column in microseconds, or as an integer or text.",
     )
 
 

@@ -240,3 +240,26 @@ def test_a_tables_folder_is_not_read_as_loose_files(marker, kind):
 def test_a_table_whose_files_are_not_simply_its_rows_is_refused(definition):
     with pytest.raises(InputError, match="Table t is not one that the job can read"):
         layout_of(definition)
+
+
+@pytest.mark.parametrize(
+    ("marker", "source", "kind"),
+    [
+        ("t/_delta_log/00000.json", "t/year=1/day=2/", "Delta"),
+        ("t/.hoodie/hoodie.properties", "t/day=2/", "Hudi"),
+        ("t/metadata/v1.metadata.json", "t/data/", "Iceberg"),
+        ("t/metadata/v1.metadata.json", "t/data/day=2/", "Iceberg"),
+        ("t/metadata/v1.metadata.json", "t/landing/", None),
+        ("t/metadata/notes.json", "t/data/", None),
+    ],
+)
+def test_nor_is_a_part_of_a_tables_folder(marker, source, kind):
+    landing = Landing(marker, source + "a")
+    context = SourceContext(None, landing.store, None, landing.ledger, WriteMode())
+    landing.source = open_source(S3SourceSettings(uri=ROOT + source), context)
+
+    if kind:
+        with pytest.raises(InputError, match=f"{ROOT}t/ is a table .{kind}"):
+            landing.select()
+    else:
+        assert landing.select() == [source + "a"]

@@ -10,6 +10,7 @@ from moto import mock_aws
 
 from dqgate.local import check
 from dqgate_runtime.errors import InputError
+from tests.support.apps import contract
 from tests.unit.local.support import Bench
 
 pytestmark = pytest.mark.xdist_group("local-files")
@@ -110,3 +111,38 @@ def test_on_s3(bench):
     assert "--map-path s3://no-such-bucket/=FOLDER" in result.rules[-1].reason
     with pytest.raises(InputError, match="no data file"):
         check(rules, "s3://lake/in/*.csv")
+
+
+@pytest.mark.parametrize(
+    ("marker", "location"),
+    [
+        ("_delta_log/0.json", "day=1"),
+        ("_delta_log/0.json", "**/*.csv"),
+        ("metadata/v1.metadata.json", "data"),
+    ],
+)
+def test_a_part_of_a_tables_folder_is_refused_but_one_file_can_be_looked_at(tmp_path, marker, location):
+    for name in (marker, "day=1/a.csv", "data/a.csv"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("id\n1\n")
+    terms = contract(rules=["RowCount = 1"])
+
+    with pytest.raises(InputError, match="is a table"):
+        check(terms, tmp_path / location)
+    assert check(terms, tmp_path / "day=1/a.csv").gate == "open"
+
+
+@pytest.mark.parametrize(
+    ("whole", "empty", "lacking"),
+    [("id,note\n1,a", "id,note\n2,", "id\n3"), ('{"id":1,"note":"a"}', '{"id":2,"note":null}', '{"id":3}')],
+)
+def test_a_rule_about_columns_holds_for_each_file(tmp_path, whole, empty, lacking):
+    terms = contract(rules=['ColumnExists "note"', "ColumnCount = 2"])
+    (tmp_path / "a").write_text(whole)
+    (tmp_path / "b").write_text(empty)
+    assert check(terms, tmp_path).gate == "open"
+
+    (tmp_path / "c").write_text(lacking)
+    found = [(rule.outcome, rule.reason.partition(":")[0]) for rule in check(terms, tmp_path).rules]
+
+    assert found == [("Failed", str(tmp_path / "c"))] * 2

@@ -119,8 +119,9 @@ def test_orc_and_avro_keep_their_types(bench):
         fastavro.writer(
             file, {"type": "record", "name": "shop.Order", "fields": fields}, [row], codec="snappy"
         )
-    table = pa.Table.from_pylist([row | {"cc": "x"}]).drop_columns("cc")
     assert rows_of(bench, bench.folder / "avro") == [tuple(row.values())]
+    row["at"] = at.replace(tzinfo=None)  # Spark has no type for ORC's instants
+    table = pa.Table.from_pylist([row | {"cc": "x"}]).drop_columns("cc")
     for compression in ("uncompressed", "zlib", "snappy"):
         pyarrow.orc.write_table(table, bench.folder / "orc", compression=compression)
         assert rows_of(bench, bench.folder / "orc") == [tuple(row.values())[:-1]]
