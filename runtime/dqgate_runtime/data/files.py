@@ -118,7 +118,8 @@ def refuse_part_of_table(
 def _table_metadata_folders(folder: str, itself: bool) -> Iterator[tuple[str, str]]:
     """Yields each folder of which this one could be a part, with where that table's metadata would be."""
     parts = folder.split("/")[:-1]
-    for depth in range(1, len(parts) + itself):
+    top = 3 if folder.startswith("s3://") else 1  # a bucket's name is no folder
+    for depth in range(top, len(parts) + itself):
         table, inner = "/".join(parts[:depth]) + "/", parts[depth : depth + 1]
         if not inner or "=" in inner[0]:
             yield from ((table, "_delta_log/"), (table, ".hoodie/"))

@@ -6,14 +6,16 @@ from datetime import timedelta
 import pytest
 
 from dqgate_glue.commands.load import select_new_data
-from dqgate_glue.deployment import S3SourceSettings
+from dqgate_glue.deployment import S3SourceSettings, TableSourceSettings
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.objects import ObjectStore
 from dqgate_glue.sources import open_source
 from dqgate_glue.sources.base import BatchRequest, SourceContext
 from dqgate_glue.sources.catalog import layout_of
+from dqgate_glue.sources.table import FileTableSource
 from dqgate_glue.write_mode import WriteMode
+from dqgate_runtime.data.files import refuse_part_of_table
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import Run, utc_now
 from tests.unit.job.memory_s3 import MemoryS3
@@ -263,3 +265,22 @@ def test_nor_is_a_part_of_a_tables_folder(marker, source, kind):
             landing.select()
     else:
         assert landing.select() == [source + "a"]
+
+
+def test_only_the_sources_own_bucket_is_searched_for_a_table():
+    asked = []
+
+    refuse_part_of_table("s3://data/data/", lambda folder: asked.append(folder) or [])
+
+    assert asked == ["s3://data/metadata/"]
+
+
+def test_a_delta_table_that_was_crawled_as_plain_partitions_is_refused():
+    landing = Landing("_delta_log/00000.json", "day=1/a")
+    definition = table("ParquetHiveSerDe") | {"PartitionKeys": [{"Name": "day"}]}
+    definition["StorageDescriptor"]["Location"] = ROOT
+    context = SourceContext(None, landing.store, None, landing.ledger, WriteMode())
+    source = FileTableSource(TableSourceSettings(database="d", table="t"), definition, context)
+
+    with pytest.raises(InputError, match="Delta"):
+        list(source.list_files())
