@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -21,6 +23,8 @@ from dqgate_runtime.gate.record import GateRecord, utc_now
 from dqgate_runtime.gate.registry import GateRegistration, HaltRegistration, Registry
 from dqgate_runtime.gate.sharing import SharedHalts
 from dqgate_runtime.plan import Plan
+
+log = logging.getLogger(__name__)
 
 # A throttled call is retried with backoff and jitter.
 _PATIENT = Config(retries={"mode": "standard", "max_attempts": 10}, connect_timeout=5, read_timeout=20)
@@ -109,6 +113,17 @@ class Services:
         self._registrations = {gate.gate_id: (now, gate) for gate in gates}
         self._gates_by_machine = None
         return [HubContract(self, gate) for gate in gates]
+
+    def ask_hub_of(self, gate: GateRegistration, action: str, **details: object) -> bool:
+        """Hands an action on a gate to its hub's handler. If that cannot be asked, the gate is read as it stands."""
+        payload = json.dumps({"action": action, "gate": gate.gate_id, **details})
+        try:
+            handler = self.registry.hub(gate.hub_id).handler_name
+            reply = self.impatient.lambda_.invoke(FunctionName=handler, Payload=payload)
+        except (BotoCoreError, ClientError, InputError) as error:
+            log.warning("Could not ask the hub of gate %s: %s", gate.gate_id, error)
+            return False
+        return json.load(reply["Payload"]) is True
 
     def gates_that_halt(self, state_machine_arn: str) -> list[str]:
         """Returns the ids of the gates that halt a state machine, whichever hub they belong to."""

@@ -254,11 +254,6 @@ class JobContract(ContractBase):
         )
         permissions.allow(["ssm:GetParameter"], list(map(permissions.arns.parameter, registrations)))
         self._allow_recording(self.job_name)
-        permissions.allow(
-            ["ssm:GetParametersByPath"],
-            [permissions.arns.parameter(f"{names.SUBJECTS_PATH}/*")],
-            wildcard="The folder is named by a hash of the job's name. Its markers only name gates.",
-        )
         if lake_formation:
             self._grant_lake_formation({})
         return self._job.needed_of(arguments)

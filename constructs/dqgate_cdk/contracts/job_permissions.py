@@ -84,6 +84,11 @@ def allow_any_job(permissions: Permissions, binding: HubBinding) -> None:
     data_access.allow_folders(permissions, metadata, write=True)
     result_tables = [CatalogTable(hub.database_name, table) for table in names.HUB_TABLES]
     data_access.allow_iceberg_tables(permissions, result_tables)
+    permissions.allow(
+        ["ssm:GetParametersByPath"],
+        [permissions.arns.parameter(f"{names.SUBJECTS_PATH}/*")],
+        wildcard="The folder is named by a hash of the job's name. Its markers only name gates.",
+    )
     if hub.encryption_key:
         permissions.allow_key(hub.encryption_key, write=True)
         permissions.allow(

@@ -55,6 +55,10 @@ def migrate(old: OldGate, successor: DeployedContract, reason: str, tell: Callab
         migration.give_up_on(place, gate, by=by, reason=reason)
     if gate.record().decisions.migrations == before:
         return f"{old.id} had been migrated already."
+    if successor.registration.runs_after_upstream:  # what arrived during the move starts no run by itself
+        gate.change(
+            "note_backlog", lambda record: replace(record, state=replace(record.state, backlog=old.id))
+        )
     if gate.status().reason == "unjudged" and gate.settings.terms and not gate.record().pause(gate.clock()):
         tell("The table may have changed during the move, so it is judged again.")
         successor.runs.run_to_end(tell)

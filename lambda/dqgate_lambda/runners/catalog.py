@@ -86,11 +86,13 @@ class CatalogHubRunner(HubRunner):
         starts = [moment for moment in (last and last.started_at, verdict and verdict.started_at) if moment]
         if state.running or (starts and self.gate.clock() - max(starts) < _BETWEEN_OWN_RUNS):
             return False
-        if verdict is None:
-            return last is None and any(end.result == "verdict" for end in state.ended)
+        if verdict is None and last is None:
+            return any(end.result == "verdict" for end in state.ended)
         # A run that has failed on the table as it is would only fail again.
         # A warning that outlives its run comes from one that someone else started, and gets no verdict.
         has_changed = any(not starts or max(starts) < hold.at for hold in state.holding(*UNSEEN, "warning"))
+        if verdict is None:
+            return has_changed
         has_new_terms = mismatch(verdict, settings) and (last is None or last.terms != settings.terms)
         is_unconfirmed = state.inherited and not (state.holds or verdict.released_by)
         return bool(has_changed or has_new_terms or is_unconfirmed)

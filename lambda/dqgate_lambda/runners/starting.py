@@ -106,10 +106,15 @@ def _waiting_since(record: GateRecord, item: Item | None) -> datetime | None:
 
 def _ask_for_first_verdicts(contract: HubContract, upstream: Upstream) -> None:
     """Has a table above judged that never was. It may have no schedule, and the job would wait for good."""
-    for root in upstream.roots:
-        above = contract.services.contract(root.gate_id) if root.reason == "no_verdict" else None
-        if above and above.registration.kind == "catalog" and not above.gate.state().running:
-            request_run(above)
+    services = contract.services
+    new = [root.gate_id for root in upstream.roots if root.reason == "no_verdict" and root.hub_id]
+    for gate in services.registrations(new).values():
+        if gate.kind != "catalog" or services.gate_of(gate).state().running:
+            continue
+        if gate.hub_id == services.hub_id:
+            request_run(HubContract(services, gate))
+        else:
+            services.ask_hub_of(gate, "start")
 
 
 def _progress(upstream: Upstream) -> str:

@@ -119,7 +119,7 @@ class Chain:
         readings = [self._reading(gate_id, path) for gate_id in gate_ids]
         roots = {root.gate_id: root for reading in readings for root in reading.roots}
         gravest = sorted(roots.values(), key=lambda root: (not root.halts, root.gate_id))[:_MOST_ROOTS]
-        return Upstream(tuple(gravest), " ".join(reading.progress for reading in readings))
+        return Upstream(tuple(gravest), " ".join(reading.progress for reading in readings).strip())
 
     def _reading(self, gate_id: str, path: tuple[str, ...]) -> Upstream:
         """Returns what one gate means for those directly below it."""
@@ -147,7 +147,8 @@ class Chain:
             )
             roots = (replace(own, closings=state.closings), *roots)
         judged = [end.run.id for end in state.ended if end.result == "verdict"][-1:]
-        return Upstream(roots, f"{judged or (state.verdict and [state.verdict.run_id])}/{state.command_done}")
+        last_run = next(iter(judged), state.verdict and state.verdict.run_id)
+        return Upstream(roots, f"{last_run}/{state.command_done}" if last_run else "")
 
     def _of_other_account(self, address: str) -> Upstream:
         account, _, gate_id = address.partition("/")

@@ -100,8 +100,7 @@ def _merged_state(old: GateState, new: GateState, now: datetime, *, carries_pass
             carried.append(replace(hold, at=now) if is_pending else hold)
     if carries_pass and old.verdict and new.verdict is None:
         new = replace(new, verdict=old.verdict, table=old.table)
-        # Only Iceberg's snapshot can show that a catalog table was not written while neither gate watched it.
-        if old.verdict.terms and not (old.table and old.table.metadata):
+        if old.verdict.terms:  # a catalog table may have been written since the old gate last watched it
             carried.append(Hold("absence", "", now.replace(microsecond=0), what="The gate was moved"))
     return holds.settled(new, *carried)
 

@@ -243,3 +243,14 @@ def test_a_gate_that_comes_back_waits_for_the_one_that_took_its_place(world, kin
     second.run("bad")
     first = replaced(world, second, kind, world.deliver)
     assert "dqgate migrate new orders" in first.gate.status().explanation
+
+
+def test_a_migration_carries_no_pass_over_a_commit_made_during_the_move(world):
+    old = deployed(world, "catalog")
+    old.commit()
+    old.run("good")
+    new = replaced(world, old, "catalog", world.deliver, gate_id="new")
+    new.commit()
+    world.deliver()
+    world.migrate(old, new)
+    assert new.reads == ("closed", "unjudged")

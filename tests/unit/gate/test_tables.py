@@ -326,3 +326,12 @@ def test_an_execution_is_not_resumed_over_a_table_that_was_rewritten_well_after_
     breached.run("good")
     world.sweep()
     assert world.states(execution) == ["ABORTED"]
+
+
+def test_a_table_that_is_built_after_its_first_run_has_failed_is_judged(world):
+    table = world.deploy("halt_downstream", table="customers")
+    table.run("crash")
+    written(table, "day=1/a.json")
+    world.clock.advance(hours=2)
+    world.sweep()
+    assert world.cloud.asked_of_evaluator == [table.id]
