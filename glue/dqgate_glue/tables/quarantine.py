@@ -8,8 +8,9 @@ from datetime import datetime
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from dqgate_glue.frames import FILE_HASH, ROW_ID, SOURCE_FILE, small_frame
+from dqgate_glue.frames import FILE_HASH, ROW_ID, SOURCE_FILE, note, small_frame
 from dqgate_glue.journal.records import Batch
+from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables import row_tables, schema_alignment
 from dqgate_glue.tables.iceberg import IcebergTable
 from dqgate_glue.tables.row_tables import BATCH_ID, RECORDED_AT, SUPERSEDED_BY, RowTables, as_stored
@@ -95,8 +96,11 @@ class Quarantine:
             )
         if (batch.supersedes or batch.kind == "replay") and self._has_marks():
             self._table.delete(f"{SUPERSEDED_BY} IS NOT NULL")
-        hashes = [file.content for file in batch.objects if file.content and file.uri in batch.unchanged]
-        self._remove_by_file(batch.rereads, batch.id, "<>", hashes)
+        rereads = set(batch.rereads)
+        unchanged = rereads & batch.unchanged
+        same = [file for file in batch.objects if file.content and file.uri in unchanged]
+        self._remove_versions(same, batch.id)
+        self._remove_by_file(rereads - {file.uri for file in same}, batch.id, "<>")
 
     def remove_files(self, versions: Collection[tuple[str, str | None]]) -> None:
         """Removes the rows of files, each given as its URI and its hash."""
@@ -137,16 +141,32 @@ class Quarantine:
     def _has_marks(self) -> bool:
         return self._table.exists() and SUPERSEDED_BY in self._table.schema().names
 
-    def _remove_by_file(
-        self, uris: Collection[str], batch_id: str, comparison: str, hashes: Collection[str] = ()
-    ) -> None:
-        """Removes the rows of these files, which their `hashes` find under any earlier name."""
+    def _remove_by_file(self, uris: Collection[str], batch_id: str, comparison: str) -> None:
+        """Removes the rows of every version of these files."""
         if not uris or not self._table.exists():
             return
-        has_hashes = hashes and FILE_HASH in self._table.schema().names
-        files = small_frame(self._table.spark, ({"name": name} for name in (*uris, *hashes)), "name:string")
-        known_by = f"(kept.{SOURCE_FILE}, kept.{FILE_HASH})" if has_hashes else f"(kept.{SOURCE_FILE})"
+        files = small_frame(self._table.spark, ({"uri": uri} for uri in uris), "uri:string")
         self._table.merge(
             files.withColumn("id", F.lit(batch_id)),
-            f"ON changes.name IN {known_by} AND kept.{BATCH_ID} {comparison} changes.id WHEN MATCHED THEN DELETE",
+            f"ON changes.uri = kept.{SOURCE_FILE} AND kept.{BATCH_ID} {comparison} changes.id "
+            "WHEN MATCHED THEN DELETE",
+        )
+
+    def _remove_versions(self, files: Collection[SourceObject], batch_id: str) -> None:
+        """Removes what other batches have set aside of these very contents. Yesterday's `latest.csv` keeps its rows."""
+        if not files or not self._table.exists():
+            return
+        stored = self._table.read().where(F.col(BATCH_ID) != batch_id)
+        stored = stored.select(ROW_ID, SOURCE_FILE, RECORDED_AT, note(stored, FILE_HASH).alias(FILE_HASH))
+        known = small_frame(
+            self._table.spark,
+            ({"uri": file.uri, "hash": file.content, "since": str(file.modified_at)} for file in files),
+            "uri:string,hash:string,since:string",
+        )
+        same_content = stored.join(known, F.col(FILE_HASH) == known.hash, "left_semi")
+        # A row with no hash is of this version if it was set aside after the version came.
+        is_since = (F.col(SOURCE_FILE) == known.uri) & (F.col(RECORDED_AT) >= known.since.cast("timestamp"))
+        same_time = stored.where(F.col(FILE_HASH).isNull()).join(known, is_since, "left_semi")
+        self._table.merge(
+            same_content.union(same_time).select(ROW_ID), f"{_SAME_ROW} WHEN MATCHED THEN DELETE"
         )
