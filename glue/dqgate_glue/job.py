@@ -6,6 +6,8 @@ import logging
 from dataclasses import replace
 from functools import cached_property
 
+from pyspark.sql import DataFrame
+
 from dqgate_glue.arguments import Arguments
 from dqgate_glue.commands import migrate, replay, upkeep
 from dqgate_glue.commands.batch_reader import BatchReader
@@ -19,7 +21,7 @@ from dqgate_glue.commit.held_rows import HeldRows
 from dqgate_glue.commit.keys import Keys
 from dqgate_glue.commit.loader import Loader
 from dqgate_glue.commit.protocol import Committer
-from dqgate_glue.deployment import SourceSettings
+from dqgate_glue.deployment import SourceSettings, TableSourceSettings
 from dqgate_glue.engine import glue_api
 from dqgate_glue.engine.evaluator import GlueEvaluator
 from dqgate_glue.engine.judgement import RulesInForce
@@ -148,11 +150,12 @@ class EtlRun:
     def _check_target(self, command: Command | None) -> tuple[str, ...]:
         """Raises if the target has lost what the job loaded, unless the run is to mend that. Returns its backfill."""
         check = ledger_checks.TargetCheck(self.journal, self._source, self._target, self._quarantine)
-        backfill, cause = self._arguments.backfill, check.reconcile()
+        is_vouched_for = bool(command and command.waiting)
+        backfill, cause = self._arguments.backfill, check.reconcile(is_vouched_for=is_vouched_for)
         if cause and backfill == ledger_checks.EVERYTHING:
             check.start_over(self._run, self._row_tables)
             return ()  # all of it is new now, and may take several batches
-        if cause and not (command and command.waiting):
+        if cause and not is_vouched_for:
             raise ledger_checks.lost_target_error(cause, self.gate.id)
         if cause:
             self.journal.ledger.forget_target()
@@ -246,7 +249,14 @@ class EtlRun:
         )
 
     def _upgrade(self, target: BatchTarget) -> Upgrade:
-        return Upgrade(self.journal, self._row_tables, self._deployment.target, target)
+        return Upgrade(
+            self.journal,
+            self._row_tables,
+            self._deployment.target,
+            target,
+            self._source,
+            self.plan.primary_key,
+        )
 
     @cached_property
     def _source(self) -> BatchSource:
@@ -268,6 +278,14 @@ class EtlRun:
             self._held_rows,
             self._keys,
             self.progress,
+            self._read_unfiltered,
+        )
+
+    def _read_unfiltered(self, batch: Batch) -> DataFrame:
+        settings = self._deployment.source
+        assert isinstance(settings, TableSourceSettings)
+        return (
+            replace(self._reader, source=self._open(replace(settings, predicate=None))).read(batch)[0].frame
         )
 
     def _open(self, settings: SourceSettings) -> BatchSource:

@@ -1,7 +1,8 @@
 """A merge ends with the latest version of each row, however the versions fall into batches."""
 
 from dqgate import Column
-from tests.job.orders import NOT_NEGATIVE, csv, typed, writing
+from tests.job.orders import NOT_NEGATIVE, csv, good, mistyped, typed, writing
+from tests.job.test_rollback import below, lands
 
 KEYED = {"id": Column(type="long", primary_key=True), "amount": Column(type="double")}
 
@@ -73,3 +74,26 @@ def test_a_release_lands_one_version_of_a_key_and_other_unique_columns_allow_for
     pipeline.succeeds(order=pipeline.command("release"))
 
     assert sorted((row["id"], row["amount"]) for row in pipeline.rows()) == [(1, 2), (2, 1), (3, 1)]
+
+
+def test_a_key_that_leaves_the_predicate_is_not_deleted_below(deploy):
+    contract = typed("halt_downstream", columns=KEYED)
+    bronze = deploy(contract, target={"mode": "merge", "delete_when": "note = 'D'"}).without_results()
+    silver = below(deploy, bronze, contract, target={"mode": "merge"})
+    lands(bronze, "1.csv", *good(1, 2))
+    silver.succeeds()
+    lands(bronze, "2.csv", "2,0,D", *good(3))
+
+    silver.redeploy(source={"predicate": "id >= 3"}).succeeds()  # as one that reads the clock moves on
+
+    assert silver.ids() == [1, 3]
+
+
+def test_reading_a_file_again_spares_the_bad_rows_of_its_earlier_versions(deploy):
+    pipeline = deploy(typed("quarantine", columns=KEYED), target={"mode": "merge"}).without_results()
+    lands(pipeline, "latest.csv", *good(1), *mistyped(2))
+    lands(pipeline, "latest.csv", *good(3), *mistyped(4))
+
+    pipeline.succeeds(backfill="/")
+
+    assert pipeline.everywhere() == ([1, 3], [2, 4], [])

@@ -172,6 +172,41 @@ def test_an_earlier_batch_from_a_table_stays_held_and_its_release_moves_no_posit
     assert silver.everywhere() == ([1, 2, 3], [], [])
 
 
+def test_the_version_before_a_rollback_lands_once_and_the_rolled_back_rows_cannot_return_unseen(deploy):
+    pipeline = deploy(typed("halt_downstream")).without_results()
+    lands(pipeline, "a.csv", *good(1))
+    first = pipeline.table().snapshot_id()
+    breach = lands(pipeline, "a.csv", *mistyped(2))
+    with_breach = pipeline.table().snapshot_id()
+    assert roll_back(pipeline, breach) is None
+
+    pipeline.put_in_parts("a.csv", csv(*good(1)).encode())
+    lands(pipeline, "b.csv", *good(3))
+    restored = pipeline.ids()
+    pipeline.roll_back(with_breach)
+    failure = pipeline.run().failure
+    assert (restored, breach in str(failure), pipeline.gate.status().open) == ([1, 3], True, False)
+
+    pipeline.roll_back(first)
+    pipeline.succeeds()
+    assert (pipeline.ids(), pipeline.gate.status().open) == ([1, 3], True)
+
+
+def test_a_dropped_table_gets_all_its_rows_again_after_a_discard(deploy):
+    bronze = deploy(typed("halt_downstream")).without_results()
+    silver = below(deploy, bronze, typed("halt_downstream"))
+    for number in (1, 2):
+        lands(bronze, f"{number}.csv", *good(number))
+        silver.succeeds()
+    assert roll_back(silver, silver.gate.state().verdict.batch_id) is None
+    silver.succeeds(order=silver.command("discard"))
+
+    silver.sql("DROP TABLE {target}")
+    silver.succeeds(backfill="/")
+
+    assert silver.ids() == [1, 2]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("into", ["Iceberg", "Files"])
 def test_killed_at_each_step_it_loses_no_row_and_leaves_the_gate_closed(deploy, into):

@@ -1,4 +1,4 @@
-"""What the release with ledger format 2 kept only on a branch, or in its table of deletes, is still there after it.
+"""What the release with ledger format 2 has loaded or kept is still accounted for after it.
 
 tests/upgrade opens what the first release stored.
 """
@@ -6,11 +6,15 @@ tests/upgrade opens what the first release stored.
 import gzip
 import json
 
+import pytest
+
 from dqgate import Column
 from tests.job.histories import negative_amounts
-from tests.job.orders import DECLARED, NOT_NEGATIVE, bad, csv, good, typed
+from tests.job.orders import DECLARED, NOT_NEGATIVE, bad, csv, good, mistyped, typed
+from tests.job.test_rollback import KEYED, amounts, below, lands, roll_back
 
 _LATER_KEYS = ("rows_held", "rows_filtered", "contents", "recent", "target_id", "newest_arrival", "content")
+_LATER_COUNTS = ("rows_quarantined", "rows_repeated", "rows_outdated")
 
 
 def as_format_2(pipeline):
@@ -20,14 +24,19 @@ def as_format_2(pipeline):
     store, folder = pipeline.store, pipeline.deployment.own_uri
     ledger = json.loads(gzip.decompress(store.get(folder + "ledger.json.gz")), object_hook=older)
     store.put(folder + "ledger.json.gz", gzip.compress(json.dumps(ledger | {"format": 2}).encode()))
-    if refused := pipeline.own("refused.json"):
-        record = json.loads(refused, object_hook=older)
-        for key in ("refused.json", f"batches/{record['id']}.json"):
-            store.put(folder + key, json.dumps(record).encode())
+    for file in (*store.under(folder + "batches/"), *store.under(folder + "refused.json")):
+        record = json.loads(store.get(file.uri), object_hook=older)
+        store.put(file.uri, json.dumps(record | dict.fromkeys(_LATER_COUNTS)).encode())
+    if (versions := pipeline.table("versions")).exists():
+        pipeline.glue.spark.sql(f"DROP TABLE {versions.sql_name}")
 
 
-def test_a_branch_that_was_the_only_copy_can_be_released(deploy):
-    pipeline = deploy(typed("write_audit_publish", columns=DECLARED, rules=[NOT_NEGATIVE])).without_results()
+@pytest.mark.parametrize("target", [{}, {"mode": "merge", "delete_when": "note = 'D'"}])
+def test_a_branch_that_was_the_only_copy_can_be_released(deploy, target):
+    contract = typed(
+        "write_audit_publish", columns=DECLARED | KEYED if target else DECLARED, rules=[NOT_NEGATIVE]
+    )
+    pipeline = deploy(contract, target=target).without_results()
     pipeline.engine = negative_amounts
     pipeline.put("a.csv", csv(*good(1)))
     pipeline.succeeds()
@@ -57,3 +66,44 @@ def test_a_delete_still_outlasts_an_old_update(deploy, spark):
     pipeline.succeeds()
 
     assert (pipeline.ids(), pipeline.ids("deleted")) == ([1, 3], [])
+
+
+def test_an_old_file_lands_once_and_an_old_batch_is_rolled_back_with_its_bad_rows(deploy):
+    pipeline = deploy(typed("quarantine")).without_results()
+    pipeline.put("a.csv", csv(*good(1)))
+    lands(pipeline, "b.csv", *good(2))
+    last = lands(pipeline, "c.csv", *good(3), *mistyped(4))
+    pipeline.remove("c.csv")
+    as_format_2(pipeline)
+
+    assert roll_back(pipeline, last) is None
+    rolled_back = pipeline.everywhere()
+    pipeline.put_in_parts("a.csv", csv(*good(1)).encode())
+    pipeline.remove("b.csv")
+    pipeline.put("archive/b.csv", csv(*good(2)))
+    pipeline.succeeds()
+
+    assert (rolled_back, pipeline.ids()) == (([1, 2], [], [3, 4]), [1, 2])
+
+
+def test_old_merges_keep_their_order_and_the_first_delete_reaches_the_merge_below(deploy):
+    contract = typed("halt_downstream", columns=KEYED)
+    bronze = deploy(contract, target={"mode": "merge", "delete_when": "note = 'D'"}).without_results()
+    silver = below(deploy, bronze, contract, target={"mode": "merge"})
+    lands(bronze, "1.csv", "1,10,a", "2,10,a", "3,10,a")
+    deleting = lands(bronze, "2.csv", "1,20,a", "3,0,D")
+    lands(bronze, "3.csv", "3,30,a")
+    silver.succeeds()
+    silver.sql("INSERT INTO {target} VALUES (9, 90, 'by hand')")
+    as_format_2(bronze)
+    as_format_2(silver)
+
+    refusal = roll_back(bronze, deleting)
+    assert (bronze.ids(), "earlier release" in str(refusal)) == ([1, 2, 3], True)
+    refusal = bronze.run(backfill="1.csv").failure
+    assert (amounts(bronze), "2.csv" in str(refusal)) == ({1: 20, 2: 10, 3: 30}, True)
+
+    bronze.put("4.csv", csv("2,0,D"))
+    bronze.succeeds(backfill="/")
+    silver.succeeds()
+    assert (amounts(bronze), amounts(silver)) == ({1: 20, 3: 30}, {1: 20, 3: 30, 9: 90})

@@ -20,7 +20,7 @@ from dqgate_glue.commit.loader import write_attempts
 from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.frames import FAILED_RULES, FILE_HASH, SOURCE_FILE, data_of
-from dqgate_glue.journal.records import Batch, HeldBatch, Removal
+from dqgate_glue.journal.records import Batch, HeldBatch, LandedBatch, Removal
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources.base import BatchSource
@@ -54,7 +54,8 @@ class Rollback:
         committer.target.require_removable(taken)
 
         batch = self._as_one(taken, staying, command)
-        removal = Removal(tuple(one.id for one in taken), verdict=verdict)
+        commits = (LandedBatch(one.id, one.branch.head, one.landed_at) for one in taken if one.branch)
+        removal = Removal(tuple(one.id for one in taken), verdict=verdict, commits=tuple(commits))
         copies = None
         if command.since:
             self._require_still_in_source(batch, taken)
@@ -97,9 +98,10 @@ class Rollback:
         return taken, [batch for batch in landed if batch not in taken]
 
     def _require_none_built_on(self, taken: Sequence[Batch], staying: Sequence[Batch]) -> None:
+        replaces_rows = self.committer.target.write_mode.replaces_rows
         for batch in taken:
             for later in (other for other in staying if other.landed_at > batch.landed_at):
-                if how := _how_built_on(batch, later):
+                if how := _how_built_on(batch, later, replaces_rows=replaces_rows):
                     together = f" To take both out, add: --batch {later.id}" * (later.kind in _LOADS)
                     raise OrderRefused(
                         f"Batch {batch.id} cannot be taken out exactly, as the later batch {later.id} {how}. "
@@ -221,7 +223,9 @@ class Rollback:
         origin = {name: F.lit(value).cast("string") for name, value in notes.items()}
         landed = self.committer.target.rows_of(batch)
         parts = [as_stored(data_of(landed).withColumns({**origin, FAILED_RULES: no_rules}))] if landed else []
-        if batch.rows_quarantined and (quarantined := self.committer.quarantine.of_batch(batch)):
+        if (batch.rows_quarantined or batch.rows_uncounted) and (
+            quarantined := self.committer.quarantine.of_batch(batch)
+        ):
             parts.append(quarantined)
         if not parts:  # all its rows were repeats
             return as_stored(SparkSession.active().range(0).select(no_rules.alias(FAILED_RULES)))
@@ -243,11 +247,13 @@ def _has_left(batch: Batch) -> bool:
     return batch.state in ("abandoned", "rolled_back") or bool(batch.summary and batch.summary.rolled_back_by)
 
 
-def _how_built_on(batch: Batch, later: Batch) -> str | None:
+def _how_built_on(batch: Batch, later: Batch, *, replaces_rows: bool) -> str | None:
     """Says how a later batch's outcome may have depended on an earlier one, in ways that no data file shows."""
-    if later.kind == "replay" and batch.rows_quarantined and later.rows_loaded:
+    if later.kind == "replay" and (batch.rows_quarantined or batch.rows_uncounted) and later.rows_loaded:
         return "has replayed rows that may be from it"
-    if batch.commits and (later.rows_repeated or later.rows_outdated):
+    if batch.commits and (
+        later.rows_repeated or later.rows_outdated or (later.resent and later.rows_uncounted)
+    ):
         return "left out rows as repeated or outdated, perhaps because of it"
     if later.partitions.keys() & batch.partitions.keys():
         return "was written into the same partition"
@@ -255,6 +261,8 @@ def _how_built_on(batch: Batch, later: Batch) -> str | None:
         _is_among(file, {other.uri: other for other in later.objects}, by_etag=True) for file in batch.objects
     ):
         return "read one of its files again"
+    if replaces_rows and batch.rows_outdated is None:
+        return "may have built on it, which the earlier release that loaded it did not record"
     return None
 
 

@@ -7,22 +7,26 @@ all are done.
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dqgate_glue.deployment import IcebergTargetSettings, TargetSettings
-from dqgate_glue.frames import ARRIVAL, FAILED_RULES, ROW_ID
+from dqgate_glue.frames import ARRIVAL, FAILED_RULES, ROW_ID, column, same_key
 from dqgate_glue.journal.ledger import LEDGER_FORMAT
 from dqgate_glue.journal.records import Batch, StagedBranch
 from dqgate_glue.journal.store import Journal
+from dqgate_glue.matching import has_columns
+from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables.holding import BATCH_PROPERTY, Holding
 from dqgate_glue.tables.iceberg import IcebergTable
 from dqgate_glue.tables.quarantine import REPLAYED_BY
 from dqgate_glue.tables.row_tables import BATCH_ID, RECORDED_AT, RowTables, as_stored
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_glue.targets.iceberg_merge import DELETES, add_versions
+from dqgate_runtime.gate.record import utc_now
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +40,8 @@ class Upgrade:
     row_tables: RowTables
     settings: TargetSettings
     target: BatchTarget
+    source: BatchSource
+    primary_key: Sequence[str]
 
     def when_due(self) -> None:
         ledger, journal = self.journal.ledger, self.journal
@@ -58,7 +64,10 @@ class Upgrade:
             self._name_snapshot(pending_in, pending, table)
             self._move_tombstones(table)
             self._copy_branches(table)
+            self._note_merged_keys(table)
         self._name_replay(pending)
+        if files := self.source.unhashed():  # or one that is uploaded again, or renamed, would land twice
+            self.journal.ledger.record_copies(files)
         self._upgrade_ledger()
 
     def _upgrade_ledger(self) -> None:
@@ -69,7 +78,9 @@ class Upgrade:
             history = self.target.history(head.commits, None)
             # Those releases did not keep track of a history that had expired, so it is taken as it is.
             checked = history.snapshot_id if history and not history.is_traced else None
-            head = replace(head, target_id=self.target.id, checked_snapshot=checked)
+            head = replace(
+                head, target_id=self.target.id, checked_snapshot=checked, unordered_until=utc_now()
+            )
         ledger.save(replace(head, format=LEDGER_FORMAT))
 
     def _name_snapshot(self, pending_in: Journal, pending: Batch | None, table: IcebergTable) -> None:
@@ -99,13 +110,33 @@ class Upgrade:
         add_versions(self.row_tables.table("versions"), published.withColumns(notes).drop(_BRANCH))
         deleted.clear()
 
+    def _note_merged_keys(self, table: IcebergTable) -> None:
+        """Notes the keys that a merge has from its source's table, as it passes on the deletes only of those."""
+        ledger, name, key = self.journal.ledger, self.source.layout.root, self.primary_key
+        if self.target.write_mode.kind != "merge" or not self.source.is_read_whole or ledger.head.target_id:
+            return
+        versions = [
+            replace(found, modified_at=ledger.head.known_until) for found in ledger.landed([name]).values()
+        ]
+        if not versions or not self.source.can_read_again(versions):
+            return
+        loaded, rows = self.source.read(versions, {}, may_cache=False), table.read()
+        if has_columns(loaded, key) and has_columns(rows, key):
+            both = rows.alias("kept").join(
+                loaded.alias("changes"), F.expr(same_key("kept", "changes", key)), "left_semi"
+            )
+            notes = {ARRIVAL: F.lit(versions[0].arrival), DELETES: F.lit(False), BATCH_ID: F.lit("")}
+            add_versions(self.row_tables.table("versions"), both.select(*map(column, key)).withColumns(notes))
+
     def _copy_branches(self, table: IcebergTable) -> None:
         """Copies into the holding table each refused batch that is kept only on an Iceberg branch."""
         holding, refused = Holding(self.row_tables), self.journal.refused()
         batches = [batch for batch in (*self.journal.held(), refused) if batch and batch.branch]
-        # A branch does not show its deletes, so a release reads such a batch's files again.
+        # A branch does not show its deletes, so a release reads such a batch's files again if it can.
         if isinstance(self.settings, IcebergTargetSettings) and self.settings.delete_when:
-            return
+            batches = [batch for batch in batches if not self.source.can_read_again(batch.objects)]
+            for batch in batches:
+                log.warning("Batch %s has lost its files. Its rows are held, but for any deletes.", batch.id)
         copied = {*holding.row_counts(), holding.batch_id()} if batches else set()
         for batch in batches:
             if (

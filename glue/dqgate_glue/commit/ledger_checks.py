@@ -34,8 +34,11 @@ class TargetCheck:
     target: BatchTarget
     quarantine: Quarantine
 
-    def reconcile(self) -> str | None:
-        """Lets the batches that were rolled back wait again. Returns the cause if the target is beyond that."""
+    def reconcile(self, *, is_vouched_for: bool) -> str | None:
+        """Lets the batches that were rolled back wait again. Returns the cause if the target is beyond that.
+
+        :param is_vouched_for: Whether the gatekeeper says that the target has the rows that it should.
+        """
         ledger, target = self.journal.ledger, self.target
         head = ledger.head
         if head.target_id is None:
@@ -47,6 +50,10 @@ class TargetCheck:
             return f"The target, {target.id}, has been dropped since the job loaded it."
         if not history.is_traced or len(history.undone) >= REMEMBERED_COMMITS:
             return f"The history of {target.id} does not show the job's last commit, so the table may lack its rows."
+        if cause := self._returned_rows(history.undone):
+            if is_vouched_for:
+                return cause
+            raise InputError(cause)  # starting over would leave those rows in
         self._reopen(history.undone)
         ledger.record_checked(
             history.snapshot_id
@@ -83,6 +90,20 @@ class TargetCheck:
             versions.clear()
         ledger.start_over(run)
 
+    def _returned_rows(self, undone: Sequence[LandedBatch]) -> str | None:
+        """Explains if the target was moved back to where it has rows that `dqgate rollback` took out."""
+        for commit in undone:
+            batch = self.journal.finished(commit.id)
+            removal = batch.removal if batch else None
+            history = self.target.history(removal.commits, None) if removal else None
+            if removal and history and len(history.undone) < len(removal.commits):
+                return (
+                    f"{self.target.id} was moved back to a snapshot that has the rows of batch "
+                    f"{', '.join(removal.batch_ids)}, which was rolled back. Move it to snapshot {commit.snapshot_id}, "
+                    "or to one from before that batch. Or mend it yourself, and use `dqgate discard --waiting`."
+                )
+        return None
+
     def _reopen(self, undone: Sequence[LandedBatch]) -> None:
         ledger = self.journal.ledger
         for commit in reversed(undone):
@@ -90,6 +111,9 @@ class TargetCheck:
                 raise InputError(
                     f"Batch {commit.id} was rolled back, and its record is missing. Restore {self.journal.uri}batches/."
                 )
+            if batch.removal:  # the batches that it took out have gone with it
+                ledger.record_rollback(replace(batch, partitions={}), {})
+                continue
             log.warning(
                 "Batch %s was rolled back out of the target. Its rows wait to be loaded again.", batch.id
             )

@@ -55,7 +55,10 @@ class LedgerHead:
     """ETags by URI, as is `discarded`."""
     discarded: Mapping[str, str] = field(default_factory=dict)
     contents: Mapping[str, str] = field(default_factory=dict)
-    """By URI, the ETag, content and time of the version that has landed, as JSON."""
+    """By URI, the ETag, content and time of the version that has landed, as JSON.
+
+    A version that another has replaced is under its URI and its ETag, as a rollback may return to it.
+    """
     recent: Mapping[str, str] = field(default_factory=dict)
     """The URIs of the latest files that landed, by their content. With them, a renamed file is recognized."""
     partitions: Mapping[str, str] = field(default_factory=dict)
@@ -68,6 +71,8 @@ class LedgerHead:
     target_id: str | None = None
     """The table or the prefix that has been loaded."""
     newest_arrival: str = ""
+    unordered_until: datetime | None = None
+    """A merge has not kept the order of the changes in the files that it loaded before this time."""
     known_until: datetime | None = None
     """The start of the last run whose load is in the ledger."""
     listed_at: datetime | None = None
@@ -128,7 +133,11 @@ class Ledger:
     def landed(self, uris: Collection[str]) -> dict[str, SourceObject]:
         """Returns the version that last landed under each of these names, with its content if that is known."""
         etags = self.look_up("landed", uris)
-        hashed = {uri: file for uri, file in self.last_hashed(etags).items() if file.etag == etags[uri]}
+        hashed = self.last_hashed(etags)
+        replaced = {_version_key(uri, etags[uri]): uri for uri in hashed if hashed[uri].etag != etags[uri]}
+        earlier = self.last_hashed(replaced) if replaced else {}
+        hashed |= {replaced[key]: replace(file, uri=replaced[key]) for key, file in earlier.items()}
+        hashed = {uri: file for uri, file in hashed.items() if file.etag == etags[uri]}
         return {uri: hashed.get(uri) or SourceObject(uri, etag) for uri, etag in etags.items()}
 
     def last_hashed(self, uris: Collection[str]) -> dict[str, SourceObject]:
@@ -163,6 +172,10 @@ class Ledger:
 
     def record_landed(self, batch: Batch, target_id: str) -> None:
         head = self._with_landed(self.not_overtaken(batch.objects) if batch.is_late else batch.objects)
+        overwritten = {
+            _version_key(uri, file.etag): _content_entry(file)
+            for uri, file in self.last_hashed(batch.resent).items()
+        }
         commits = [commit for commit in head.commits if commit.id != batch.id]
         if batch.branch and batch.commits and batch.decided_at:
             commits.append(LandedBatch(batch.id, batch.branch.head, batch.decided_at))
@@ -173,6 +186,7 @@ class Ledger:
         self.save(
             replace(
                 head,
+                contents={**head.contents, **overwritten},
                 partitions={**head.partitions, **_as_entries(batch.partitions)},
                 commits=tuple(commits[-REMEMBERED_COMMITS:]),
                 known_until=head.known_until if batch.kind == "replay" else batch.run.started_at,
@@ -226,14 +240,17 @@ class Ledger:
         # A table's position may have been moved on by a discard.
         tables = self.look_up("discarded", [file.uri for file in rollback.objects if not file.content])
         landed = {uri: rollback.previous_etags.get(uri, _REMOVED) for uri in rollback.uris}
+        commits = [commit for commit in head.commits if commit.id not in (*taken, rollback.id)]
+        if rollback.branch:
+            commits.append(LandedBatch(rollback.id, rollback.branch.head, rollback.landed_at))
         self.save(
             replace(
                 head,
                 landed={**head.landed, **landed},
                 discarded={**head.discarded, **dict.fromkeys(tables, _REMOVED)},
                 partitions={**head.partitions, **_as_entries(rollback.previous_partitions)},
-                commits=tuple(commit for commit in head.commits if commit.id not in taken),
-                checked_snapshot=rollback.branch.head if rollback.branch else head.checked_snapshot,
+                commits=tuple(commits[-REMEMBERED_COMMITS:]),
+                checked_snapshot=None if rollback.branch else head.checked_snapshot,
                 known_until=rollback.run.started_at,
                 listed_at=None,
             )
@@ -248,13 +265,13 @@ class Ledger:
         self.save(replace(self.head, commits=(), checked_snapshot=None, target_id=None))
 
     def start_over(self, run: Run) -> None:
-        """Forgets all that has landed. What was discarded stays so."""
+        """Forgets all that has landed. Files that were discarded stay so."""
         head = self.head
+        # A table's entry is a position, and would also skip all that landed before the discard.
+        files = {uri: etag for uri, etag in head.discarded.items() if uri.startswith("s3://")}
         segments = tuple(segment for segment in head.segments if segment.section == "discarded")
         self.save(
-            LedgerHead(
-                discarded=head.discarded, segments=segments, known_until=run.started_at, format=head.format
-            )
+            LedgerHead(discarded=files, segments=segments, known_until=run.started_at, format=head.format)
         )
 
     def take_over(self, older: Ledger) -> None:
@@ -277,6 +294,7 @@ class Ledger:
                 checked_snapshot=head.checked_snapshot if head.commits else theirs.checked_snapshot,
                 target_id=head.target_id or theirs.target_id,
                 newest_arrival=max(head.newest_arrival, theirs.newest_arrival),
+                unordered_until=head.unordered_until or theirs.unordered_until,
             )
         )
 
@@ -295,11 +313,7 @@ class Ledger:
         head, etags = self.head, _etags(files)
         hashed = {file.content: file.uri for file in files if file.content}
         recent = [*(entry for entry in head.recent.items() if entry[0] not in hashed), *hashed.items()]
-        contents = {
-            file.uri: codec.dumps([file.etag, file.content, file.modified_at])
-            for file in files
-            if file.content
-        }
+        contents = {file.uri: _content_entry(file) for file in files if file.content}
         removed = dict.fromkeys(self.look_up("discarded", etags), _REMOVED)
         return replace(
             head,
@@ -346,6 +360,14 @@ def in_chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 def _as_entries(partitions: Mapping[str, Sequence[str]]) -> dict[str, str]:
     return {name: json.dumps(uris) if uris else _REMOVED for name, uris in partitions.items()}
+
+
+def _content_entry(file: SourceObject) -> str:
+    return codec.dumps([file.etag, file.content, file.modified_at])
+
+
+def _version_key(uri: str, etag: str) -> str:
+    return f"{uri}\n{etag}"
 
 
 def _etags(files: Iterable[SourceObject]) -> dict[str, str]:

@@ -37,6 +37,8 @@ class Removal:
     """The rows of files that have a later version. They close no gate."""
     verdict: VerdictSummary | None = None
     """The verdict on the newest batch that stays."""
+    commits: tuple[LandedBatch, ...] = ()
+    """Those that it reverses."""
 
     @property
     def kept(self) -> tuple[HeldBatch, ...]:
@@ -125,6 +127,11 @@ class Batch:
     def fates(self) -> dict[str, int]:
         """How many of its rows went each way. Together they must be `rows_total`."""
         return {name: getattr(self, name) or 0 for name in FATES}
+
+    @property
+    def rows_uncounted(self) -> int:
+        """How many of its rows went a way that its record does not tell. Earlier releases counted fewer ways."""
+        return (self.rows_total or 0) - sum(self.fates.values())
 
     @property
     def fates_in_words(self) -> str:

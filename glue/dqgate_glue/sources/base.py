@@ -70,6 +70,8 @@ class BatchSource(Protocol):
     """The format of its data, and the types that the catalog gives its columns."""
     is_read_whole: bool = False
     """Whether every batch holds all its rows."""
+    is_filtered: bool = False
+    """Whether a predicate of its own leaves out rows of a table that is read whole."""
 
     def select(self, request: BatchRequest) -> Selection:
         """Chooses the objects of the next batch."""
@@ -114,6 +116,10 @@ class BatchSource(Protocol):
     def passes_on_deletes(self, objects: Sequence[SourceObject]) -> bool:
         """Tells whether a key that these objects lack has been deleted, and not merely left out."""
         return False
+
+    def unhashed(self) -> Sequence[SourceObject]:
+        """Hashes and returns the newest landed files whose content the ledger lacks, as many as make one batch."""
+        return ()
 
     def find(self, uri: str) -> SourceObject | None:
         """Returns the present version of one of the source's files."""

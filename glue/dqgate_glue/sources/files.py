@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import heapq
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import accumulate
 from typing import TypeVar
 
 from pyspark.sql import DataFrame
@@ -45,7 +47,10 @@ class FileSource(BatchSource):
     def select(self, request: BatchRequest) -> Selection:
         if request.is_narrowed:
             # No cap applies: the run that follows a backlog would not know what this one was asked for.
-            return self._selection(request, self._narrowed(request), waiting=0)
+            selected = self._selection(request, self._narrowed(request), waiting=0)
+            if request.backfill and selected.objects:
+                self._require_none_undone(selected.objects)
+            return selected
         return self._oldest_new(self.list_files(), request)
 
     def waiting(self) -> Iterable[SourceObject]:
@@ -119,6 +124,39 @@ class FileSource(BatchSource):
         )
         first = next(self._context.store.under(uri), None) if is_inside else None
         return first if first and first.uri == uri else None
+
+    def unhashed(self) -> Sequence[SourceObject]:
+        max_files, max_bytes = self._caps
+        files = (
+            file
+            for file, landed in self._with_landed_versions()
+            if not landed.content and landed.etag == file.etag
+        )
+        newest = heapq.nlargest(max_files, files, key=lambda file: file.arrival_order)
+        sizes = accumulate(file.size for file in newest)
+        fitting = [file for file, size in zip(newest, sizes, strict=True) if size <= max_bytes]
+        return self._with_contents(fitting[::-1], ())
+
+    def _with_landed_versions(self) -> Iterator[tuple[SourceObject, SourceObject]]:
+        """Yields each listed file under whose name a version has landed, and that version."""
+        for some in in_chunks(self.list_files(), FILES_AT_ONCE):
+            landed = self._ledger.landed([file.uri for file in some])
+            yield from ((file, landed[file.uri]) for file in some if file.uri in landed)
+
+    def _require_none_undone(self, files: Sequence[SourceObject]) -> None:
+        """Refuses a backfill that could undo later changes whose order the merge has not kept."""
+        mode, until = self._context.write_mode, self._ledger.head.unordered_until
+        if not until or mode.kind != "merge" or mode.sequence_by:
+            return
+        oldest, uris = min(file.arrival_order for file in files), {file.uri for file in files}
+        for file, landed in self._with_landed_versions():
+            order = (landed if landed.modified_at else file).arrival_order
+            if file.uri not in uris and oldest < order < (until.timestamp(), ""):
+                raise InputError(
+                    f"The backfill could undo the changes in later files, such as {file.uri}, which an earlier release "
+                    f"merged. Also name all that came after its files and before {until:%Y-%m-%d %H:%M} UTC, "
+                    "or use --backfill /."
+                )
 
     def _oldest_new(self, listing: Iterable[SourceObject], request: BatchRequest) -> Selection:
         # Without the refused files, a pass on others would open the gate.

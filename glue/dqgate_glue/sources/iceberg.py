@@ -38,6 +38,7 @@ class IcebergSource(BatchSource):
         self.layout = Layout(self._table.name, "parquet")
         self._merges = context.write_mode.kind == "merge"
         self.is_read_whole = context.write_mode.replaces_rows
+        self.is_filtered = self.is_read_whole and bool(settings.predicate)
 
     def select(self, request: BatchRequest) -> Selection:
         name, snapshot_id = self._table.name, self._table.snapshot_id()

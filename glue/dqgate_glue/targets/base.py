@@ -125,8 +125,8 @@ class BatchTarget(Protocol):
         """Returns the whole target as the write would leave it."""
         raise AssertionError("Synth allows `scope: table` only into a table.")
 
-    def keys_missing_from(self, rows: DataFrame) -> DataFrame | None:
-        """Returns the keys that the job has merged into the target, and that these rows lack."""
+    def keys_missing_from(self, rows: DataFrame, *more: DataFrame) -> DataFrame | None:
+        """Returns the keys that the job has merged into the target, and that all these rows lack."""
         return None
 
     def drop_branches(self, branches: Collection[StagedBranch]) -> None:

@@ -77,9 +77,9 @@ class IcebergTarget(BatchTarget):
         changes = merge.changes(batch, fitted, landed)
         return Write(changes, changes.count(), schema, new_columns)
 
-    def keys_missing_from(self, rows: DataFrame) -> DataFrame | None:
+    def keys_missing_from(self, rows: DataFrame, *more: DataFrame) -> DataFrame | None:
         landed = self.read(rows.schema)
-        return self._merge.keys_missing_from(rows, landed) if landed else None
+        return self._merge.keys_missing_from([rows, *more], landed) if landed else None
 
     def preview(self, batch: Batch, write: Write) -> DataFrame:
         landed = self.read(write.schema) or data_of(write.rows).limit(0)

@@ -93,14 +93,14 @@ class IcebergMerge:
             self._require_known_order(batch, rows, landed.where(near))
         return changes.localCheckpoint()
 
-    def keys_missing_from(self, rows: DataFrame, landed: DataFrame) -> DataFrame | None:
-        """Returns the keys that this contract has loaded, that are still in the table, and that the rows lack."""
+    def keys_missing_from(self, frames: Sequence[DataFrame], landed: DataFrame) -> DataFrame | None:
+        """Returns the keys that this contract has loaded, that are still in the table, and that no frame has."""
         if (known := self._known(landed)) is None:
             return None
-        keys = self._keyed(
-            self._keyed(known.select(*map(column, self.key)), rows, "left_anti"), landed, "left_semi"
-        )
-        missing = keys.distinct().localCheckpoint()
+        keys = known.select(*map(column, self.key))
+        for rows in frames:
+            keys = self._keyed(keys, rows, "left_anti")
+        missing = self._keyed(keys, landed, "left_semi").distinct().localCheckpoint()
         return None if missing.isEmpty() else missing
 
     def applied(self, landed: DataFrame, changes: DataFrame, removed: DataFrame | None) -> DataFrame:
