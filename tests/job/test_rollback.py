@@ -127,6 +127,20 @@ def test_an_overwritten_partition_gets_back_its_rows(deploy):
     assert pipeline.everywhere() == ([2, 3], [], [])
 
 
+def test_the_quarantine_gets_back_the_rows_that_a_restated_partition_had(deploy):
+    target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
+    pipeline = deploy(typed("quarantine"), target=target).without_results()
+    pipeline.put("day=1/a.csv", csv(*good(1), *mistyped(2)))
+    lands(pipeline, "day=1/b.csv", *good(3), *mistyped(4))
+    wrong = lands(pipeline, "day=1/b.csv", *good(5))
+    assert pipeline.everywhere() == ([1, 5], [2], [])
+
+    assert roll_back(pipeline, wrong) is None
+    assert pipeline.everywhere() == ([1, 3], [2, 4], [1, 2, 5])
+    pipeline.succeeds(order=pipeline.command("release"))
+    assert pipeline.everywhere() == ([1, 5], [2], [])
+
+
 def test_a_contract_below_never_loads_what_was_rolled_back_and_gives_back_what_it_has(deploy):
     bronze = deploy(typed("halt_downstream")).without_results()
     silver = below(deploy, bronze, typed("fail_without_loading", rules=["RowCount > 0"]))

@@ -118,8 +118,7 @@ class TargetCheck:
                 "Batch %s was rolled back out of the target. Its rows wait to be loaded again.", batch.id
             )
             self.target.undo(batch)
-            if batch.kind == "replay":
-                self.quarantine.restore_replayed(batch)
+            self.quarantine.restore(batch)
             unchanged = batch.unchanged
             present = {
                 file.uri: ledger.present_version(file) for file in batch.objects if file.uri not in unchanged

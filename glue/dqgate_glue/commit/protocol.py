@@ -149,7 +149,8 @@ class Committer:
 
     def _forget(self, batch_ids: Sequence[str]) -> None:
         """Removes all that is left of batches whose rows are no longer to count."""
-        for batch in filter(None, map(self.journal.finished, batch_ids)):
+        for batch in filter(None, map(self.journal.finished, reversed(batch_ids))):
+            self.quarantine.restore(batch)
             self._undo(batch)
             self.journal.save_finished(replace(batch, state="rolled_back"))
 

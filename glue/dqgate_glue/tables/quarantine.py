@@ -10,7 +10,6 @@ from pyspark.sql import functions as F
 
 from dqgate_glue.frames import FILE_HASH, ROW_ID, SOURCE_FILE, note, small_frame
 from dqgate_glue.journal.records import Batch
-from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables import row_tables, schema_alignment
 from dqgate_glue.tables.iceberg import IcebergTable
 from dqgate_glue.tables.row_tables import BATCH_ID, RECORDED_AT, SUPERSEDED_BY, RowTables, as_stored
@@ -67,7 +66,7 @@ class Quarantine:
         if only_files is None:
             self._table.delete(f"{BATCH_ID} = :value", batch.id)
         else:
-            self._remove_by_file(only_files, batch.id, "=")
+            self._remove_by_file(only_files, batch.id)
         if self._has_marks():
             marker = small_frame(self._table.spark, [{"id": batch.id}], "id:string")
             self._table.merge(
@@ -94,13 +93,17 @@ class Quarantine:
             self._table.merge(
                 self._replayed_by(batch).select(ROW_ID), f"{_SAME_ROW} WHEN MATCHED THEN DELETE"
             )
-        if (batch.supersedes or batch.kind == "replay") and self._has_marks():
+        if batch.kind == "replay" and self._has_marks():
             self._table.delete(f"{SUPERSEDED_BY} IS NOT NULL")
-        rereads = set(batch.rereads)
-        unchanged = rereads & batch.unchanged
-        same = [file for file in batch.objects if file.content and file.uri in unchanged]
-        self._remove_versions(same, batch.id)
-        self._remove_by_file(rereads - {file.uri for file in same}, batch.id, "<>")
+        if not ((batch.supersedes or batch.rereads) and self._table.exists()):
+            return
+        replaced = self._replaced_by(batch).localCheckpoint()
+        if replaced.isEmpty():
+            return
+        # A rollback puts them back. A table that is read whole would add all its bad rows in every run.
+        if any(file.content for file in batch.objects):
+            self.note_replayed(batch, replaced)
+        self._table.merge(replaced, f"{_SAME_ROW} WHEN MATCHED THEN DELETE", is_materialized=True)
 
     def remove_files(self, versions: Collection[tuple[str, str | None]]) -> None:
         """Removes the rows of files, each given as its URI and its hash."""
@@ -113,15 +116,19 @@ class Quarantine:
         self._table.merge(files, f"ON kept.{SOURCE_FILE} = changes.uri {same_hash} WHEN MATCHED THEN DELETE")
 
     def note_replayed(self, batch: Batch, rows: DataFrame) -> None:
-        """Copies the rows that a replay takes, so that a later run can remove them or put them back."""
+        """Copies the rows that a batch replays or replaces, so that a later run can remove them or put them back."""
         leaving = self._table.read().join(rows.select(ROW_ID), ROW_ID, "left_semi")
         row_tables.append(self._replayed, leaving.withColumn(REPLAYED_BY, F.lit(batch.id)))
 
-    def restore_replayed(self, batch: Batch) -> None:
-        """Puts back the rows of a replay that was rolled back."""
-        if self._replayed.exists():
-            rows = self._replayed_by(batch).drop(REPLAYED_BY)
+    def restore(self, batch: Batch) -> None:
+        """Puts back the rows that a batch which was rolled back has replayed or replaced. It can be repeated."""
+        if not self._replayed.exists():
+            return
+        rows = self._replayed_by(batch).drop(REPLAYED_BY, SUPERSEDED_BY).dropDuplicates([ROW_ID])
+        if not rows.isEmpty():
             self.append_stored(rows.join(self._table.read().select(ROW_ID), ROW_ID, "left_anti"))
+        # Nor may the rollback of a later batch bring back this one's own rows.
+        self._replayed.delete(f"{REPLAYED_BY} = :value OR {BATCH_ID} = :value", batch.id)
 
     def forget_before(self, moment: datetime) -> None:
         for table in (self._table, self._replayed):
@@ -141,32 +148,36 @@ class Quarantine:
     def _has_marks(self) -> bool:
         return self._table.exists() and SUPERSEDED_BY in self._table.schema().names
 
-    def _remove_by_file(self, uris: Collection[str], batch_id: str, comparison: str) -> None:
-        """Removes the rows of every version of these files."""
+    def _remove_by_file(self, uris: Collection[str], batch_id: str) -> None:
         if not uris or not self._table.exists():
             return
         files = small_frame(self._table.spark, ({"uri": uri} for uri in uris), "uri:string")
         self._table.merge(
             files.withColumn("id", F.lit(batch_id)),
-            f"ON changes.uri = kept.{SOURCE_FILE} AND kept.{BATCH_ID} {comparison} changes.id "
-            "WHEN MATCHED THEN DELETE",
+            f"ON changes.uri = kept.{SOURCE_FILE} AND kept.{BATCH_ID} = changes.id WHEN MATCHED THEN DELETE",
         )
 
-    def _remove_versions(self, files: Collection[SourceObject], batch_id: str) -> None:
-        """Removes what other batches have set aside of these very contents. Yesterday's `latest.csv` keeps its rows."""
-        if not files or not self._table.exists():
-            return
-        stored = self._table.read().where(F.col(BATCH_ID) != batch_id)
-        stored = stored.select(ROW_ID, SOURCE_FILE, RECORDED_AT, note(stored, FILE_HASH).alias(FILE_HASH))
-        known = small_frame(
-            self._table.spark,
-            ({"uri": file.uri, "hash": file.content, "since": str(file.modified_at)} for file in files),
-            "uri:string,hash:string,since:string",
+    def _replaced_by(self, batch: Batch) -> DataFrame:
+        """Returns the ids of the rows that a batch has marked, and of the earlier ones of the files that it read again.
+
+        A file that has not changed replaces only its own version's rows, so yesterday's `latest.csv` keeps its.
+        """
+        stored, rereads = self._table.read(), set(batch.rereads)
+        unchanged = rereads & batch.unchanged
+        same = [file for file in batch.objects if file.content and file.uri in unchanged]
+        is_marked = F.col(SUPERSEDED_BY).isNotNull() if SUPERSEDED_BY in stored.columns else F.lit(False)
+        is_restated = F.col(SOURCE_FILE).isin(list(rereads - {file.uri for file in same}))
+        is_same = note(stored, FILE_HASH).isin([file.content for file in same])
+        earlier = stored.where(F.col(BATCH_ID) != batch.id)
+        ids = (
+            stored.where(is_marked).select(ROW_ID).union(earlier.where(is_restated | is_same).select(ROW_ID))
         )
-        same_content = stored.join(known, F.col(FILE_HASH) == known.hash, "left_semi")
-        # A row with no hash is of this version if it was set aside after the version came.
-        is_since = (F.col(SOURCE_FILE) == known.uri) & (F.col(RECORDED_AT) >= known.since.cast("timestamp"))
-        same_time = stored.where(F.col(FILE_HASH).isNull()).join(known, is_since, "left_semi")
-        self._table.merge(
-            same_content.union(same_time).select(ROW_ID), f"{_SAME_ROW} WHEN MATCHED THEN DELETE"
-        )
+        if same:  # a row with no hash is of this version if it was set aside after the version came
+            times = ({"uri": file.uri, "since": str(file.modified_at)} for file in same)
+            known = small_frame(self._table.spark, times, "uri:string,since:string")
+            is_since = (F.col(SOURCE_FILE) == known.uri) & (
+                F.col(RECORDED_AT) >= known.since.cast("timestamp")
+            )
+            unhashed = earlier.where(note(stored, FILE_HASH).isNull()).join(known, is_since, "left_semi")
+            ids = ids.union(unhashed.select(ROW_ID))
+        return ids.distinct()
