@@ -148,8 +148,10 @@ class Deployment:
         names: dict[str, str] = {}
 
         def without_tokens(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {key: without_tokens(item) for key, item in value.items()}
+            if isinstance(
+                value, dict
+            ):  # None is every optional field's default, and a template's size is limited
+                return {key: without_tokens(item) for key, item in value.items() if item is not None}
             if isinstance(value, list):
                 return [without_tokens(item) for item in value]
             if isinstance(value, str) and is_unresolved(value):

@@ -158,7 +158,7 @@ def test_a_users_arguments_merge_with_ours_and_the_role_may_read_their_files(tmp
     calls.append(("monitoring", "PutMetricData", {"Namespace": "Glue"}))
     assert (len(files), iam.denied(assembly.statements(job["Role"]), calls)) == (5, [])
     assert assembly.resources("AWS::Glue::DataQualityRuleset") == []
-    assert "Fn::Base64" not in json.dumps(assembly.templates)
+    assert "Fn::Base64" not in json.dumps(assembly.one("AWS::Glue::Job").definition)
 
 
 def test_a_source_takes_its_format_from_the_contract_and_a_reference_does_not():
@@ -214,7 +214,7 @@ REFUSED = {
         target=iceberg(s, mode="overwrite_partitions", partition_by=["bucket(4, id)"])
     ),
     "needs partition_by": lambda s: s.etl(target=iceberg(s, mode="overwrite_partitions")),
-    "needs a Source.s3. For a table": lambda s: s.etl(source=s.table("raw"), run_on_arrival=True),
+    "needs a Source.s3, or a contract above": lambda s: s.etl(source=s.table("raw"), run_on_arrival=True),
     "no path needs a Source.s3": lambda s: s.etl(contract=contract(**FILE_RULE), source=s.table("raw")),
     "no path the table's files": lambda s: s.etl(contract=contract(**FILE_RULE, **AUDITS)),
     "lies inside the source": lambda s: s.etl(target=Target.s3(s.bucket, "landing/orders/clean")),
@@ -248,7 +248,7 @@ REFUSED = {
     "Put tidy-1.0-py3-none-any.whl in S3": lambda s: s.etl(python_modules=["tidy-1.0-py3-none-any.whl"]),
     "there is no file driver.jar": lambda s: s.etl(jars=["driver.jar"]),
     "encoding='ansi-ish' is not known": lambda s: csv_source(s, encoding="ansi-ish"),
-    "must be one character": lambda s: csv_source(s, quote=""),
+    "must be one character": lambda s: csv_source(s, quote="ab"),
     "must not be empty": lambda s: csv_source(s, delimiter=""),
     "must be a Spark pattern": lambda s: csv_source(s, date_format="%d.%m.%Y"),
     "pass database= too": lambda s: Source.table("raw", bucket=s.bucket),

@@ -309,12 +309,12 @@ class EtlContract(ContractBase):
 
     def _allow_looking(self, reads: SourceKind, writes: TargetKind) -> iam.Role:
         """Returns the role with which the hub sees whether a run would be idle. It can read no row."""
-        role, permissions = roles.new_starter_role(self, self._binding, "LookAtSource")
-        permissions.allow(["glue:GetJob", "glue:GetJobRun"], [permissions.arns.glue(f"job/{self.job_name}")])
-        if tables := [table for table in (reads.table, writes.table) if table]:
-            permissions.allow(
-                ["glue:GetTable", "glue:GetPartitions"], data_access.table_arns(permissions, tables)
-            )
+        role, permissions = roles.new_starter_role(self, self._binding, "LookAtSource", for_workflows=False)
+        tables = data_access.table_arns(permissions, filter(None, (reads.table, writes.table)))
+        permissions.allow(
+            ["glue:GetJob", "glue:GetJobRun", *(["glue:GetTable", "glue:GetPartitions"] if tables else [])],
+            [permissions.arns.glue(f"job/{self.job_name}"), *tables],
+        )
         if folder := reads.folder:
             permissions.allow(
                 ["s3:ListBucket"],

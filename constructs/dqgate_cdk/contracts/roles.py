@@ -30,7 +30,7 @@ def attach_policy(contract: Construct, role: iam.IRole, gate_id: str) -> iam.Pol
 
 
 def new_starter_role(
-    contract: Construct, binding: HubBinding, policy_name: str
+    contract: Construct, binding: HubBinding, policy_name: str, *, for_workflows: bool = True
 ) -> tuple[iam.Role, Permissions]:
     """Makes a role that the hub assumes to start and follow runs, so that its own policy need not grow."""
     document = iam.PolicyDocument()
@@ -38,7 +38,7 @@ def new_starter_role(
         contract,
         "Starter",
         path=ROLE_PATH,
-        assumed_by=binding.trusted(workflows=True),
+        assumed_by=binding.trusted(workflows=for_workflows),
         inline_policies={policy_name: document},
     )
     return role, PolicyPermissions(role, document)

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import cast
 
-from aws_cdk import Stack
+from aws_cdk import Fn, Stack, Token
 from aws_cdk import aws_s3_assets as s3_assets
 from constructs import Construct
 
@@ -82,7 +82,16 @@ def function_code(scope: Construct) -> s3_assets.Asset:
 
 
 def object_arn(asset: s3_assets.Asset) -> str:
-    return asset.bucket.arn_for_objects(asset.s3_object_key)
+    return arn_in_bucket_of(asset, asset.s3_object_key)
+
+
+def arn_in_bucket_of(asset: s3_assets.Asset, key: str) -> str:
+    """Returns an object's ARN as one `Fn::Sub` where it can, since every contract's policy has several."""
+    bucket = Stack.of(asset).resolve(asset.s3_bucket_name)
+    if not (isinstance(bucket, dict) and isinstance(bucket.get("Fn::Sub"), str)):
+        return asset.bucket.arn_for_objects(key)
+    prefix = f"arn:${{AWS::Partition}}:s3:::{bucket['Fn::Sub']}/"
+    return Fn.sub(prefix + "${Key}", {"Key": key}) if Token.is_unresolved(key) else Fn.sub(prefix + key)
 
 
 @cache

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from functools import cache
 
 from aws_cdk import Fn, Stack, Token
 from constructs import IConstruct
 
 from dqgate_cdk.core.environment import known_to_differ
+
+_TOKEN = re.compile(r"\$\{Token\[[^\]]+\]\}")
 
 
 def top_stack(scope: IConstruct) -> Stack:
@@ -37,7 +40,7 @@ class Arns:
         self.partition, self.region, self.account = stack.partition, stack.region, stack.account
 
     def of(self, service: str, resource: str) -> str:
-        if "${" in resource:  # holds a token, or would be read as a variable
+        if "${" in _TOKEN.sub("", resource):  # would be read as a variable
             return f"arn:{self.partition}:{service}:{self.region}:{self.account}:{resource}"
         return _in_this_account(service, resource)
 
@@ -56,7 +59,11 @@ class Arns:
 @cache
 def _in_this_account(service: str, resource: str) -> str:
     """Gives the same token each time, so that a statement can tell that it already has the resource."""
-    return Fn.sub(f"arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:${{AWS::AccountId}}:{resource}")
+    tokens = {f"V{number}": token for number, token in enumerate(_TOKEN.findall(resource))}
+    for name, token in tokens.items():
+        resource = resource.replace(token, f"${{{name}}}")
+    arn = f"arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:${{AWS::AccountId}}:{resource}"
+    return Fn.sub(arn, tokens or None)
 
 
 def resolves_same(scope: IConstruct, one: str, other: str) -> bool:

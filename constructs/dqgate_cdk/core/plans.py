@@ -32,7 +32,7 @@ class StackPlans(Construct):
         self._is_bundle = False
         # All assets of a stack lie in one bucket, and a hub has this one anyway.
         self.bucket_name = assets.function_code(self).s3_bucket_name
-        self.object_arn = f"arn:{stack.partition}:s3:::{self.bucket_name}/{_at_synth(lambda: self._key)}"
+        self.object_arn = assets.arn_in_bucket_of(assets.function_code(self), _at_synth(lambda: self._key))
         Aspects.of(self).add(self, priority=AspectPriority.MUTATING)
 
     @classmethod
