@@ -47,7 +47,7 @@ def test_contracts_that_write_at_once_lose_nothing(deploy, spark, server):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(job, range(4)))
 
-    written = sorted(row["run_id"] for row in pipeline.rows("verdicts"))
+    written = sorted(row["run_id"] for row in pipeline.table("verdicts").read().collect())
     assert written == [f"jr_{number}_{turn}" for number in range(4) for turn in range(3)]
     tries = sum(operation in ("CreateTable", "UpdateTable") for _, operation, _ in server.calls[first_call:])
     print(f"16 commits took {tries} tries")

@@ -48,7 +48,7 @@ def test_it_does_not_matter_where_an_assets_hash_sorts(plain, monkeypatch):
 
         def object_arn(asset, digits={"zip": zip_hash, "py": script_hash}):  # noqa: B006
             suffix = asset.s3_object_key.rpartition(".")[2]
-            return asset.bucket.arn_for_objects(digits[suffix] * 64 + f".{suffix}")
+            return assets.arn_in_bucket_of(asset, digits[suffix] * 64 + f".{suffix}")
 
         monkeypatch.setattr(assets, "object_arn", object_arn)
         shop = shop_with()
