@@ -33,7 +33,7 @@ class OldGate:
     database: str | None
     """Its row tables."""
     lost_places: tuple[str, ...] = ()
-    """The places of this id that the successor waits for, and whose tables have been deleted."""
+    """The places of this id that the successor waits for, and whose records have been deleted."""
 
 
 def find(
@@ -63,10 +63,9 @@ def find(
 def _is_deleted(successor: DeployedContract, table: str, old_id: str) -> bool:
     dynamodb = successor.clients.dynamodb
     try:
-        GateTable(dynamodb, table).load(old_id)
+        return not GateTable(dynamodb, table).load(old_id).revision
     except dynamodb.exceptions.ResourceNotFoundException:
         return True
-    return False
 
 
 def _require_undeployed(successor: DeployedContract, old_id: str) -> None:

@@ -149,7 +149,8 @@ def _keeping_text(
 
 def _aligned(value: Column, have: T.DataType, want: T.DataType) -> AlignedColumn:
     if _nullable(have) == _nullable(want):
-        return AlignedColumn(value)
+        # What has only been NULL counts as text, but no file can store it without that type.
+        return AlignedColumn(value.cast(_nullable(want)) if "void" in have.simpleString() else value)
     if isinstance(have, T.StructType) and isinstance(want, T.StructType):
         known = _by_name(have)
         parts = {

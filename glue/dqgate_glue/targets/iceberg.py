@@ -62,7 +62,8 @@ class IcebergTarget(BatchTarget):
     def prepare(self, batch: Batch, rows: DataFrame, count: int) -> Write:
         present = self.schema()
         of_batch = schema_alignment.typed_fields(data_of(rows).schema)
-        schema = self._schema_for(present, of_batch)
+        # Rows of nothing but NULLs still need columns.
+        schema = self._schema_for(present, of_batch) or schema_alignment.storable(data_of(rows).schema)
         new_columns = tuple(schema_alignment.new_fields(present or StructType(), schema))
         if self._settings.mode != "merge":
             fitted = rows.select(*schemas.fitted(self.id, rows, schema))

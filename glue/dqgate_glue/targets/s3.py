@@ -161,13 +161,13 @@ class S3Target(BatchTarget):
 
     def _schema_for(self, rows: T.StructType) -> T.StructType:
         """Returns the stored schema, with the rows' new columns at its end."""
-        of_batch = schema_alignment.typed_fields(
-            T.StructType([f for f in rows if not f.name.startswith(OWN_PREFIX)])
-        )
+        data = T.StructType([field for field in rows if not field.name.startswith(OWN_PREFIX)])
+        of_batch = schema_alignment.typed_fields(data)
         stored = self.schema() or self._schema_of_newest_folder(of_batch)
-        return schema_alignment.widened(
+        schema = schema_alignment.widened(
             stored, of_batch, None if self._settings.format == "parquet" else _wider
         )
+        return schema or schema_alignment.storable(data)  # rows of nothing but NULLs still need columns
 
     def _schema_of_newest_folder(self, of_batch: T.StructType) -> T.StructType:
         """Finds what the files say of their schema, for a target that has none stored. JSON says nothing."""

@@ -207,7 +207,7 @@ def test_another_contracts_gate_opens_nothing(sandbox):
     assert aws.contract("orders").status().reason == "closed_by_hand"
 
 
-def test_a_gate_that_has_been_on_several_hubs_is_not_guessed_at(sandbox):
+def test_a_gate_that_has_been_on_several_hubs_waits_for_each(sandbox):
     def on_hub(hub_id):
         app = new_app()
         stack = Stack(app, "Shop")
@@ -224,10 +224,12 @@ def test_a_gate_that_has_been_on_several_hubs_is_not_guessed_at(sandbox):
         aws.deploy(on_hub(successor))
     customers = aws.contract("customers")
 
-    unsure = aws.cli(f"migrate {customers.gate_id} customers")
-    assert (unsure.code, table in unsure.out, customers.status().reason) == (2, True, "no_verdict")
     succeeds(aws, f"migrate {customers.gate_id} customers --from-table {table}")
     assert customers.status().override.reason == "Second"
+    succeeds(aws, "override customers --clear --reason over --yes")
+    assert customers.status().reason == "unmigrated"
+    succeeds(aws, f"migrate {customers.gate_id} customers")
+    assert customers.status().override.reason == "First"
 
 
 @pytest.mark.parametrize("is_held", [False, True])
