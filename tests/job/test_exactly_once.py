@@ -10,7 +10,7 @@ from itertools import count
 import pytest
 
 from dqgate_glue.journal.ledger import Ledger
-from dqgate_runtime.gate.status import read
+from dqgate_runtime.gate.gate import Gate
 from tests.job.orders import a_new_step, after, csv, good, mended, mistyped, typed, writing
 from tests.job.rig.data_quality import passing_everything
 
@@ -40,7 +40,7 @@ def assert_nothing_left_over(pipeline):
 def is_open_tomorrow(pipeline):
     """A killed run looks like a slow one until its lease has expired."""
     gate = pipeline.gate
-    return read(gate.record(), gate.settings, gate.clock() + timedelta(days=1)).open
+    return Gate(gate.table, gate.id, gate.settings, lambda: gate.clock() + timedelta(days=1)).status().open
 
 
 def kill_at_every_step(pipeline, second_row=mistyped, after_each=lambda: None, until=lambda: False):

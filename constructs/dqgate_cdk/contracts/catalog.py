@@ -44,7 +44,7 @@ class CatalogContract(ContractBase):
     :param references: The table for each alias in the rules.
     :param file_locations: For each `s3://` prefix in the file rules, the bucket or `Source.s3` that stands
         for it in this environment. Default: paths are taken as written.
-    :param schedule: How often to evaluate. Default: on demand, by `run_task()` or by starting `evaluator`.
+    :param schedule: How often to evaluate. Default: on demand, by `run_task()` or `dqgate run`.
     :param max_unjudged: How long changes of the table may go unjudged while the gate stays open, for a table
         that is always being written. Default: a change closes the gate until a run has judged it.
     :param preprocessing_query: Spark SQL whose result is evaluated in place of the table. It can have
