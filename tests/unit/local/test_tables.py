@@ -14,6 +14,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from moto import mock_aws
 from pyiceberg.catalog.glue import GlueCatalog
+from pyiceberg.catalog.sql import SqlCatalog
 
 from dqgate.local import check
 from dqgate_runtime.errors import InputError
@@ -87,6 +88,15 @@ def test_an_iceberg_table_by_folder_metadata_file_or_catalog_name(bench):
         InputError, match=r"no data file at shop\.other, and the Data Catalog has no such table"
     ):
         rows_of(bench, "shop.other", session=session)
+
+
+def test_an_iceberg_table_in_a_laptops_own_warehouse(bench):
+    catalog = SqlCatalog("laptop", uri="sqlite://", warehouse=bench.folder.as_uri())
+    catalog.create_namespace("shop")
+    table = catalog.create_table("shop.orders", pa.schema({"id": pa.int64()}))
+    table.append(pa.table({"id": [1, 1]}))
+    table.overwrite(pa.table({"id": [2]}))
+    assert rows_of(bench, table.location().removeprefix("file://")) == [(2,)]
 
 
 def test_orc_and_avro_keep_their_types(bench):
