@@ -11,8 +11,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from dqgate.contract import Contract
-from dqgate.local.database import Database, EvaluationError, open_database
-from dqgate.local.dataset import Dataset
+from dqgate.local.database import Database, EvaluationError, open_database, text
+from dqgate.local.dataset import Dataset, Field
 from dqgate.local.evaluation import ContractEvaluation
 from dqgate.local.history import History, SavedRun
 from dqgate.local.patterns import Patterns
@@ -38,7 +38,7 @@ _DATE = re.compile(
     r"(?<!\d)((?:19|20)\d\d)(?:[-_/.](?:month=)?(\d\d?)[-_/.](?:day=)?(\d\d?)(?!\d)|(\d\d)(\d\d))"
     r"(?:(?:T|/(?:hour|hr|hh?)=|/(?=\d\d(?:/|$)))(\d\d?)"
     r"|(?<=\d{8})([01]\d|2[0-3])(?:[0-5]\d){0,2}(?!\d)"
-    r"|[-_ ](?!000)([01]\d|2[0-3])(?:[-:.][0-5]\d|[0-5]\d[0-5]\d)(?!\d)"
+    r"|[-_ ](?!000)([01]\d|2[0-3])(?:[-:.][0-5]\d|[0-5]\d[0-5]\d(?:\d{3})?)(?!\d)"
     r"|(?!\d))"
 )
 
@@ -295,11 +295,22 @@ class _LandedKeys:
             *(f"{part} IS NOT NULL" for part in parts),
             *([context.sql.filter(where)] if where else []),
         ]
-        every = (column.sql for column in sorted(data.fields, key=lambda column: column.name.lower()))
+        declared = set(map(str.lower, context.plan.column_types))
+        # A sum that skips NULLs, since a column that a batch lacks is NULL in the target.
+        cells = ", ".join(_cell_hash(column, declared) for column in data.fields)
         # Without a declared type, one batch's integers can be another's text.
         is_typed = all(map(context.plan.type_of, self.rule.unique_columns))
         key = f"hash({', '.join(part if is_typed else f'{part}::VARCHAR' for part in parts)})"
-        return f"(CASE WHEN {' AND '.join(applies)} THEN {key} END)", f"hash({', '.join(every)})"
+        return f"(CASE WHEN {' AND '.join(applies)} THEN {key} END)", f"list_sum([{cells}])"
+
+
+def _cell_hash(column: Field, declared: set[str]) -> str:
+    """Returns SQL for the hash of a value with its column's name, or for NULL where there is no value."""
+    value = column.sql
+    if column.is_numeric and column.name.lower() not in declared:  # one batch's 1 can be another's 1.0
+        value = rf"regexp_replace({value}::VARCHAR, '\.0+$', '')"
+    # Hashed twice, so that the sum changes when two columns swap their values.
+    return f"CASE WHEN {column.sql} IS NOT NULL THEN hash(hash({text(column.name.lower())}, {value})) END"
 
 
 def _failed(error: InputError) -> BatchEffect:

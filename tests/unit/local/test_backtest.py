@@ -90,6 +90,7 @@ def test_a_folder_is_a_batch_with_its_partition_column_and_its_own_day_for_the_p
         ("export-20260301143000.csv", "2026-03-01 14:59"),
         ("2026030114.csv", "2026-03-01 14:59"),
         ("orders_20260301_143000.csv", "2026-03-01 14:59"),
+        ("20260301-143000123.csv", "2026-03-01 14:59"),  # as DMS names its changes
         ("stream-1-2026-03-01-00-30-05-ab12.csv", "2026-03-01 00:59"),
         ("orders_2026-03-01_01.csv", "2026-03-01 23:59"),
         ("orders_20260301_000001.csv", "2026-03-01 23:59"),
@@ -187,6 +188,25 @@ def test_a_key_holds_against_what_has_landed_in_a_target_that_is_appended_to(ben
 
     alone = report(bench.contract(BODY + "0.5"), bench.folder / "in")
     assert (alone["closed"], len(alone["notes"])) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "gate"),
+    [
+        ('"v": 1', '"v": 1}{"id": 2, "new": "x"', "open"),
+        ('"v": 1, "gone": null', '"v": 1', "open"),
+        ('"v": 1', '"v": 1}{"id": 2, "v": 1.5', "open"),
+        ('"v": 1', '"v": 1, "new": "x"', "closed"),
+        ('"a": "x"', '"b": "x"', "closed"),
+        ('"a": "x", "b": "y"', '"a": "y", "b": "x"', "closed"),
+    ],
+)
+def test_a_row_that_comes_again_is_known_by_its_values_though_the_columns_change(bench, first, later, gate):
+    for number, fields in enumerate((first, later)):
+        bench.file(f"in/{number}.json", f'{{"id": 1, {fields}}}')
+    body = "columns: {id: {type: long, primary_key: true}}\ndeploy: {source: s3://lake/in/, target: s3://lake/b/}"
+    contract = bench.contract(body, "fail_without_loading")
+    assert column(report(contract, bench.folder / "in"), "gate") == ["open", gate]
 
 
 def test_names_stay_text_in_markdown_and_html(bench):
