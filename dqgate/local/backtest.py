@@ -17,7 +17,7 @@ from dqgate.local.evaluation import ContractEvaluation
 from dqgate.local.history import History, SavedRun
 from dqgate.local.patterns import Patterns
 from dqgate.local.progress import CheckProgress
-from dqgate.local.reading import open_datasets
+from dqgate.local.reading import open_datasets, require_outside_tables
 from dqgate.local.reading.options import ReadOptions
 from dqgate.local.result import Rows
 from dqgate.local.rules.base import Context
@@ -25,7 +25,7 @@ from dqgate.local.run import Request, read_options, validate, version_columns
 from dqgate.local.scan import Scanner
 from dqgate.local.spark_sql import PRIMARY, SparkSql
 from dqgate.local.storage import Storage, StoredFile
-from dqgate_runtime.data.files import data_files
+from dqgate_runtime.data.files import data_files, table_of
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import PlanRule
 from dqgate_runtime.verdict import Disposition, Status, Verdict
@@ -142,11 +142,12 @@ def find_batches(
 ) -> list[Batch]:
     """Groups the data files at a location, in the order of their dates if all have one, and of their names."""
     listed = storage.list(location)
-    if any(file.is_iceberg_metadata or "_delta_log/" in file.relative for file in listed):
+    if any(file.is_iceberg_metadata or table_of(file.relative) for file in listed):
         raise InputError(
-            f"{location} holds an Iceberg or Delta table, whose files are not batches. "
+            f"{location} holds an Iceberg, Delta or Hudi table, whose files are not batches. "
             "Name the folder in which the batches arrived."
         )
+    require_outside_tables(storage, location, listed)
     wanted = set(data_files((file.relative for file in listed), pattern))
     files = [file for file in listed if file.relative in wanted]
     if not files:

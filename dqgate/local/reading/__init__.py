@@ -63,7 +63,7 @@ def _open(db: Database, storage: Storage, data: Dataset, options: ReadOptions) -
         data = replace(data, files=tuple(live), format="table", notes=tuple(notes))
         return parquet_reader.open_parquet(db, data, [path])
 
-    _require_outside_tables(storage, data.location, listed)
+    require_outside_tables(storage, data.location, listed)
     found = find_files(data.location, listed, options, storage, db)
     files = [file for file in found if file.format]
     data = replace(data, files=tuple(file.stored for file in found), format=str(files[0].format))
@@ -112,7 +112,7 @@ def _table_kind(location: str, listed: Sequence[StoredFile]) -> str | None:
     return None
 
 
-def _require_outside_tables(storage: Storage, location: str, listed: Sequence[StoredFile]) -> None:
+def require_outside_tables(storage: Storage, location: str, listed: Sequence[StoredFile]) -> None:
     """Refuses a folder or a glob that takes some of a table's files. A single file may be named, to look at it."""
     if not listed or listed[0].uri == location:
         return

@@ -225,6 +225,7 @@ def test_names_stay_text_in_markdown_and_html(bench):
     [
         ("elsewhere/a.csv", "id\n1\n", "There is no data file"),
         ("in/_delta_log/0.json", "{}", "whose files are not batches"),
+        ("in/2026/.hoodie_partition_metadata", "", "whose files are not batches"),
         ("in/a.parquet", "id\n1\n", "No batch can be read"),
     ],
 )
@@ -233,3 +234,11 @@ def test_unusable_data_exits_with_2(bench, name, content, message):
     ran = run(bench.contract(BODY + "0.1"), bench.folder / "in")
     assert ran.exit_code == 2
     assert message in ran.stderr
+
+
+def test_the_files_of_a_tables_partition_are_not_batches(bench):
+    bench.file("t/_delta_log/0.json", "{}")
+    bench.file("t/day=1/a.csv", rows(2))
+    ran = run(bench.contract(BODY + "0.1"), bench.folder / "t/day=1")
+    assert ran.exit_code == 2
+    assert "is a table (Delta)" in ran.stderr
