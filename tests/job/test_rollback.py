@@ -22,6 +22,11 @@ def roll_back(pipeline, *batch_ids, **keys):
     return pipeline.run(order=pipeline.command("rollback", batches=batch_ids, **keys)).failure
 
 
+def lands_nothing(pipeline):
+    pipeline.succeeds()
+    assert (pipeline.ids(), pipeline.gate.status().open) == ([], False)
+
+
 def amounts(pipeline):
     return {row["id"]: row["amount"] for row in pipeline.rows()}
 
@@ -77,6 +82,51 @@ def test_a_batch_that_passed_is_not_loaded_again_until_someone_decides(deploy):
     assert (pipeline.gate.status().verdict.batch_id, pipeline.gate.status().open) == (first, True)
     pipeline.succeeds()
     assert pipeline.everywhere() == ([1, 4], [], [])
+
+
+def test_a_file_that_passed_does_not_land_again_because_another_has_expired_or_changed(deploy):
+    pipeline = deploy(typed("halt_downstream")).without_results()
+    pipeline.put("1.csv", csv(*good(1)))
+    pipeline.put("2.csv", csv(*good(2)))
+    assert roll_back(pipeline, lands(pipeline, "3.csv", *good(3))) is None
+
+    pipeline.remove("1.csv")
+    lands_nothing(pipeline)
+    pipeline.put("2.csv", csv(*good(20)))
+    lands_nothing(pipeline)
+
+    pipeline.succeeds(order=pipeline.command("discard"))
+    pipeline.succeeds(backfill="3.csv")
+    pipeline.succeeds()
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([3, 20], [], []), True)
+
+
+def test_a_breach_is_freed_by_one_mended_file_and_not_by_an_expired_one(deploy):
+    pipeline = deploy(typed("halt_downstream")).without_results()
+    pipeline.put("1.csv", csv(*good(1)))
+    pipeline.put("2.csv", csv(*good(2)))
+    assert roll_back(pipeline, lands(pipeline, "3.csv", *mistyped(3))) is None
+
+    pipeline.remove("1.csv")
+    lands_nothing(pipeline)
+    lands(pipeline, "3.csv", *mended(3))
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([2, 3], [], [1]), True)
+
+
+def test_another_merge_above_does_not_free_a_batch_that_passed(deploy):
+    contract, target = typed("halt_downstream", columns=KEYED), {"mode": "merge"}
+    bronze = deploy(contract, target=target).without_results()
+    silver = below(deploy, bronze, contract, target=target)
+    lands(bronze, "1.csv", "1,10,a", "2,10,a")
+    silver.succeeds()
+    assert roll_back(silver, silver.gate.state().verdict.batch_id) is None
+
+    lands(bronze, "2.csv", "2,20,a")
+    lands_nothing(silver)
+
+    silver.succeeds(order=silver.command("discard"))
+    silver.succeeds()
+    assert amounts(silver) == {1: 10, 2: 20}
 
 
 def test_the_rows_of_a_file_that_was_overwritten_stay_held_and_a_batch_that_repeated_them_comes_too(deploy):

@@ -113,11 +113,14 @@ class Rollback:
         run, ledger = self.committer.run, self.committer.journal.ledger
         files: dict[str, SourceObject] = {}
         before: dict[str, str] = {}
+        passed: set[str] = set()
         for batch in (batch for batch in taken if not batch.is_late):
             overtaken = {uri for other in staying if other.landed_at > batch.landed_at for uri in other.uris}
             for file in (file for file in batch.objects if file.uri not in overtaken):
                 present = ledger.present_version(file)
                 files |= {file.uri: file, present.uri: present}
+                if not (batch.kind == "batch" and batch.summary and batch.summary.landed):
+                    passed |= {file.uri, present.uri}
                 before.setdefault(file.uri, batch.previous_etags.get(file.uri, ""))
         return Batch(
             Batch.new_id(run),
@@ -126,6 +129,7 @@ class Rollback:
             objects=tuple(sorted(files.values(), key=lambda file: file.arrival_order)),
             rereads=tuple({uri for batch in taken for uri in batch.rereads}),
             resent=tuple({uri for batch in taken for uri in batch.resent}),
+            passed=tuple(sorted(passed)),
             previous_etags={uri: etag for uri, etag in before.items() if etag},
             partitions={name: () for batch in taken for name in batch.partitions},
             previous_partitions={
@@ -235,11 +239,18 @@ class Rollback:
 def is_still_bad(
     refused: Batch, journal: Journal, source: BatchSource, selected: Sequence[SourceObject]
 ) -> bool:
-    """Tells whether a run would load a rolled-back batch again as it was. Its rules would not stop that."""
+    """Tells whether a run would load a rolled-back batch again as it was. Its rules might not stop that."""
     if not (refused.summary and refused.summary.rolled_back_by):
         return False
-    # Its first record still has the files that were discarded since.
-    return not source.is_mended((journal.finished(refused.id) or refused).objects, selected)
+    # A file that was only being read again has its rows in the target, whatever becomes of the others.
+    unchanged = refused.unchanged
+    objects = [file for file in refused.objects if file.uri not in unchanged] or refused.objects
+    if not source.is_mended(objects, selected):
+        # Discarding the file at fault mends a breach too. The batch's first record still has that file.
+        has_shrunk = len((journal.finished(refused.id) or refused).objects) > len(refused.objects)
+        if not has_shrunk:
+            return True
+    return source.still_has([file for file in objects if file.uri in refused.passed], selected)
 
 
 def _has_left(batch: Batch) -> bool:

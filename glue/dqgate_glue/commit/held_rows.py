@@ -97,6 +97,7 @@ class HeldRows:
                 objects=kept.objects,
                 rereads=rollback.rereads,
                 resent=rollback.resent,
+                passed=rollback.passed,
                 previous_etags=rollback.previous_etags,
                 backlog=rollback.backlog,
                 summary=replace(rollback.summary, batch_id=kept.id),

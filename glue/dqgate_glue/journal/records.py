@@ -58,6 +58,8 @@ class Batch:
     """The objects whose rows take the place of those that an earlier batch loaded or quarantined."""
     resent: tuple[str, ...] = ()
     """The objects that may repeat rows which an earlier version of them has loaded."""
+    passed: tuple[str, ...] = ()
+    """The objects that were rolled back though they had landed as no breach, so that no rule would stop them."""
     previous_etags: Mapping[str, str] = field(default_factory=dict)
     """What had landed under the objects' URIs before. A rollback of the target restores it."""
     partitions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -107,7 +107,10 @@ class BatchSource(Protocol):
         """Tells whether the source still has all the rows of landed objects, but for those rolled back above."""
 
     def is_mended(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
-        """Tells whether anything has changed or gone of the objects of a batch that was rolled back."""
+        """Tells whether one of the objects of a rolled-back batch has been rewritten, or all have gone."""
+
+    def still_has(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
+        """Tells whether the selection may bring any of these rolled-back objects again as it was."""
 
     def require_unchanged(self, objects: Sequence[SourceObject]) -> None:
         """Raises if the rows that were read may belong to a newer version of an object."""

@@ -102,11 +102,19 @@ class FileSource(BatchSource):
         return all(f"/{BATCH_FOLDER}=" in uri for uri in self.changed(objects))
 
     def is_mended(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
-        # A file that has only been renamed, or uploaded again, is not.
+        # That some files have gone mends nothing, as they may merely have expired.
+        by_name = {file.uri: file for file in objects}
+        is_rewritten = any(
+            file.uri in by_name and not file.is_version(by_name[file.uri]) for file in selected
+        )
+        return is_rewritten or not self.still_has(objects, selected)
+
+    def still_has(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
+        # A file that has only been renamed, or uploaded again, is as it was.
         versions = {
             version for file in selected for version in (file.content, (file.uri, file.etag)) if version
         }
-        return any(versions.isdisjoint((file.content, (file.uri, file.etag))) for file in objects)
+        return any(not versions.isdisjoint((file.content, (file.uri, file.etag))) for file in objects)
 
     def require_unchanged(self, objects: Sequence[SourceObject]) -> None:
         # Rows from a newer version would land again under its own ETag. A file that is gone cannot do that.

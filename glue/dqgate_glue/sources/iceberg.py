@@ -116,6 +116,10 @@ class IcebergSource(BatchSource):
         done = (self._operations_after(version.etag) or set() for version in objects)
         return any(operations - {"append", "replace"} for operations in done)
 
+    def still_has(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
+        # Each merge above rewrites rows, and old ones may be deleted to save space. Neither need touch these.
+        return any("rollback" not in (self._operations_after(version.etag) or ()) for version in objects)
+
     def passes_on_deletes(self, objects: Sequence[SourceObject]) -> bool:
         # Only those of change data. In any other table, old rows may be deleted merely to save space.
         is_all = self._merges and [version.uri for version in objects] == [self._table.name]
