@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import takewhile
 
 from dqgate.operate import commands
 from dqgate.operate.account import DeployedContract
@@ -76,49 +77,89 @@ def choose(decision: Decision, ids: Sequence[str], *, downstream: bool) -> Choic
 
 
 def contracts_below(contract: DeployedContract) -> list[DeployedContract]:
-    """Returns the contracts of this account below one, at any depth, the nearest first."""
+    """Returns the contracts of this account below one, at any depth, the nearest first.
+
+    It leaves out a catalog contract on the target of one of them, as that one's gate stands for the rows.
+    """
     account, ids = contract.account, [contract.id]
     for gate_id in ids:  # it grows as it is read
         ids += [below for below in account.registry.below(gate_id) if below not in ids]
-    return [account.find(gate_id) for gate_id in ids[1:]]
+    found = [account.find(gate_id) for gate_id in ids[1:]]
+    targets = {one.registration.settings.subject for one in (contract, *found) if one.runner.job_name}
+    return [one for one in found if one.runner.job_name or one.registration.settings.subject not in targets]
 
 
-def have_loaded(contracts: Sequence[DeployedContract], since: datetime) -> list[DeployedContract]:
-    """Returns those whose jobs may have written rows since a time."""
-    return [
-        contract
-        for contract in contracts
-        if contract.runner.job_name and rollbacks.has_loaded_since(contract.gate.state(), since)
-    ]
+def may_have_flowed(decision: Decision, choice: Choice) -> bool:
+    """Tells whether a contract below can have read the rows. It cannot if their breach has kept the gate closed."""
+    standing = {breach.batch_id for breach in decision.record.state.landed_breaches}
+    if choice.from_above or any(batch.batch_id not in standing for batch in choice.batches):
+        return True
+    entries = takewhile(lambda entry: entry.at >= choice.since, decision.contract.gate.news())
+    return any(entry.open for entry in entries)
 
 
-def follow_down(
-    decision: Decision, below: Sequence[DeployedContract], since: datetime, tell: Callable[[str], object]
-) -> Iterator[tuple[bool, str]]:
-    """Rolls back what each contract below has loaded since. Yields for each whether that worked, and a sentence.
+@dataclass(frozen=True)
+class GatesBelow:
+    """The contracts below a rollback, whose data may have been made from its rows."""
 
-    All their gates are closed first, so none opens over its rows if this gets no further.
-    """
+    decision: Decision
+    contracts: Sequence[DeployedContract]
+    since: datetime
 
-    def close(contracts: Sequence[DeployedContract]) -> None:
-        for contract in have_loaded(contracts, since):
-            contract.gate.note_rollback_above(
-                decision.contract.id, since, by=decision.by, reason=decision.reason
+    def have_loaded(self) -> list[DeployedContract]:
+        def has_loaded(contract: DeployedContract) -> bool:
+            test = rollbacks.has_loaded_since if contract.runner.job_name else rollbacks.has_changed_since
+            return test(contract.gate.state(), self.since)
+
+        return list(filter(has_loaded, self.contracts))
+
+    def close(self) -> list[DeployedContract]:
+        """Closes their gates ahead of the rollback, and returns those that an earlier try had not closed.
+
+        It closes them all, as any can still load the rows, and the command may not live to see that.
+        """
+        decision = self.decision
+        closing = [one for one in self.contracts if not rollbacks.is_noted(one.gate.state(), self.since)]
+        for one in closing:
+            one.gate.note_rollback_above(
+                decision.contract.id, self.since, by=decision.by, reason=decision.reason
             )
+        return closing
 
-    close(below)
-    for contract in below:
-        _wait_until_idle(contract, tell)  # a run may have read the rows just before they went
-        close([contract])
-    for contract in have_loaded(below, since):
-        try:
-            contract.runner.require_command("rollback")
-            _wait_until_idle(contract, tell)
-            command = Choice((), since, from_above=True).give(contract.gate, decision)
-            tell(f"Rolling back {contract.name}.")
-            yield True, f"{contract.name}: {commands.wait(contract, command, contract.runs.start(command))}"
-        except DqgateError as error:
-            yield False, f"{contract.name} stays closed. {error}"
+    def reopen(self, contracts: Sequence[DeployedContract], why: str) -> None:
+        note = rollbacks.id_of_note(self.since)
+        for one in contracts:
+            if rollbacks.is_noted(one.gate.state(), self.since):
+                one.gate.release_landed_breach(by=self.decision.by, reason=why, batch_id=note)
+
+    def reopen_untouched(self, tell: Callable[[str], object]) -> list[DeployedContract]:
+        """Once the rows have gone above, reopens the gates that have loaded nothing since. Returns the others."""
+        for one in self.contracts:
+            _wait_until_idle(one, tell)  # a run may have read the rows just before they went
+        loaded = self.have_loaded()
+        untouched = [one for one in self.contracts if one not in loaded]
+        self.reopen(untouched, f"It has loaded none of what gate {self.decision.contract.id} rolled back")
+        return loaded
+
+    def roll_back(
+        self, contracts: Sequence[DeployedContract], tell: Callable[[str], object]
+    ) -> Iterator[tuple[bool, str]]:
+        """Rolls back what each has loaded since. Yields for each whether that worked, and a sentence."""
+        for one in contracts:
+            try:
+                one.runner.require_command("rollback")
+                _wait_until_idle(one, tell)
+                command = Choice((), self.since, from_above=True).give(one.gate, self.decision)
+                tell(f"Rolling back {one.name}.")
+                yield True, f"{one.name}: {commands.wait(one, command, one.runs.start(command))}"
+            except DqgateError as error:
+                yield False, f"{one.name} stays closed. {error}"
+
+
+def was_refused(contract: DeployedContract, run_id: str) -> bool:
+    """Tells whether the job has turned a command down, and so changed nothing."""
+    end = contract.gate.state().end_of(run_id)
+    return end is not None and end.result == "nothing_judged"
 
 
 def _wait_until_idle(contract: DeployedContract, tell: Callable[[str], object]) -> None:

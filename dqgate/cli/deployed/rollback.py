@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -54,7 +53,8 @@ def command(
 
     GATE is a contract's name or a gate id. The batch then counts as refused, and later batches stay.
 
-    --batch takes a batch's id or its run's. --downstream needs grant_override on the contracts below too.
+    --batch takes a batch's id or its run's. A contract below that may have loaded the rows stays closed until
+    it is rolled back or released, so you then need grant_override on the contracts below too.
     Exits with 3 if a batch cannot be taken out exactly. If it is interrupted, run it again.
     """
     from dqgate.operate import commands, rollback
@@ -71,35 +71,52 @@ def command(
         contract.runner.require_command("rollback")
         contract.runs.require_idle()
         choice = rollback.choose(decision, batches, downstream=downstream)
-        below = rollback.contracts_below(contract) if downstream else []
-        for other in below:
+        reached = rollback.contracts_below(contract) if rollback.may_have_flowed(decision, choice) else []
+        for other in reached:
             other.require_upgraded()
-        action = _action(contract, choice, rollback.have_loaded(below, choice.since))
+        below = rollback.GatesBelow(decision, reached, choice.since)
+        action = _action(contract, choice, below.have_loaded(), downstream=downstream)
         after = decision.preview(lambda gate: choice.as_the_job_would(gate, decision))
         confirm(prompt, contract, action, after, yes=yes)
         # A run may have begun during the question, and be about to read the command that this replaces.
         if not yes:
             contract.runs.require_idle()
 
+        closed = below.close()
         given = choice.give(decision.guarded_gate(), decision)
         run_id = contract.runs.start(given)
         done = [f"Started run {run_id}, which will roll back. It is still running."]
-        failures: list[str] = []
+        left = reached
         if wait:
             prompt.say(f"Started run {run_id}. Waiting for its end; Ctrl-C leaves it running.")
-            done = [commands.wait(contract, given, run_id)]
-        for has_worked, sentence in rollback.follow_down(decision, below, choice.since, prompt.say):
+            try:
+                done = [commands.wait(contract, given, run_id)]
+            except UnfinishedError:
+                if rollback.was_refused(contract, run_id):
+                    below.reopen(closed, f"Gate {contract.id} has rolled nothing back")
+                raise
+            left = below.reopen_untouched(prompt.say)
+        failures: list[str] = []
+        jobs = [other for other in left if downstream and other.runner.job_name]
+        for has_worked, sentence in below.roll_back(jobs, prompt.say):
             (done if has_worked else failures).append(sentence)
-        if tables := [other.name for other in below if not other.runner.job_name]:
-            done.append(f"If you build {', '.join(tables)} from these rows, build that again.")
         report_outcome(page, contract, output, " ".join(done), run_id)
+        for other in left:
+            if other not in jobs:
+                prompt.advise(f"{other.name} may have those rows, and stays closed. {_way_out(other)}")
         if failures:
             raise UnfinishedError("\n".join(failures))
-        if not downstream:
-            _point_to_rows_below(prompt, contract, choice)
 
 
-def _action(contract: DeployedContract, choice: Choice, below: Sequence[DeployedContract]) -> str:
+def _way_out(contract: DeployedContract) -> str:
+    if "rollback" in contract.runner.commands:
+        return f'To take them out: dqgate rollback {contract.id} --downstream --reason "..."'
+    return f'Build its table again, then: dqgate release {contract.id} --reason "..."'
+
+
+def _action(
+    contract: DeployedContract, choice: Choice, below: Sequence[DeployedContract], *, downstream: bool
+) -> str:
     target = contract.registration.settings.subject
     if choice.from_above:
         action = f"This takes out of {target} all that has landed since the batch that was rolled back above."
@@ -107,22 +124,8 @@ def _action(contract: DeployedContract, choice: Choice, below: Sequence[Deployed
         batches = ", ".join(str(batch.batch_id) for batch in choice.batches)
         rows = f" ({counted(choice.rows, 'row')})" if choice.rows else ""
         action = f"This takes batch {batches}{rows} out of {target} and into holding. Later batches stay."
-    if below:
-        action += f" It also takes out what {', '.join(other.name for other in below)} loaded since."
+    if jobs := [other.name for other in below if downstream and "rollback" in other.runner.commands]:
+        action += f" It also takes out what {', '.join(jobs)} loaded since."
+    if others := [other.name for other in below if other.name not in jobs]:
+        action += f" It also closes {', '.join(others)}, which may have those rows."
     return action
-
-
-def _point_to_rows_below(page: Page, contract: DeployedContract, choice: Choice) -> None:
-    from botocore.exceptions import ClientError
-
-    from dqgate.operate import rollback
-
-    # The gatekeeper of one contract may not read the others.
-    with suppress(ClientError):
-        if below := rollback.have_loaded(rollback.contracts_below(contract), choice.since):
-            batches = "".join(f" --batch {batch.batch_id}" for batch in choice.batches)
-            again = contract.id if batches else below[0].id
-            page.advise(
-                f"{', '.join(other.name for other in below)} may have loaded those rows. To take them out there "
-                f'too: dqgate rollback {again}{batches} --downstream --reason "..."'
-            )

@@ -74,14 +74,29 @@ def has_loaded_since(state: GateState, since: datetime) -> bool:
     return has_failed or (state.verdict is not None and state.verdict.at >= since)
 
 
+def has_changed_since(state: GateState, since: datetime) -> bool:
+    """Tells whether a table that others write may have changed since a time, judged or not, whole or in part."""
+    is_judged = any(end.result == "verdict" and end.at >= since for end in state.ended)
+    return is_judged or has_loaded_since(state, since) or bool(state.holding(*holds.UNSEEN))
+
+
 def note_above(state: GateState, since: datetime, gate_id: str) -> GateState:
     """Closes a gate that has loaded since a batch landed above it which has now been rolled back."""
-    origin = f"{_FROM_ABOVE}{since:%Y%m%dt%H%M%S}"
-    if any(hold.origin == origin for hold in state.holds):
+    if is_noted(state, since):
         return state
+    origin = id_of_note(since)
     cause = f"What it has loaded since then may come from a batch that gate {gate_id} has rolled back."
     verdict = VerdictSummary(origin, since, "breached", True, "load", 0.0, causes=(cause,))
     return holds.settled(state, Hold("landed_breach", origin, since, verdict))
+
+
+def id_of_note(since: datetime) -> str:
+    """Returns the id of the landed breach that `note_above` adds."""
+    return f"{_FROM_ABOVE}{since:%Y%m%dt%H%M%S}"
+
+
+def is_noted(state: GateState, since: datetime) -> bool:
+    return any(hold.origin == id_of_note(since) for hold in state.holds)
 
 
 def is_from_above(breach: VerdictSummary) -> bool:

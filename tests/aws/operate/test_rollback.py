@@ -1,7 +1,12 @@
 """`dqgate rollback`, with a stand-in for the job. tests/job has what the real one does."""
 
+import json
+from dataclasses import replace
+from datetime import timedelta
+
 import pytest
 
+from dqgate_runtime import codec, names
 from dqgate_runtime.gate import rollbacks
 from tests.support import gates
 
@@ -24,6 +29,25 @@ def job(deployed):
 
     deployed.glue.on_poll = carry_out
     return deployed.glue
+
+
+@pytest.fixture
+def below(deployed):
+    """Two contracts below orders, each of which has passed."""
+    ssm, contracts = deployed.account.clients.ssm, []
+    for name in ("silver", "idle"):
+        registration = replace(deployed.orders.registration, gate_id=name, contract=name)
+        edge = f"{names.below_path(deployed.orders.id)}/{name}"
+        ssm.put_parameter(Name=names.gate_parameter(name), Value=codec.dumps(registration), Type="String")
+        ssm.put_parameter(Name=edge, Value=json.dumps({"gate_id": name}), Type="String")
+        contracts.append(contract := deployed.account.find(name))
+        contract.gate.clock = deployed.clock
+        deployed.judge("pass", contract)
+    return contracts
+
+
+def reasons(contracts):
+    return [contract.gate.status().reason for contract in contracts]
 
 
 def test_it_takes_the_landed_breaches_after_a_preview_and_the_history_says_who_did(deployed, job):
@@ -68,6 +92,69 @@ def test_a_gate_that_loaded_since_a_rollback_above_is_closed_until_its_own(deplo
 
     assert (shown.code, "gate bronze has rolled back" in shown.words) == (1, True)
     assert (gate.record().decisions.command.since, gate.status().open) == (since, True)
+
+
+def test_the_gates_below_close_first_and_one_that_has_loaded_the_rows_stays_closed(deployed, job, below):
+    batch, carry_out, meanwhile = deployed.judge("pass").batch_id, job.on_poll, []
+    deployed.judge("pass", below[0])
+    job.on_poll = lambda run: (meanwhile.extend(reasons(below)), carry_out(run))
+    line = f"rollback orders --batch {batch} --reason celsius"
+
+    denied = deployed.run(f"{line} --yes", may_be_denied=True)
+    assert ("grant_override()" in denied.words, job.sent("StartJobRun")) == (True, [])
+    result = deployed.run(line, role="GatekeeperOfAll", answer="y")
+
+    assert (meanwhile, reasons(below)) == (["breach_landed"] * 2, ["breach_landed", "passed"])
+    assert "It also closes silver," in result.words and "dqgate rollback silver" in result.words
+
+
+def test_a_table_that_was_built_from_the_rows_stays_closed_until_a_release(deployed, job):
+    table = deployed.customers
+    edge = f"{names.below_path(deployed.orders.id)}/{table.id}"
+    deployed.account.clients.ssm.put_parameter(
+        Name=edge, Value=json.dumps({"gate_id": table.id}), Type="String"
+    )
+    batch = deployed.judge("pass").batch_id
+    deployed.judge("pass", table)
+
+    line = f"rollback orders --batch {batch} --downstream --reason x --yes"
+    result = deployed.run(line, role="GatekeeperOfAll")
+    deployed.judge("pass", table)
+
+    assert (result.code, reasons([table])) == (0, ["breach_landed"])
+    assert f"dqgate release {table.id}" in result.words
+    deployed.run("release customers --reason rebuilt --yes", role="GatekeeperOfCustomers")
+    assert table.gate.status().open
+
+
+def test_a_rollback_that_the_job_refuses_leaves_the_gates_below_open(deployed, job, below):
+    batch, gate = deployed.judge("pass").batch_id, deployed.orders.gate
+    deployed.judge("pass", below[0])
+
+    def refuse(run):
+        gate.end_run(gates.begin(gate, run["Id"]), recovered=False, note="It was compacted.")
+        run["JobRunState"] = "FAILED"
+
+    job.on_poll = refuse
+    result = deployed.run(f"rollback orders --batch {batch} --reason x --yes", role="GatekeeperOfAll")
+
+    assert (result.code, reasons(below)) == (3, ["passed"] * 2)
+
+
+@pytest.mark.parametrize(("was_opened", "reason"), [(False, "passed"), (True, "breach_landed")])
+def test_a_breach_reaches_the_gates_below_only_if_its_gate_was_opened(
+    deployed, job, below, was_opened, reason
+):
+    deployed.judge("landed")
+    if was_opened:
+        expiry = deployed.clock() + timedelta(minutes=5)
+        deployed.orders.gate.override("open", by="ana", reason="urgent", expires_at=expiry)
+    deployed.judge("pass", below[0])
+
+    role = "GatekeeperOfAll" if was_opened else "GatekeeperOfOrders"
+    result = deployed.run("rollback orders --reason x --yes", role=role)
+
+    assert (result.code, reasons(below)) == (0, [reason, "passed"])
 
 
 def test_only_a_gatekeeper_may_and_only_where_dqgate_writes_the_target(deployed, job):
