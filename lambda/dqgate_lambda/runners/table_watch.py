@@ -63,8 +63,11 @@ class TableWatch:
     def on_event(self, event: Mapping[str, Any]) -> None:
         """Takes an event of S3 about an object, or of Glue about the table or its partitions."""
         detail, is_about_an_object = event["detail"], event["source"] == "aws.s3"
-        table = (is_about_an_object and self._gate.state().table) or self.look()
+        seen = self._gate.state().table
+        table = (is_about_an_object and seen) or self.look()
         if table.metadata:  # Iceberg's files count only once they are committed, which the look has seen
+            if seen is None and self._gate.state().verdict is None:  # unless it had nothing to compare with
+                self._gate.note_change(datetime.fromisoformat(event["time"]), _CHANGED)
             return
         if is_about_an_object:
             partitions = _partition_of_object(table, detail["bucket"]["name"], detail["object"]["key"])

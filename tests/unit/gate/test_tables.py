@@ -335,3 +335,25 @@ def test_a_table_that_is_built_after_its_first_run_has_failed_is_judged(world):
     world.clock.advance(hours=2)
     world.sweep()
     assert world.cloud.asked_of_evaluator == [table.id]
+
+
+def test_a_pass_on_the_mended_partition_leaves_the_whole_table_to_be_judged_again(world):
+    table = passed(world)
+    table.run("bad")
+    written(table, "day=1/mended.json")
+    table.run("good", ONE)
+    world.clock.advance(hours=2)
+    world.sweep()
+    assert (table.reads, world.cloud.asked_of_evaluator) == (("closed", "breached"), [table.id])
+
+
+@pytest.mark.parametrize("is_iceberg", [False, True])
+def test_a_table_that_a_gate_follows_gets_its_first_verdict_when_data_comes(world, is_iceberg):
+    table = world.deploy("halt_downstream", "raw", table="customers")
+    world.deploy("halt_downstream", above=("raw",), run_on_arrival=True)
+    world.sweep()
+    assert world.cloud.asked_of_evaluator == []
+    table.commit() if is_iceberg else table.write("day=1/a.json")
+    world.deliver()
+    world.sweep()
+    assert world.cloud.asked_of_evaluator == ["raw"]
