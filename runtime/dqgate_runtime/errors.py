@@ -21,5 +21,7 @@ class UnfinishedError(DqgateError):
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """Returns a sentence, with a leading space, that names the nearest of `known`. Empty when none is near."""
     by_lower = {candidate.lower(): candidate for candidate in known}
-    nearest = difflib.get_close_matches(word.lower(), by_lower, n=1)
+    nearest = difflib.get_close_matches(word.lower(), by_lower, n=3)
+    # `milliseconds` is nearer to `seconds` in its letters, and means `millis`.
+    nearest.sort(key=lambda name: name[:1] != word[:1].lower())
     return f" Did you mean `{by_lower[nearest[0]]}`?" if nearest else ""
