@@ -72,13 +72,22 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
                 return dict(codec.encode(contract.gate.read_upstream(None)))
             for above in runners_above(contract):
                 above.catch_up()
-            return dict(codec.encode(contract.gate.read_upstream(starting.waiting_since(contract))))
+            upstream = contract.gate.read_upstream(starting.waiting_since(contract))
+            if upstream.roots:  # so that the job's next try finds a verdict
+                _seek_verdicts_above(contract, services.clock())
+            return dict(codec.encode(upstream))
         case "start", _ if event.get("predicate") and contract.registration.kind == "catalog":
             evaluator = CatalogRunner(contract.registration)
             return {"run_id": evaluator.start(services.impatient, predicate=event["predicate"])}
         case "start", _:
             return {"run_id": runner_for(contract.registration).start(services.impatient)}
         case "enter_run", StepVisit() as visit:
+            if runner_for(contract.registration).job_name and _seek_verdicts_above(
+                contract, visit.entered_at
+            ):
+                raise StillRunning(
+                    "A table above has changed, and the job would load nothing before its verdict."
+                )
             executions.enter_run(execution, visit)
             return {}
         case "leave_run", StepVisit() as visit:
@@ -114,6 +123,15 @@ def _seek_verdicts(contract: HubContract, asked_at: datetime | None) -> bool:
     are_coming = [
         runner.seek_verdict(asked_at) for runner in (hub_runner(contract), *runners_above(contract))
     ]
+    return any(are_coming)
+
+
+def _seek_verdicts_above(contract: HubContract, asked_at: datetime) -> bool:
+    """Does the same for a job, which is held up only by the gates above its own."""
+    roots = contract.gate.read_upstream(asked_at).roots
+    if not roots or any(root.halts for root in roots):
+        return False
+    are_coming = [runner.seek_verdict(asked_at) for runner in runners_above(contract)]
     return any(are_coming)
 
 
@@ -174,7 +192,9 @@ def _without_verdict(contract: HubContract, run: Mapping[str, Any]) -> RunFailed
         cause = json.loads(run.get("Cause") or "")
     details = cause if isinstance(cause, dict) else {}
     ended = contract.gate.state().end_of(details.get("Id", ""))
-    if ended and ended.result != "failure":
+    # A run that a gate above turned away fails the step as a closed gate. If that has opened since, it still failed.
+    was_turned_away = ended and ended.result == "nothing_judged" and not contract.gate.status().halts
+    if ended and ended.result != "failure" and not was_turned_away:
         return None
     # Not the job's ErrorMessage, which can quote rows.
     what = details.get("errorMessage") or f"{details.get('Id', 'The run')} ended with {run['Error']}."

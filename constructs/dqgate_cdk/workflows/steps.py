@@ -64,6 +64,7 @@ class GateSteps:
     ) -> sfn.Parallel:
         """Builds one state, under `parts`, that runs a Glue job and yields the verdict."""
         enter = self._enter_run(parts)
+        _wait_for_verdict(enter)  # of a table above
         job = tasks.GlueStartJobRun(
             parts,
             _state_name(parts, "job"),

@@ -1,8 +1,10 @@
 """A gate is open only while no gate above it is closed."""
 
+import json
+
 import pytest
 
-from dqgate_lambda.runners.base import StillRunning
+from dqgate_lambda.runners.base import RunFailed, StillRunning
 from dqgate_runtime import GateClosed, names
 from dqgate_runtime.gate import sharing
 from tests.unit.gate import growth
@@ -216,3 +218,26 @@ def test_a_run_above_that_began_first_and_ends_last_starts_the_job_below(world):
     team.finish(slow, summary)
     world.drain_stream()
     assert is_running(silver)
+
+
+def test_run_task_has_a_changed_table_above_judged_before_it_starts_a_job(world):
+    table = world.deploy("halt_downstream", "raw", table="events")
+    table.run("good")
+    team = world.deploy("halt_downstream", "team", job="nightly", above=("raw",))
+    table.write("day=1/a.json")
+    table.deliver()
+    with pytest.raises(StillRunning):
+        world.step("enter_run", team)
+    table.end(next(reversed(world.cloud.evaluations)), "good")
+    assert world.step("enter_run", team) == {}
+
+
+def test_a_step_fails_if_its_job_was_turned_away_by_a_gate_that_has_opened_since(world):
+    table = world.deploy("halt_downstream", "raw", table="events")
+    team = world.deploy("halt_downstream", "team", job="nightly", above=("raw",))
+    team.run("good")
+    team.gate.turn_away(run := team.start(), team.gate.read_upstream(None), hub_starts_runs=False)
+    table.run("good")
+    failed = {"Error": "States.TaskFailed", "Cause": json.dumps({"Id": run.id})}
+    with pytest.raises(RunFailed):
+        world.step("leave_run", team, run=failed, fail_if_closed=True)
