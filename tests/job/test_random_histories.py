@@ -15,9 +15,12 @@ from tests.job.histories import MODES, OPTIONS, TRANSFORMS, History, contract, n
 pytestmark = pytest.mark.slow
 
 ROUNDS = 4
+ASKED_FOR = os.environ.get("DQGATE_TEST_SEEDS")
+# Beyond the first five, each of these has found a fault.
+SEEDS = range(*map(int, ASKED_FOR.split("-"))) if ASKED_FOR else (*range(5), 34)
 
 
-@pytest.mark.parametrize("seed", range(*map(int, os.environ.get("DQGATE_TEST_SEEDS", "0-5").split("-"))))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_every_row_ends_in_one_place_as_it_was_sent(deploy, tmp_path, monkeypatch, seed):
     chance = random.Random(seed)
     mode = list(MODES)[seed % len(MODES)]  # so that a few seeds cover them all

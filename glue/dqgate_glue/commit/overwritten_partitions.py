@@ -175,7 +175,13 @@ class OverwrittenPartitions:
         landed = self.ledger.landed(missing)
         renamed = self.ledger.landed_as(file.content for file in landed.values())
         files = [renamed.get(str(file.content), file) for file in landed.values()]
-        files = [file for file in files if file.uri not in batch.uris]
+        # A renamed file keeps its content and its time, which an equal file of another delivery does not.
+        in_batch = {(file.content, file.modified_at) for file in batch.objects if file.content}
+        files = [
+            file
+            for file in files
+            if file.uri not in batch.uris and (file.content, file.modified_at) not in in_batch
+        ]
         discarded = set(self.ledger.look_up("discarded", [file.uri for file in files]))
         gone = set(self.source.changed(files)) - discarded
         if still_there := {file.uri for file in files} - gone - discarded:
