@@ -62,7 +62,8 @@ def test_an_action_keeps_its_promise(deploy, action, case, fate, into):
 
     if fate == CLOSES:  # between taking the lease and writing the first row
         folder = S3Uri.parse(pipeline.deployment.target.uri).key
-        before_rows = takewhile(lambda call: not str(call[2].get("Key")).startswith(folder), run.calls)
+        writing = (call for call in run.calls if not call[1].startswith(("Get", "Head", "List")))
+        before_rows = takewhile(lambda call: not str(call[2].get("Key")).startswith(folder), writing)
         assert [call[1] for call in before_rows].count("TransactWriteItems") == 2
 
     status = pipeline.gate.status()
