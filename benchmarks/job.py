@@ -149,7 +149,7 @@ class Bench:
                 self._bare(pipeline, contract.plan().ruleset, with_outcomes=name == BARE_WITH_OUTCOMES)
             else:
                 run = pipeline.run()
-                if pipeline.gate.record().state.verdict is None:
+                if not any(end.result == "verdict" for end in pipeline.gate.record().state.ended):
                     raise RuntimeError(pipeline.own(f"errors/{run.id}.txt"))
         seconds = time.perf_counter() - start
 
