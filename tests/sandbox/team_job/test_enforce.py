@@ -19,7 +19,7 @@ def test_the_session_is_left_as_it_was_found_and_the_frame_is_computed_once(tmp_
         spark.conf.set("spark.sql.session.timeZone", "Asia/Tokyo")
         spark.conf.set("spark.sql.ansi.enabled", "true")
         def surroundings():
-            cached = spark.sparkContext._jsc.getPersistentRDDs().size()
+            cached = set(spark.sparkContext._jsc.getPersistentRDDs())
             views = [row.viewName for row in spark.sql("SHOW VIEWS").collect()]
             return spark.sql("SET").collect(), spark.sql("SHOW CATALOGS").collect(), views, cached
 
@@ -35,7 +35,9 @@ def test_the_session_is_left_as_it_was_found_and_the_frame_is_computed_once(tmp_
             assert sorted(map(tuple, found)) == [(1, "2026-01-01 09:00:00"), (2, "2026-01-01 09:00:00")]
         assert calls.value == 4, calls.value
         *after, cached = surroundings()
-        assert (after, cached) == (list(before[:3]), before[3] + 1), "only the good rows are still stored"
+        assert after == list(before[:3])
+        # Spark may free what earlier runs stored at any moment.
+        assert len(cached - before[3]) == 1, "only the good rows are still stored"
         assert frame.count() == 2
     """
     stack = TeamStack(tmp_path, script)
