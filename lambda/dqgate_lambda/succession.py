@@ -40,7 +40,7 @@ def check(contract: HubContract, found: Sequence[Marker] | None = None) -> None:
     found = store.on(gate.settings.subject) if found is None else found
     found = _with_own_marker(contract, record.state, store, found)
     own = found[-1]
-    state = gate.state()
+    state = gate.state()  # read again, as leaving the marker can void the verdict
 
     awaited = []
     for marker in found[:-1]:
@@ -179,9 +179,8 @@ def _note_absence(services: Services, gate_id: str, at: datetime) -> None:
     record = gate.record()
     # It may have been removed before the hub ever saw it.
     verdicts = filter(None, (record.state.verdict, *(hold.verdict for hold in record.state.holds)))
-    if (subject := next((verdict.subject for verdict in verdicts), None)) and markers.must_be_migrated(
-        record, at
-    ):
+    subject = next((verdict.subject for verdict in verdicts), None)
+    if subject and markers.must_be_migrated(record, at):
         Markers(services.aws.ssm).put(Marker(subject, gate_id, services.gate_table))
     # Only dqgate's own job writes the target of an ETL contract, and that job is gone too.
     if (last := record.state.verdict) and (last.terms or str(last.subject).startswith(names.JOB_SUBJECT)):
