@@ -34,8 +34,8 @@ from dqgate_cdk.hub.interface import IContractHub
 from dqgate_cdk.iam import data_access, glue_runs
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_glue.deployment import Deployment
-from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_runtime import names
+from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import GateSettings
 

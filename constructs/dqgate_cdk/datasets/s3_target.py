@@ -12,7 +12,7 @@ from dqgate_cdk.datasets.kinds import TargetKind
 from dqgate_cdk.iam.data_access import allow_folders
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_glue.deployment import S3TargetSettings
-from dqgate_glue.formats.column_names import partition_field
+from dqgate_runtime.data.column_names import partition_field
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
 

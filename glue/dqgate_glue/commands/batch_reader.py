@@ -13,7 +13,6 @@ from pyspark.sql import functions as F
 from dqgate_glue import identity
 from dqgate_glue.engine.typed_rows import TypedRows
 from dqgate_glue.failures import Progress
-from dqgate_glue.formats.column_names import partition_field, require_usable_names
 from dqgate_glue.frames import AS_SENT, EXACT_JSON, MALFORMED, SOURCE_FILE, UNCONVERTED, column, data_columns
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.matching import has_columns, is_complete
@@ -21,6 +20,7 @@ from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables import row_tables
 from dqgate_glue.targets.base import BatchTarget
+from dqgate_runtime.data.column_names import partition_field, require_usable_names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
 

@@ -19,7 +19,6 @@ from dqgate_glue.commit.keys import Keys
 from dqgate_glue.commit.overwritten_partitions import OverwrittenPartitions, Restatement
 from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.failures import Progress
-from dqgate_glue.formats.column_names import partition_field
 from dqgate_glue.formats.typed_files import without_empty_ints
 from dqgate_glue.frames import FAILED_RULES, MALFORMED, REPEATS, UNCONVERTED, any_of, is_repeat, note
 from dqgate_glue.journal.ledger import Ledger
@@ -29,6 +28,7 @@ from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.sources.files import FileSource
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.targets.base import BatchTarget, Write
+from dqgate_runtime.data.column_names import partition_field
 from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.plan import WELL_FORMED, Plan
 

@@ -15,7 +15,6 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from dqgate_glue import identity
-from dqgate_glue.formats.column_names import partition_field
 from dqgate_glue.frames import SOURCE_FILE, data_columns, literal, small_frame
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch
@@ -25,6 +24,7 @@ from dqgate_glue.tables import schema_alignment
 from dqgate_glue.targets import schemas
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_glue.targets.partitions import Partitioning, partition_name
+from dqgate_runtime.data.column_names import partition_field
 from dqgate_runtime.errors import InputError
 
 _LISTED_FILES = 3

@@ -16,11 +16,11 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from dqgate_glue.formats import files, text_files
-from dqgate_glue.formats.column_names import fault_in_names
 from dqgate_glue.formats.files import RECORD
 from dqgate_glue.formats.text_files import Head, Packing
 from dqgate_glue.frames import MALFORMED, SOURCE_FILE
 from dqgate_glue.objects import ObjectStore, SourceObject
+from dqgate_runtime.data.column_names import fault_in_names
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.csv_records import CsvGrammar, CsvRecord, numbered_columns
 from dqgate_runtime.data.files import UnreadableFileError

@@ -13,10 +13,10 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, DataFrameReader
 from pyspark.sql import functions as F
 
-from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_glue.frames import MALFORMED, SOURCE_FILE
 from dqgate_glue.objects import ObjectStore, SourceObject
 from dqgate_runtime.aws import S3Uri, error_code
+from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.data.files import NO_BROTLI, UnreadableFileError
 
 RECORD = "dqgate_record"

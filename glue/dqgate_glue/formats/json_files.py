@@ -21,12 +21,12 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dqgate_glue.formats import files, json_pattern, nested, text_files
-from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_glue.formats.conversion import without_exponent
 from dqgate_glue.formats.files import RECORD
 from dqgate_glue.formats.text_files import Packing
 from dqgate_glue.frames import MALFORMED, SOURCE_FILE, quoted
 from dqgate_glue.objects import ObjectStore, SourceObject
+from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.data.column_types import INTEGER_TYPES, Steps, canonical_type
 from dqgate_runtime.data.files import UnreadableFileError
 from dqgate_runtime.data.json_records import BrokenArrayError, is_document, json_records

@@ -11,13 +11,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dqgate_glue.formats import csv_files, files, json_files, text_files, typed_files
-from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_glue.formats.conversion import converted
 from dqgate_glue.formats.files import SPARK_ERRORS, blaming
 from dqgate_glue.formats.layout import Layout
 from dqgate_glue.formats.nested import sql_column
 from dqgate_glue.frames import MALFORMED, SOURCE_FILE, data_columns, quoted, small_frame
 from dqgate_glue.objects import ObjectStore, SourceObject
+from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.data.column_types import contract_type
 from dqgate_runtime.data.files import refuse_non_data
 

@@ -12,10 +12,10 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dqgate_glue.formats import files, nested
-from dqgate_glue.formats.column_names import shown
 from dqgate_glue.formats.files import SPARK_ERRORS, blaming
 from dqgate_glue.frames import SOURCE_FILE, UNCONVERTED, column, data_of, quoted, texts_by_name
 from dqgate_glue.objects import ObjectStore, SourceObject
+from dqgate_runtime.data.column_names import shown
 from dqgate_runtime.data.column_types import Steps, TypeClashError, fitted_types
 from dqgate_runtime.data.files import UnreadableFileError, too_fine_error
 from dqgate_runtime.data.text_values import BELOW_MICROSECOND

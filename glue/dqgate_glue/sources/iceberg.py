@@ -10,7 +10,6 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 from dqgate_glue.deployment import TableSourceSettings
-from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_glue.formats.layout import Layout
 from dqgate_glue.frames import SOURCE_FILE
 from dqgate_glue.objects import SourceObject
@@ -24,6 +23,7 @@ from dqgate_glue.sources.base import (
 )
 from dqgate_glue.tables.data_files import rolled_back_between
 from dqgate_glue.tables.iceberg import DELETES_PROPERTY
+from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import utc_now
 

@@ -17,9 +17,9 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from dqgate_glue.formats.column_names import partition_field
 from dqgate_glue.frames import quoted
 from dqgate_glue.journal.records import StagedBranch
+from dqgate_runtime.data.column_names import partition_field
 from dqgate_runtime.retries import attempts
 
 DEFAULT_CATALOG = "dqgate"

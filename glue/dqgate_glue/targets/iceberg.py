@@ -12,7 +12,6 @@ from pyspark.sql.types import StructType
 from dqgate_glue.deployment import IcebergTargetSettings
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import tolerated
-from dqgate_glue.formats.column_names import partition_field
 from dqgate_glue.frames import ARRIVAL, POSITION, column, data_of, note, same_key
 from dqgate_glue.journal.records import Batch, LandedBatch, LastLoad, StagedBranch
 from dqgate_glue.tables import schema_alignment
@@ -23,6 +22,7 @@ from dqgate_glue.targets.base import BatchTarget, TargetContext, TargetHistory, 
 from dqgate_glue.targets.iceberg_merge import DELETES, IcebergMerge
 from dqgate_glue.targets.partitions import Partitioning
 from dqgate_glue.write_mode import WriteMode
+from dqgate_runtime.data.column_names import partition_field
 from dqgate_runtime.errors import InputError
 
 

@@ -11,9 +11,9 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from dqgate_glue.formats.column_names import partition_field
 from dqgate_glue.frames import column
 from dqgate_glue.matching import within_range
+from dqgate_runtime.data.column_names import partition_field
 
 _TIME_PATTERNS = {"year": "yyyy", "month": "yyyy-MM", "day": "yyyy-MM-dd", "hour": "yyyy-MM-dd-HH"}
 _LENGTHS = {"year": "366 DAYS", "month": "31 DAYS", "day": "1 DAY", "hour": "1 HOUR"}

@@ -12,7 +12,6 @@ from pyspark.sql import types as T
 
 from dqgate_glue.deployment import S3TargetSettings
 from dqgate_glue.errors import OrderRefused
-from dqgate_glue.formats.column_names import shown
 from dqgate_glue.formats.conversion import is_nested
 from dqgate_glue.frames import EXACT_JSON, column, data_of
 from dqgate_glue.journal.records import JOURNAL_FORMAT, Batch, LandedBatch, LastLoad
@@ -21,6 +20,7 @@ from dqgate_glue.tables import schema_alignment
 from dqgate_glue.targets import schemas
 from dqgate_glue.targets.base import BatchTarget, TargetContext, TargetHistory, Write
 from dqgate_runtime import codec
+from dqgate_runtime.data.column_names import shown
 from dqgate_runtime.data.files import BATCH_FOLDER, HIVE_NULL, LANDED_MARKER
 from dqgate_runtime.data.reserved_columns import OWN_PREFIX
 from dqgate_runtime.errors import InputError

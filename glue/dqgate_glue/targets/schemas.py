@@ -9,8 +9,8 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from dqgate_glue.formats.column_names import partition_field, shown
 from dqgate_glue.tables import schema_alignment
+from dqgate_runtime.data.column_names import partition_field, shown
 from dqgate_runtime.errors import InputError
 
 _LISTED_COLUMNS = 20

@@ -20,7 +20,6 @@ from dqgate_glue.engine.judgement import Judgement, judge
 from dqgate_glue.engine.typed_rows import TypedRows
 from dqgate_glue.errors import ContractBreached, RunFailed
 from dqgate_glue.failures import tolerated
-from dqgate_glue.formats.column_names import require_usable_names
 from dqgate_glue.journal.records import Batch, BatchDetails
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import ObjectStore
@@ -41,6 +40,7 @@ from dqgate_glue.team_job.team_frames import (
 )
 from dqgate_runtime import glue_results, metrics, names
 from dqgate_runtime.aws import S3Uri
+from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.errors import InputError, did_you_mean
 from dqgate_runtime.gate import markers
 from dqgate_runtime.gate.chain import ask_hub

@@ -1,4 +1,4 @@
-"""Checks the names of a batch's columns, and reads those in `partition_by`. Synth imports this too."""
+"""Checks the names of a batch's columns, and reads those in `partition_by`."""
 
 from __future__ import annotations
 
