@@ -10,9 +10,8 @@ from typing import Any
 
 from dqgate import dqdl
 from dqgate.contract.columns import read_column
-from dqgate.contract.data_format import check_file_version
 from dqgate.contract.document import Node, Problems, refuse
-from dqgate.contract.keys import CONTRACT_KEYS, OWNER_KEYS
+from dqgate.contract.keys import CONTRACT_KEYS, OWNER_KEYS, check_file_version
 from dqgate.contract.kinds import read_keys, wrong
 from dqgate.contract.nested import field_of, is_nested, nested_fields
 from dqgate.contract.parts import Column, CompiledRule

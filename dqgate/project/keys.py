@@ -15,8 +15,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from dqgate.contract.data_format import FORMAT
 from dqgate.contract.document import Node, Problems, refuse
+from dqgate.contract.keys import FORMAT
 from dqgate.contract.kinds import (
     BOOLEAN,
     COUNT,
