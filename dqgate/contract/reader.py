@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from dqgate import dqdl
-from dqgate.contract.columns import read_column
+from dqgate.contract.columns import compile_columns, presence_rule, read_column
 from dqgate.contract.document import Node, Problems, refuse
 from dqgate.contract.keys import CONTRACT_KEYS, OWNER_KEYS, check_file_version
 from dqgate.contract.kinds import read_keys, wrong
 from dqgate.contract.nested import field_of, is_nested, nested_fields
 from dqgate.contract.parts import Column, CompiledRule
 from dqgate.contract.rule_list import ReadFile, RuleList
-from dqgate.contract.shorthand import compile_columns, presence_rule
 from dqgate_runtime.plan import Owners
 
 

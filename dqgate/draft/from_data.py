@@ -9,7 +9,7 @@ from itertools import pairwise
 from pathlib import PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
-from dqgate.contract.shorthand import rule_on
+from dqgate.contract.columns import rule_on
 from dqgate.draft.document import NOT_EMPTY, ContractDraft, DraftColumn, DraftRule
 from dqgate.draft.profile import Profile, profile
 from dqgate.draft.value_rules import IDENTIFIER, MIN_ROWS, between, quotable_labels, value_rules

@@ -16,7 +16,7 @@ from statistics import fmean
 
 from dqgate import dqdl
 from dqgate.contract import Column
-from dqgate.contract.shorthand import column_rules, comparison, rule_on
+from dqgate.contract.columns import column_rules, comparison, rule_on
 from dqgate.draft.document import DraftRule
 from dqgate.draft.profile import PATTERNS, Profile
 

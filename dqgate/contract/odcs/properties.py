@@ -11,7 +11,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from dqgate.contract.columns import family_of, read_bound, read_column
+from dqgate.contract.columns import column_rules, comparison, family_of, read_bound, read_column
 from dqgate.contract.document import Node, from_python
 from dqgate.contract.keys import SEVERITY
 from dqgate.contract.kinds import (
@@ -44,7 +44,6 @@ from dqgate.contract.odcs.vocabulary import (
     text_of,
 )
 from dqgate.contract.parts import Clause
-from dqgate.contract.shorthand import column_rules, comparison
 from dqgate.dqdl.analysis import patterns
 from dqgate.dqdl.nodes import Operator
 from dqgate_runtime.data.column_types import INTEGER_TYPES

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from dqgate import dqdl
-from dqgate.contract.columns import read_column
+from dqgate.contract.columns import column_rules, read_column, rule_on
 from dqgate.contract.document import Node, from_python, refuse
 from dqgate.contract.keys import SCOPE
 from dqgate.contract.kinds import as_number, choice, read_text
@@ -30,7 +30,6 @@ from dqgate.contract.odcs.vocabulary import (
 )
 from dqgate.contract.parts import Column
 from dqgate.contract.rule_list import WHOLE_RULESET
-from dqgate.contract.shorthand import column_rules, rule_on
 from dqgate.dqdl.analysis import patterns
 from dqgate.dqdl.sql import identifier
 from dqgate.errors import Location

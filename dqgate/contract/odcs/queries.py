@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from dqgate import dqdl
+from dqgate.contract.columns import rule_on
 from dqgate.contract.odcs.draft import TableDraft, UnsupportedError
 from dqgate.contract.odcs.vocabulary import listed, physical_name, text_of
-from dqgate.contract.shorthand import rule_on
 from dqgate.dqdl.sql import identifier
 from dqgate_runtime.plan import EVERY_ELEMENT
 

@@ -6,13 +6,13 @@ import re
 from decimal import Decimal
 
 from dqgate import dqdl
+from dqgate.contract.columns import rule_on
 from dqgate.contract.document import Node, refuse
 from dqgate.contract.kinds import items, read_text
 from dqgate.contract.odcs import queries
 from dqgate.contract.odcs.draft import TableDraft, UnsupportedError
 from dqgate.contract.odcs.limits import NONE_AT_ALL, Limit
 from dqgate.contract.odcs.vocabulary import clause_name, entries_of, listed, need, physical_name, text_of
-from dqgate.contract.shorthand import rule_on
 from dqgate.dqdl.sql import identifier
 
 _BY_ID = re.compile(r"#?/?schema/([^/]+)/properties/([^/]+)")
