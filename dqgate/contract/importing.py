@@ -17,7 +17,7 @@ from dqgate.contract.keys import ACTIONS
 from dqgate.contract.odcs.translation import NO_GATEKEEPER, tables_to_read, translate
 from dqgate.contract.parts import Clause
 from dqgate.contract.reader import read_contract
-from dqgate.contract.yaml_writer import write_yaml
+from dqgate.contract.yaml_file import write_yaml
 from dqgate.errors import Finding, Location
 
 _BLANKS = {

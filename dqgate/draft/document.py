@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from dqgate.contract import Contract, Owners
 from dqgate.contract.keys import ACTIONS
-from dqgate.contract.yaml_writer import write_yaml
+from dqgate.contract.yaml_file import write_yaml
 from dqgate.dqdl.limits import MAX_CHARACTERS, MAX_RULES
 from dqgate.errors import ContractError
 from dqgate.lint import lint_contract

@@ -14,7 +14,7 @@ from dqgate.contract import Contract
 from dqgate.contract.importing import account_of
 from dqgate.contract.loading import is_bare_rules
 from dqgate.contract.odcs.writer import to_odcs
-from dqgate.contract.yaml_writer import write_yaml
+from dqgate.contract.yaml_file import write_yaml
 from dqgate.project import open_member
 from dqgate.project.schema import contract_schema, project_schema
 
