@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from dqgate.contract.document import Node, from_python
-from dqgate.contract.files import read_contract_file, read_file
 from dqgate.contract.parts import Column, ContractData, Rule, RuleFile
 from dqgate.contract.planning import make_plan
-from dqgate.contract.reader import read_contract
+from dqgate.contract.reader import read_contract, read_contract_file, read_file
 from dqgate.errors import Location
 from dqgate_runtime.data.files import FileFormat
 from dqgate_runtime.plan import Action, DataFormat, Owners, Plan

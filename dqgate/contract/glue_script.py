@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from dqgate.contract.document import refuse
-from dqgate.contract.files import read_file
+from dqgate.contract.reader import read_file
 from dqgate.dqdl.source import shorten
 from dqgate.errors import ContractError, Finding, Location
 

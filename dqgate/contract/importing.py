@@ -11,12 +11,11 @@ from textwrap import dedent
 from typing import Any
 
 from dqgate.contract.document import refuse
-from dqgate.contract.files import is_odcs, read_document, read_file
 from dqgate.contract.glue_script import find_rulesets
 from dqgate.contract.keys import ACTIONS
 from dqgate.contract.odcs.translation import NO_GATEKEEPER, tables_to_read, translate
 from dqgate.contract.parts import Clause
-from dqgate.contract.reader import read_contract
+from dqgate.contract.reader import is_odcs, read_contract, read_document, read_file
 from dqgate.contract.yaml_file import write_yaml
 from dqgate.errors import Finding, Location
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from dqgate.contract.contract import Contract
-from dqgate.contract.files import read_contract_file, read_file, read_rules_file
+from dqgate.contract.reader import read_contract_file, read_file, read_rules_file
 from dqgate.contract.rule_list import ReadFile
 from dqgate_runtime.errors import InputError
 

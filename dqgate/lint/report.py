@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from dqgate import dqdl
-from dqgate.contract.files import read_file
 from dqgate.contract.loading import is_bare_rules, load, refuse_data_file
+from dqgate.contract.reader import read_file
 from dqgate.errors import ContractError, Finding
 from dqgate.lint.codes import NOT_AS_WRITTEN
 from dqgate.lint.contracts import all_findings, lint_contract

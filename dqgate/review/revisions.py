@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from dqgate.contract.files import read_file
+from dqgate.contract.reader import read_file
 from dqgate_runtime.errors import InputError, UnfinishedError
 
 

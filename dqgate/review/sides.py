@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from dqgate.contract import Contract
-from dqgate.contract.files import is_odcs, read_document, read_file
 from dqgate.contract.loading import is_bare_rules, load
 from dqgate.contract.odcs.translation import tables_to_read
+from dqgate.contract.reader import is_odcs, read_document, read_file
 from dqgate.project import Member, Project
 from dqgate.project.finding import find_project, looks_like_contract, project_file
 from dqgate.project.graph import linked
