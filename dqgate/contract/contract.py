@@ -1,4 +1,4 @@
-"""The `Contract` class."""
+"""The `Contract` class, and `load`, with which the commands open a file of any kind."""
 
 from __future__ import annotations
 
@@ -13,10 +13,14 @@ from typing import Any, Literal
 from dqgate.contract.document import Node, from_python
 from dqgate.contract.parts import Column, ContractData, Rule, RuleFile
 from dqgate.contract.planning import make_plan
-from dqgate.contract.reader import read_contract, read_contract_file, read_file
+from dqgate.contract.reader import read_contract, read_contract_file, read_file, read_rules_file
+from dqgate.contract.rule_list import ReadFile
 from dqgate.errors import Location
 from dqgate_runtime.data.files import FileFormat
+from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Action, DataFormat, Owners, Plan
+
+_DATA_SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet", ".gz")
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -138,3 +142,36 @@ class Contract(ContractData):
         :param rewrite_path: Maps each `s3://` path of a file rule to that of an environment.
         """
         return make_plan(self, enforce=enforce, lands_rows=lands_rows, rewrite_path=rewrite_path)
+
+
+def is_bare_rules(path: str | PathLike[str]) -> bool:
+    return Path(path).suffix.lower() not in (".yaml", ".yml", ".json")
+
+
+def refuse_data_file(path: str | PathLike[str]) -> None:
+    """Refuses a data file, which read as DQDL would give an error on every line."""
+    if Path(path).suffix.lower() in _DATA_SUFFIXES:
+        raise InputError(f"{path} is data, not a contract or DQDL. To check it: dqgate check CONTRACT {path}")
+
+
+def load(
+    path: str | PathLike[str],
+    *,
+    composite: str | None = None,
+    filtered_rows: str | None = None,
+    allow_rule_types: Sequence[str] = (),
+    odcs_options: Mapping[str, Any] | None = None,
+    read: ReadFile = read_file,
+) -> Contract:
+    """Opens a contract, an ODCS file or bare DQDL, which gets Glue's defaults and `fail_without_loading`.
+
+    `composite` and `filtered_rows` override the file. `allow_rule_types` adds to the file's.
+    `odcs_options` are the keywords of `Contract.from_file`.
+    """
+    refuse_data_file(path)
+    if is_bare_rules(path):
+        attributes = read_rules_file(Path(path), read, allow_rule_types)
+    else:
+        attributes = read_contract_file(Path(path), read, odcs_options or {}, allow_rule_types)
+    overrides = {"composite": composite, "filtered_rows": filtered_rows}
+    return Contract._of(attributes | {key: value for key, value in overrides.items() if value})

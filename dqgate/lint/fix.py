@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from dqgate.contract.loading import is_bare_rules
+from dqgate.contract.contract import is_bare_rules
 from dqgate.dqdl.parser import read_text
 from dqgate.errors import ContractError, Location
 from dqgate.lint.fix_text import Options, fix_text

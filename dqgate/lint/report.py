@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dqgate import dqdl
-from dqgate.contract.loading import is_bare_rules, load, refuse_data_file
+from dqgate.contract.contract import is_bare_rules, load, refuse_data_file
 from dqgate.contract.reader import read_file
 from dqgate.errors import ContractError, Finding
 from dqgate.lint.codes import NOT_AS_WRITTEN

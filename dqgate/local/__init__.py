@@ -62,7 +62,7 @@ def check(
     :param session: The `boto3.Session` with which to read S3 and the Data Catalog.
     :raises dqgate.DqgateError: The contract or the data cannot be used, or the run could not finish.
     """
-    from dqgate.contract.loading import load
+    from dqgate.contract.contract import load
     from dqgate.local.run import Request, run
 
     request = Request(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dqgate.contract import Contract
-from dqgate.contract.loading import is_bare_rules
+from dqgate.contract.contract import is_bare_rules
 from dqgate.dqdl import columns, leaves
 from dqgate.local import distributions, history, rows
 from dqgate.local.database import EvaluationError, open_database

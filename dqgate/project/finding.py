@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dqgate.contract.loading import is_bare_rules, load
+from dqgate.contract.contract import is_bare_rules, load
 from dqgate.contract.rule_list import ReadFile
 from dqgate.project.project import FILE_NAME, Environment, Member, Project, read_member
 from dqgate_runtime.errors import InputError

@@ -14,9 +14,9 @@ from typing import Any
 
 from dqgate import dqdl
 from dqgate.contract import Contract
+from dqgate.contract.contract import load
 from dqgate.contract.document import Node, Problems, refuse
 from dqgate.contract.kinds import TEXT, Key, Kind, read_keys, schema_of, spell_choices, unread, wrong
-from dqgate.contract.loading import load
 from dqgate.contract.reader import read_document, read_file
 from dqgate.contract.rule_list import ReadFile
 from dqgate.contract.variables import VARIABLE, Variables, fill_variables

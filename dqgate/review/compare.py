@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dqgate.contract import Contract
-from dqgate.contract.loading import is_bare_rules
+from dqgate.contract.contract import is_bare_rules
 from dqgate.review.changes import KINDS, Change, Review
 from dqgate.review.rules import rule_changes
 from dqgate.review.settings import analyzer_changes, setting_changes

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dqgate.contract import Contract
-from dqgate.contract.loading import is_bare_rules, load
+from dqgate.contract.contract import is_bare_rules, load
 from dqgate.contract.odcs.translation import tables_to_read
 from dqgate.contract.reader import is_odcs, read_document, read_file
 from dqgate.project import Member, Project

@@ -8,8 +8,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from dqgate.contract.contract import is_bare_rules, refuse_data_file
 from dqgate.contract.document import Problems
-from dqgate.contract.loading import is_bare_rules, refuse_data_file
 from dqgate.contract.odcs.translation import tables_to_read
 from dqgate.contract.reader import is_odcs, read_document, read_file
 from dqgate.project import Environment, Member, Project

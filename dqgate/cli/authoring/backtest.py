@@ -90,7 +90,7 @@ def _side(member: Member, request: Request) -> Side:
 
 def _earlier(against: str, file: Path, env: str | None, odcs: Mapping[str, Any]) -> Member:
     """Opens FILE, REVISION or REVISION:PATH. A revision's contract gets that revision's variables."""
-    from dqgate.contract.loading import is_bare_rules
+    from dqgate.contract.contract import is_bare_rules
     from dqgate.project import Project
     from dqgate.project.finding import project_file, sole_member
     from dqgate.project.project import read_member

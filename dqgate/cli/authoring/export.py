@@ -11,8 +11,8 @@ import click
 from dqgate.cli.authoring.new_files import write_new_files
 from dqgate.cli.authoring.odcs_options import env_option, odcs_options
 from dqgate.contract import Contract
+from dqgate.contract.contract import is_bare_rules
 from dqgate.contract.importing import account_of
-from dqgate.contract.loading import is_bare_rules
 from dqgate.contract.odcs.writer import to_odcs
 from dqgate.contract.yaml_file import write_yaml
 from dqgate.project import open_member

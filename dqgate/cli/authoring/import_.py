@@ -12,6 +12,7 @@ import click
 from dqgate.cli.authoring.new_files import write_new_files
 from dqgate.cli.authoring.odcs_options import odcs_options
 from dqgate.cli.aws import aws_options, aws_session
+from dqgate.contract.contract import is_bare_rules
 from dqgate.contract.importing import (
     account_of,
     from_glue_ruleset,
@@ -19,7 +20,6 @@ from dqgate.contract.importing import (
     from_odcs_file,
     from_rules_file,
 )
-from dqgate.contract.loading import is_bare_rules
 from dqgate.terminal import printable
 from dqgate_runtime.errors import InputError, did_you_mean
 

@@ -42,7 +42,7 @@ _OPTIONS = {
 
 
 def odcs_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Gives a command the argument `odcs`, to pass to `dqgate.contract.loading.load` as `odcs_options`."""
+    """Gives a command the argument `odcs`, to pass to `dqgate.contract.contract.load` as `odcs_options`."""
 
     @functools.wraps(function)
     def with_odcs(*arguments: Any, **keywords: Any) -> None:

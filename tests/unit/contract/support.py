@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from dqgate import ContractError
 from dqgate.cli.main import cli
-from dqgate.contract.loading import load
+from dqgate.contract.contract import load
 
 HEAD = "name: orders\nowners: {gatekeeper: platform}\non_failure: quarantine\n"
 

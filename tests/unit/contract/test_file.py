@@ -5,8 +5,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from dqgate import Contract, ContractError, DqgateError
+from dqgate.contract.contract import load
 from dqgate.contract.keys import CONTRACT_KEYS
-from dqgate.contract.loading import load
 from dqgate.project.schema import contract_schema
 from tests.unit.contract.support import EVERY_KEY, HEAD, findings, from_text, rule_texts
 

@@ -107,7 +107,7 @@ def test_light_uses_import_little(tmp_path):
     script = """
 import sys, dqgate
 assert "dqgate.contract" not in sys.modules
-from dqgate.contract.loading import load
+from dqgate.contract.contract import load
 load("a.dqdl").plan()
 print([name for name in ("ruamel", "pydantic", "sqlglot", "boto3") if name in sys.modules])
 """
