@@ -6,7 +6,7 @@ import math
 from fractions import Fraction
 
 from dqgate.dqdl import Condition, Date, Number, Rule
-from dqgate.dqdl.analysis.meaning import metric_domain
+from dqgate.dqdl.analysis.queries import metric_domain
 from dqgate.dqdl.analysis.ranges import SHARE, Domain, as_fixed, outcomes
 from dqgate.dqdl.printer import emit_condition
 from dqgate.dqdl.source import shorten

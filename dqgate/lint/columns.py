@@ -7,8 +7,14 @@ from collections.abc import Iterator
 
 from dqgate import dqdl
 from dqgate.dqdl import RULE_TYPES, Analyzer, AnyRule, Rule, Text
-from dqgate.dqdl.analysis.meaning import ON_EACH_VALUE, passes_null, required_parts
-from dqgate.dqdl.analysis.queries import columns_in, parameters_by_role, split_columns
+from dqgate.dqdl.analysis.queries import (
+    ON_EACH_VALUE,
+    columns_in,
+    parameters_by_role,
+    passes_null,
+    required_parts,
+    split_columns,
+)
 from dqgate.dqdl.analysis.ranges import SHARE, as_fixed, samples
 from dqgate.dqdl.rule_types import ALL_COLUMNS
 from dqgate.dqdl.source import shorten

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import astuple, replace
 
 from dqgate.dqdl import Rule, leaves
-from dqgate.dqdl.analysis.meaning import required_parts
+from dqgate.dqdl.analysis.queries import required_parts
 from dqgate.dqdl.parser import read_text
 from dqgate.lint import bounds, columns, dynamic, embedded_sql, enforcement, overlaps, patterns, vocabulary
 from dqgate.lint.context import LintContext, LintedRule, Problem, Problems, Statement

@@ -16,8 +16,7 @@ from dqgate.dqdl import (
     names_rows,
     without_labels,
 )
-from dqgate.dqdl.analysis.meaning import as_ratio, required_parts
-from dqgate.dqdl.analysis.queries import parameters_by_role
+from dqgate.dqdl.analysis.queries import as_ratio, parameters_by_role, required_parts
 from dqgate.dqdl.analysis.ranges import FixedCondition, as_fixed, outcomes, samples
 from dqgate.dqdl.source import shorten
 from dqgate.errors import Location

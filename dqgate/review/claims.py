@@ -15,8 +15,13 @@ from typing import TYPE_CHECKING
 from dqgate import dqdl
 from dqgate.dqdl import RULE_TYPES, AnyRule, Composite, Condition, Rule, sql
 from dqgate.dqdl.analysis import patterns
-from dqgate.dqdl.analysis.meaning import ON_EACH_VALUE, RATIO_FORMS, metric_domain, passes_null
-from dqgate.dqdl.analysis.queries import parameters_by_role
+from dqgate.dqdl.analysis.queries import (
+    ON_EACH_VALUE,
+    RATIO_FORMS,
+    metric_domain,
+    parameters_by_role,
+    passes_null,
+)
 from dqgate.dqdl.analysis.ranges import SHARE, Domain
 from dqgate.dqdl.sql import identifier
 from dqgate.review.bounds import Bound, bounds_of

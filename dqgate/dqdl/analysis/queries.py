@@ -1,4 +1,4 @@
-"""Questions that callers ask about a rule."""
+"""Answers questions about a rule: what it names and reads, and what it says about data."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from fractions import Fraction
 from typing import TypeVar, cast
 
 from dqgate.dqdl import sql
+from dqgate.dqdl.analysis.ranges import Domain, as_fixed
 from dqgate.dqdl.nodes import (
     Analyzer,
     AnyRule,
@@ -16,6 +18,7 @@ from dqgate.dqdl.nodes import (
     Call,
     Composite,
     Condition,
+    Keyword,
     Number,
     Operand,
     Parameter,
@@ -28,6 +31,11 @@ StatementT = TypeVar("StatementT", bound=AnyRule | Analyzer)
 PRIMARY = "primary"
 _ONE = (Number(Decimal(1)),)
 _AGGREGATE = re.compile(r"\s*(\w+)\s*\((.+)\)\s*", re.DOTALL)
+
+ON_EACH_VALUE = ("ColumnValues", "ColumnLength", "DataFreshness")
+"""The rule types whose condition each value of a column must meet."""
+RATIO_FORMS = {"IsComplete": "Completeness", "IsUnique": "Uniqueness"}
+"""Rule types that say that another type's ratio is 1."""
 
 
 def leaves(rule: AnyRule) -> tuple[Rule, ...]:
@@ -230,3 +238,35 @@ def without_labels(rule: AnyRule) -> AnyRule:
 
 def _statements(rule: AnyRule | Analyzer) -> tuple[Rule | Analyzer, ...]:
     return (rule,) if isinstance(rule, Analyzer) else leaves(rule)
+
+
+def required_parts(rule: AnyRule) -> Iterator[Rule]:
+    """Yields the plain rules that must all pass: those that are not under an `or`."""
+    if isinstance(rule, Rule):
+        yield rule
+    elif rule.operator == "and":
+        for operand in rule.operands:
+            yield from required_parts(operand)
+
+
+def as_ratio(rule: Rule) -> Rule:
+    """Turns `IsComplete` into `Completeness = 1`, and `IsUnique` into `Uniqueness = 1`."""
+    if rule.type not in RATIO_FORMS:
+        return rule
+    return replace(rule, type=RATIO_FORMS[rule.type], condition=Condition("=", (Number(Decimal(1)),)))
+
+
+def metric_domain(rule: Rule) -> Domain:
+    """Returns the values that the rule's metric can have."""
+    known = RULE_TYPES.get(rule.type)
+    return Domain(*known.bounds, whole=known.whole) if known else Domain()
+
+
+def passes_null(rule: Rule) -> bool:
+    """Tells whether NULL meets the condition of a rule in `ON_EACH_VALUE`. Its length counts as 0."""
+    if rule.condition is None:
+        return False
+    if rule.type == "ColumnLength":
+        test = as_fixed(rule.condition)
+        return test is not None and test.passes(Fraction(0))
+    return (Keyword("NULL") in rule.condition.operands) != (rule.condition.operator in ("!=", "not in"))
