@@ -8,13 +8,14 @@ import click
 
 from dqgate.cli.deployed.operating import (
     READER,
+    account_option,
     common_options,
     connect,
     duration,
     report_outcome,
+    report_shared_gate,
     wait_option,
 )
-from dqgate.cli.deployed.other_account import account_option, report_shared_gate
 from dqgate.cli.deployed.page import Page
 
 

@@ -7,8 +7,7 @@ from datetime import timedelta
 import click
 
 from dqgate.cli.aws import aws_options
-from dqgate.cli.deployed.operating import READER, connect, duration, print_json
-from dqgate.cli.deployed.other_account import account_option
+from dqgate.cli.deployed.operating import READER, account_option, connect, duration, print_json
 
 
 @click.command("state")

@@ -9,8 +9,15 @@ from typing import TYPE_CHECKING
 import click
 from click import style
 
-from dqgate.cli.deployed.operating import ON_CALL, READER, common_options, connect, print_json
-from dqgate.cli.deployed.other_account import account_option, report_shared_gate
+from dqgate.cli.deployed.operating import (
+    ON_CALL,
+    READER,
+    account_option,
+    common_options,
+    connect,
+    print_json,
+    report_shared_gate,
+)
 from dqgate.cli.deployed.page import Page, short_execution, short_run, span, when
 from dqgate.terminal import counted, printable
 from dqgate_runtime.errors import UnfinishedError
