@@ -38,7 +38,7 @@ COMMANDS = {
     "release": "dqgate.cli.deployed.batches:release",
     "discard": "dqgate.cli.deployed.batches:discard",
     "replay": "dqgate.cli.deployed.batches:replay",
-    "rollback": "dqgate.cli.deployed.rollback:command",
+    "rollback": "dqgate.cli.deployed.batches:rollback",
     "pause": "dqgate.cli.deployed.pause:command",
     "resume": "dqgate.cli.deployed.resume:command",
     "migrate": "dqgate.cli.deployed.migrate:command",

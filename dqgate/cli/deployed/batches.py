@@ -1,4 +1,4 @@
-"""`dqgate release`, `dqgate discard` and `dqgate replay`."""
+"""`dqgate release`, `discard`, `replay` and `rollback`: the commands that have the job move rows."""
 
 from __future__ import annotations
 
@@ -20,14 +20,17 @@ from dqgate.cli.deployed.operating import (
 from dqgate.cli.deployed.page import Page
 from dqgate.terminal import counted
 from dqgate_runtime.aws import S3Uri
+from dqgate_runtime.errors import UnfinishedError
 
 if TYPE_CHECKING:
+    from dqgate.operate.account import DeployedContract
     from dqgate.operate.decisions import Decision
-    from dqgate_runtime.gate.record import CommandKind, VerdictSummary
+    from dqgate.operate.rollback import Choice
+    from dqgate_runtime.gate.record import Command, CommandKind, VerdictSummary
     from dqgate_runtime.gate.status import GateStatus
 
-# The command is stored in the gate's record, which has to stay small.
-_MAX_FILES = 100
+# The files or batches that a command names are stored in the gate's record, which has to stay small.
+_MAX_NAMED = 100
 _FILES_STAY = "The source keeps the files, but no run reads them again unless they change."
 
 
@@ -87,8 +90,8 @@ def discard(batch: str | None, files: Sequence[str], waiting: bool, **options: A
     if bool(batch) + bool(files) + waiting > 1:
         raise click.UsageError("Give only one of --batch, --file and --waiting.")
     uris = list(dict.fromkeys(str(S3Uri.parse(file)) for file in files))
-    if len(uris) > _MAX_FILES:
-        raise click.UsageError(f"One command takes up to {_MAX_FILES} files, and this has {len(uris):,}.")
+    if len(uris) > _MAX_NAMED:
+        raise click.UsageError(f"One command takes up to {_MAX_NAMED} files, and this has {len(uris):,}.")
     for folder in (uri for uri in uris if uri.endswith("/")):
         raise click.UsageError(f"{folder} is a folder. Name each file with a --file of its own.")
 
@@ -125,9 +128,37 @@ def replay(batch: str | None, **options: Any) -> None:
         request.send("replay", action, batch_id=batch, after=request.preview("replay", batch))
 
 
+@click.command()
+@click.option(
+    "--batch",
+    "batches",
+    multiple=True,
+    metavar="ID",
+    help="Take out this batch, even one that passed. Can be repeated. Default: the landed breaches.",
+)
+@click.option("--downstream", is_flag=True, help="Also take out what the contracts below have loaded since.")
+@wait_option
+@decision_options
+def rollback(batches: Sequence[str], downstream: bool, **options: Any) -> None:
+    """Take a landed batch out of the target, and hold it.
+
+    GATE is a contract's name or a gate id. The batch then counts as refused, and later batches stay.
+
+    --batch takes a batch's id or its run's. A contract below that may have loaded the rows stays closed until
+    it is rolled back or released, so you then need grant_override on the contracts below too.
+    Exits with 3 if a batch cannot be taken out exactly. If it is interrupted, run it again.
+    """
+    if downstream and not options["wait"]:
+        raise click.UsageError("--downstream goes from one contract to the next, so it has to wait.")
+    if len(batches) > _MAX_NAMED:
+        raise click.UsageError(f"One command takes up to {_MAX_NAMED} batches.")
+    with _request(**options) as request:
+        request.roll_back(batches, downstream=downstream)
+
+
 @dataclass(frozen=True)
 class _Request:
-    """The steps that the three commands share: check, ask, act and report."""
+    """The steps that the commands share: check, ask, act and report."""
 
     decision: Decision
     page: Page
@@ -181,22 +212,65 @@ class _Request:
         after: GateStatus | None = None,
     ) -> None:
         """Asks the user, stores the command in the gate's record, and starts the job to carry it out."""
-        from dqgate.operate import commands
-
         decision, contract = self.decision, self.decision.contract
-        confirm(self.prompt, contract, action, after, yes=self.yes)
-        # A run may have begun during the question, and be about to read the command that this replaces.
-        if not self.yes:
-            contract.runs.require_idle()
+        self._confirm_job(action, after)
         command = decision.guarded_gate().give_command(
             kind, batch_id=batch_id, files=files, waiting=waiting, by=decision.by, reason=decision.reason
         )
         run_id = contract.runs.start(command)
-        done = f"Started run {run_id}, which will {kind}. It is still running."
-        if self.wait:
-            self.prompt.say(f"Started run {run_id}. Waiting for its end; Ctrl-C leaves it running.")
-            done = commands.wait(contract, command, run_id)
-        report_outcome(self.page, contract, self.output, done, run_id)
+        report_outcome(self.page, contract, self.output, self._follow(command, run_id), run_id)
+
+    def roll_back(self, batches: Sequence[str], *, downstream: bool) -> None:
+        """Closes the gates below, has the job take the batches out, and then deals with the contracts below."""
+        from dqgate.operate import rollback
+
+        decision, contract, prompt = self.decision, self.decision.contract, self.prompt
+        self.require_job("rollback")
+        choice = rollback.choose(decision, batches, downstream=downstream)
+        reached = rollback.contracts_below(contract) if rollback.may_have_flowed(decision, choice) else []
+        for other in reached:
+            other.require_upgraded()
+        below = rollback.GatesBelow(decision, reached, choice.since)
+        action = _rollback_action(contract, choice, below.have_loaded(), downstream=downstream)
+        self._confirm_job(action, decision.preview(lambda gate: choice.as_the_job_would(gate, decision)))
+
+        closed = below.close()
+        command = choice.give(decision.guarded_gate(), decision)
+        run_id = contract.runs.start(command)
+        try:
+            done = [self._follow(command, run_id)]
+        except UnfinishedError:
+            if rollback.was_refused(contract, run_id):
+                below.reopen(closed, f"Gate {contract.id} has rolled nothing back")
+            raise
+
+        left = below.reopen_untouched(prompt.say) if self.wait else reached
+        failures: list[str] = []
+        jobs = [other for other in left if downstream and other.runner.job_name]
+        for has_worked, sentence in below.roll_back(jobs, prompt.say):
+            (done if has_worked else failures).append(sentence)
+        report_outcome(self.page, contract, self.output, " ".join(done), run_id)
+        for other in left:
+            if other not in jobs:
+                prompt.advise(f"{other.name} may have those rows, and stays closed. {_way_out(other)}")
+        if failures:
+            raise UnfinishedError("\n".join(failures))
+
+    def _confirm_job(self, action: str, after: GateStatus | None) -> None:
+        confirm(self.prompt, self.decision.contract, action, after, yes=self.yes)
+        # A run may have begun during the question, and be about to read the command that this replaces.
+        if not self.yes:
+            self.decision.contract.runs.require_idle()
+
+    def _follow(self, command: Command, run_id: str) -> str:
+        """Waits for the run, unless the user chose not to, and returns a sentence on what it has done."""
+        from dqgate.operate import commands
+
+        if not self.wait:
+            verb = "roll back" if command.kind == "rollback" else command.kind
+            return f"Started run {run_id}, which will {verb}. It is still running."
+        self.prompt.say(f"Started run {run_id}. Waiting for its end; Ctrl-C leaves it running.")
+        return commands.wait(self.decision.contract, command, run_id)
 
 
 @contextmanager
@@ -212,3 +286,26 @@ def _request(
 
 def _described(batch_id: str, rows: int | None) -> str:
     return f"batch {batch_id}" + ("" if rows is None else f" ({counted(rows, 'row')})")
+
+
+def _way_out(contract: DeployedContract) -> str:
+    if "rollback" in contract.runner.commands:
+        return f'To take them out: dqgate rollback {contract.id} --downstream --reason "..."'
+    return f'Build its table again, then: dqgate release {contract.id} --reason "..."'
+
+
+def _rollback_action(
+    contract: DeployedContract, choice: Choice, below: Sequence[DeployedContract], *, downstream: bool
+) -> str:
+    target = contract.registration.settings.subject
+    if choice.from_above:
+        action = f"This takes out of {target} all that has landed since the batch that was rolled back above."
+    else:
+        batches = ", ".join(str(batch.batch_id) for batch in choice.batches)
+        rows = f" ({counted(choice.rows, 'row')})" if choice.rows else ""
+        action = f"This takes batch {batches}{rows} out of {target} and into holding. Later batches stay."
+    if jobs := [other.name for other in below if downstream and "rollback" in other.runner.commands]:
+        action += f" It also takes out what {', '.join(jobs)} loaded since."
+    if others := [other.name for other in below if other.name not in jobs]:
+        action += f" It also closes {', '.join(others)}, which may have those rows."
+    return action
