@@ -39,7 +39,7 @@ COMMANDS = {
     "discard": "dqgate.cli.deployed.batches:discard",
     "replay": "dqgate.cli.deployed.batches:replay",
     "rollback": "dqgate.cli.deployed.batches:rollback",
-    "pause": "dqgate.cli.deployed.pause:command",
+    "pause": "dqgate.cli.deployed.runs:pause",
     "resume": "dqgate.cli.deployed.resume:command",
     "migrate": "dqgate.cli.deployed.migrate:command",
     "anomalies": "dqgate.cli.deployed.anomalies:command",
