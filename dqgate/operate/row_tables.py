@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import gzip
+import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from dqgate.operate import iceberg_metadata
-from dqgate.operate.account import DeployedContract
+from dqgate.operate.account import DeployedContract, Json
 from dqgate_runtime import names
-from dqgate_runtime.aws import Clients
+from dqgate_runtime.aws import Clients, S3Uri
 from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.record import GateState
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from types_boto3_s3 import S3Client
 
 RowTableKind = Literal["quarantine", "holding", "landed"]
 
@@ -29,9 +31,7 @@ class FoundTable:
 
     def count(self) -> int:
         """Counts the rows from the table's metadata, and so needs no right to read them."""
-        snapshot = iceberg_metadata.current_snapshot(
-            iceberg_metadata.read(self.clients.s3, self.metadata_uri)
-        )
+        snapshot = current_snapshot(read_metadata(self.clients.s3, self.metadata_uri))
         totals = snapshot["summary"] if snapshot else {}
         # Athena's DELETE and UPDATE leave the old rows in their files, and note their positions.
         return max(0, int(totals.get("total-records", 0)) - int(totals.get("total-position-deletes", 0)))
@@ -86,3 +86,22 @@ def find(clients: Clients, database: str, name: str) -> FoundTable | None:
 
 def of(contract: DeployedContract, kind: RowTableKind) -> FoundTable | None:
     return find(contract.clients, contract.hub.database, names.row_table(contract.id, kind))
+
+
+def read_metadata(s3: S3Client, uri: str) -> Json:
+    """Reads an Iceberg table's metadata file, which describes the table and holds no value from a row."""
+    bucket, key = S3Uri.parse(uri)
+    body = s3.get_object(Bucket=bucket, Key=key)["Body"].read()
+    metadata: Json = json.loads(gzip.decompress(body) if key.endswith(".gz.metadata.json") else body)
+    return metadata
+
+
+def current_snapshot(metadata: Json) -> Json | None:
+    snapshots = {snapshot["snapshot-id"]: snapshot for snapshot in metadata.get("snapshots", ())}
+    return snapshots.get(metadata.get("current-snapshot-id"))
+
+
+def column_names(metadata: Json) -> list[str]:
+    schemas = {schema["schema-id"]: schema for schema in metadata.get("schemas", ())}
+    current = schemas.get(metadata.get("current-schema-id")) or metadata.get("schema", {})
+    return [field["name"] for field in current.get("fields", ())]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from dqgate.operate import iceberg_metadata, row_tables
+from dqgate.operate import row_tables
 from dqgate.operate.account import Account
 from dqgate.operate.doctor.findings import REDEPLOY, WINDOW, DoctorFinding
 from dqgate_runtime.aws import S3Uri
@@ -101,8 +101,8 @@ def iceberg_table(
         return DoctorFinding("untested", f"No run has made {name} yet.")
     location = table.metadata_uri
     try:
-        metadata = iceberg_metadata.read(account.clients.s3, location)
-        if snapshot := iceberg_metadata.current_snapshot(metadata):
+        metadata = row_tables.read_metadata(account.clients.s3, location)
+        if snapshot := row_tables.current_snapshot(metadata):
             location = snapshot["manifest-list"]
             bucket, key = S3Uri.parse(location)
             account.clients.s3.get_object(Bucket=bucket, Key=key)["Body"].close()
@@ -117,7 +117,7 @@ def iceberg_table(
             "failed",
             f"{full_name} has Iceberg format {metadata['format-version']}, which Athena cannot read.",
         )
-    if missing := sorted(set(columns) - set(iceberg_metadata.column_names(metadata))):
+    if missing := sorted(set(columns) - set(row_tables.column_names(metadata))):
         return DoctorFinding(
             "failed", f"{full_name} lacks {', '.join(missing)}, which the saved queries need."
         )

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from dqgate.operate import commands, iceberg_metadata, row_export, row_tables
+from dqgate.operate import commands, row_export, row_tables
 from dqgate.operate.account import DeployedContract, in_parallel
 from dqgate.operate.migration.search import OldGate
 from dqgate_runtime import codec, names
@@ -100,7 +100,7 @@ def _copy_files(old: OldGate, successor: DeployedContract) -> S3Uri:
     properties = {}
     for kind in names.ROW_TABLES if old.database else ():
         if table := row_tables.find(successor.clients, str(old.database), names.row_table(old.id, kind)):
-            properties[kind] = iceberg_metadata.read(s3, table.metadata_uri).get("properties", {})
+            properties[kind] = row_tables.read_metadata(s3, table.metadata_uri).get("properties", {})
             with tempfile.TemporaryDirectory() as scratch:
                 row_export.write(table.read(), path := Path(scratch, "rows.parquet"))
                 s3.upload_file(str(path), bucket, folder + rows_file(kind))
