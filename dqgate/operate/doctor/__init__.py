@@ -10,8 +10,7 @@ from botocore.exceptions import ClientError
 
 from dqgate.operate.account import Account, DeployedContract, in_parallel
 from dqgate.operate.doctor import gate_checks, hub_checks
-from dqgate.operate.doctor.evidence import ContractEvidence, HubEvidence
-from dqgate.operate.doctor.findings import DoctorFinding, Grade
+from dqgate.operate.doctor.probes import ContractEvidence, DoctorFinding, Grade, HubEvidence
 from dqgate_runtime.errors import did_you_mean
 
 Evidence = TypeVar("Evidence", ContractEvidence, HubEvidence)

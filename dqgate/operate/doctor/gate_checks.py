@@ -7,8 +7,7 @@ from typing import Any
 
 from dqgate.operate import glue_history
 from dqgate.operate.doctor import probes
-from dqgate.operate.doctor.evidence import ContractEvidence
-from dqgate.operate.doctor.findings import REDEPLOY, DoctorFinding, worst
+from dqgate.operate.doctor.probes import REDEPLOY, ContractEvidence, DoctorFinding, worst
 from dqgate_runtime import glue_results, names
 from dqgate_runtime.gate.table import ANNOUNCED_KEY, hub_partition, item_key
 

@@ -7,8 +7,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from dqgate.operate.doctor import probes
-from dqgate.operate.doctor.evidence import HubEvidence
-from dqgate.operate.doctor.findings import METRIC_DELAY, REDEPLOY, WINDOW, DoctorFinding, worst
+from dqgate.operate.doctor.probes import METRIC_DELAY, REDEPLOY, WINDOW, DoctorFinding, HubEvidence, worst
 from dqgate_runtime import names
 
 _ALARMED = ("ClosedGates", "StaleGates", "FailedRuns", "Sweeps")

@@ -1,23 +1,125 @@
-"""Inspects metrics, event rules and Iceberg tables, for the checks of hubs and of contracts."""
+"""What the doctor's checks share: the facts that they fetch, the probes that they make, and their findings."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from itertools import takewhile
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from dqgate.operate import row_tables
-from dqgate.operate.account import Account
-from dqgate.operate.doctor.findings import REDEPLOY, WINDOW, DoctorFinding
+from dqgate.operate import glue_history, row_tables
+from dqgate.operate.account import Account, DeployedContract
+from dqgate_runtime import names
 from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.errors import UnfinishedError
-from dqgate_runtime.gate.record import utc_now
+from dqgate_runtime.gate.record import VerdictSummary, utc_now
 from dqgate_runtime.gate.registry import HubRegistration
 
 if TYPE_CHECKING:
     from types_boto3_cloudwatch.type_defs import DimensionTypeDef
+    from types_boto3_glue.type_defs import DataQualityResultTypeDef as GlueResult
+    from types_boto3_glue.type_defs import GetDataQualityRulesetResponseTypeDef as GlueRuleset
+
+Grade = Literal["ok", "untested", "warning", "error", "failed"]
+"""`untested`: nothing has happened yet that would show. `error`: the check could not be made."""
+
+WINDOW = timedelta(days=13)
+"""CloudWatch lists a metric for two weeks after its last point."""
+METRIC_DELAY = timedelta(minutes=20)
+"""A new metric can take 15 minutes to be listed, so what is younger than this proves nothing."""
+
+REDEPLOY = "`cdk drift` shows what to put back."
+
+_MILDEST_FIRST = ("ok", "untested", "warning", "error", "failed")
+
+_MOST_RESULTS = 100
 
 Dimensions = Mapping[str, str]
+
+
+class DoctorFinding(NamedTuple):
+    outcome: Grade
+    message: str
+
+
+def worst(parts: Iterable[DoctorFinding], if_all_ok: str) -> DoctorFinding:
+    """Combines findings into one, with the worst outcome and the messages of the parts that have it."""
+    problems = sorted(
+        (part for part in parts if part.outcome != "ok"), key=lambda part: -_MILDEST_FIRST.index(part.outcome)
+    )
+    if not problems:
+        return DoctorFinding("ok", if_all_ok)
+    return DoctorFinding(
+        problems[0].outcome,
+        "\n".join(part.message for part in problems if part.outcome == problems[0].outcome),
+    )
+
+
+class ContractEvidence:
+    """A contract's runs that are old enough to have left metrics, and recent enough for those to be listed."""
+
+    def __init__(self, contract: DeployedContract) -> None:
+        self.contract = contract
+        self.account = contract.account
+        self._now = contract.gate.clock()
+
+    @cached_property
+    def verdicts(self) -> list[VerdictSummary]:
+        """The gate's verdicts, newest first."""
+        history = self.contract.gate.table.history(self.contract.id, newest_first=True)
+        recent = takewhile(lambda entry: entry.at > self._now - WINDOW, history)
+        return [entry.recorded for entry in recent if entry.recorded and self.is_old_enough(entry.at)]
+
+    @property
+    def verdict(self) -> VerdictSummary | None:
+        return next(iter(self.verdicts), None)
+
+    @cached_property
+    def results(self) -> list[GlueResult]:
+        """Glue's results, newest first."""
+        recent = glue_history.results(self.contract, self._now - WINDOW, limit=_MOST_RESULTS)
+        return [
+            result
+            for result in recent
+            if self.is_old_enough(result.get("CompletedOn") or result.get("StartedOn", self._now))
+        ]
+
+    @cached_property
+    def ruleset(self) -> GlueRuleset | None:
+        glue = self.account.clients.glue
+        try:
+            return glue.get_data_quality_ruleset(Name=self.contract.registration.ruleset_name)
+        except glue.exceptions.EntityNotFoundException:
+            return None
+
+    def is_old_enough(self, moment: datetime) -> bool:
+        return moment < self._now - METRIC_DELAY
+
+
+@dataclass(frozen=True)
+class HubEvidence:
+    """A hub, and those of its contracts that are being checked."""
+
+    account: Account
+    hub_id: str
+    contracts: Sequence[DeployedContract]
+
+    @property
+    def hub(self) -> HubRegistration:
+        return self.account.hub(self.hub_id)
+
+    def rule_name(self, name: str) -> str:
+        return names.rule_name(self.hub_id, name)
+
+    def has_loaded(self, *, within: timedelta | None = None) -> bool:
+        """Whether a job has reached a verdict, long enough ago for its traces to show."""
+        states = (
+            contract.gate.record().state for contract in self.contracts if contract.runner.has_row_tables
+        )
+        ages = (utc_now() - end.at for state in states for end in state.ended if end.result == "verdict")
+        return any(within is None or METRIC_DELAY < age < within for age in ages)
 
 
 def dimensions_of(described: Mapping[str, Any]) -> dict[str, str]:
