@@ -18,8 +18,7 @@ from dqgate.local.database import EvaluationError
 from dqgate.local.result import AnalyzerReport, Distribution, RuleReport
 from dqgate.local.rules import analyzers, keys, own_rules, schema
 from dqgate.local.rules.base import Context, LocalOutcome, Metric, PreparedRule, RowTest
-from dqgate_runtime.plan import WELL_FORMED, PlanRule
-from dqgate_runtime.rule_text import without_labels
+from dqgate_runtime.plan import WELL_FORMED, PlanRule, without_labels
 from dqgate_runtime.verdict import RowCounts, RuleOutcome, decide, quarantining_rules
 
 # Glue looks for anomalies neither in files nor in the share of rows that comply with a rule.

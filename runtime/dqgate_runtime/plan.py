@@ -15,7 +15,6 @@ from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.files import FileFormat
 from dqgate_runtime.data.reserved_columns import OWN_PREFIX
 from dqgate_runtime.data.text_values import EpochUnit, ValueForms
-from dqgate_runtime.rule_text import match_keys, without_labels
 
 PLAN_FORMAT = 1
 
@@ -33,6 +32,11 @@ RuleKind = Literal["dqdl", "type", "well_formed", "condition", "unique", "extra_
 
 EVERY_ELEMENT = "[]"
 """The step of a nested field's path that stands for each element of an array."""
+
+_LABELS = re.compile(r'\blabels\s*=\s*\[\s*".*?"\s*\]', re.DOTALL)
+_TOKEN = re.compile(r'\d+\.\d+|\w+|[^\s\w"(),]')
+_DECIMAL = re.compile(r"\d+\.\d+")
+_EITHER_CASE = frozenset({"and", "or", "null", "empty", "whitespaces_only"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -271,3 +275,25 @@ class Plan:
     @classmethod
     def from_json(cls, text: str | bytes) -> Plan:
         return codec.decode_stored(cls, json.loads(text), PLAN_FORMAT, "The plan")
+
+
+def without_labels(text: str) -> str:
+    return _LABELS.sub("", text).strip()
+
+
+def match_keys(text: str) -> tuple[Hashable, ...]:
+    """Returns the keys by which a rule is recognised in Glue's results, from the strictest to the loosest.
+
+    AWS's parser changes spacing, the case of keywords and the order of clauses, and it drops labels and the
+    escapes inside strings. What it prints does not always parse. So the keys are the text, its tokens in order,
+    and its tokens in any order.
+    """
+    bare = without_labels(text)
+    tokens = tuple(_normalised(token) for token in _TOKEN.findall(bare.replace("\\", "")))
+    return bare, ("ordered", tokens), ("unordered", tuple(sorted(tokens)))
+
+
+def _normalised(token: str) -> str:
+    if _DECIMAL.fullmatch(token):
+        return token.rstrip("0").removesuffix(".")
+    return token.lower() if token.lower() in _EITHER_CASE else token

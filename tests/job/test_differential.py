@@ -11,7 +11,7 @@ import pytest
 
 from dqgate.dqdl.rule_types import DATA_TYPES
 from dqgate.local import check
-from dqgate_runtime.rule_text import match_keys
+from dqgate_runtime.plan import match_keys
 from tests.job.rig.deequ import evaluate_with_deequ
 from tests.unit.local.support import Bench, marks
 

@@ -3,7 +3,7 @@
 from pyspark.sql import DataFrame
 
 from dqgate import dqdl
-from dqgate_runtime.rule_text import match_keys
+from dqgate_runtime.plan import match_keys
 
 # Deequ has no Error. These are the reasons that it gives when it could not evaluate a rule.
 _ERRORS = ("Input data does not include column", "[")
