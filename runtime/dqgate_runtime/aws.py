@@ -1,11 +1,14 @@
-"""Typed AWS clients, S3 addresses and error codes, for every part of dqgate that calls AWS."""
+"""Typed AWS clients, S3 addresses, error codes and retries, for every part of dqgate that calls AWS."""
 
 from __future__ import annotations
 
+import random
 import threading
+import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from dqgate_runtime.errors import InputError
+from dqgate_runtime.errors import InputError, UnfinishedError
 
 if TYPE_CHECKING:
     import boto3
@@ -22,6 +25,9 @@ if TYPE_CHECKING:
     from types_boto3_ssm import SSMClient
     from types_boto3_stepfunctions import SFNClient
     from types_boto3_sts import STSClient
+
+
+_ATTEMPTS = 10
 
 
 class Credentials(NamedTuple):
@@ -126,3 +132,11 @@ class S3Uri(NamedTuple):
 def error_code(error: Exception) -> str:
     """Returns the code of a botocore ClientError, or an empty string for any other exception."""
     return str((getattr(error, "response", None) or {}).get("Error", {}).get("Code", ""))
+
+
+def attempts(what: str) -> Iterator[int]:
+    """Paces a write that can lose a race: yields once for each try, with a growing pause, and at last raises."""
+    for attempt in range(_ATTEMPTS):
+        yield attempt
+        time.sleep(random.uniform(0, 0.02 * 2**attempt))
+    raise UnfinishedError(f"Could not {what}: other writers kept changing it. Try again.")

@@ -19,8 +19,8 @@ from pyspark.sql import types as T
 
 from dqgate_glue.frames import quoted
 from dqgate_glue.journal.records import StagedBranch
+from dqgate_runtime.aws import attempts
 from dqgate_runtime.data.column_names import partition_field
-from dqgate_runtime.retries import attempts
 
 DEFAULT_CATALOG = "dqgate"
 DELETES_PROPERTY = "dqgate.deletes"

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
+from dqgate_runtime.aws import attempts
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import RECORD_FORMAT
 from dqgate_runtime.gate.status import GateStatus
 from dqgate_runtime.gate.table import Item, item_key
-from dqgate_runtime.retries import attempts
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb.type_defs import TransactWriteItemTypeDef

@@ -9,6 +9,7 @@ from datetime import datetime, timezone
 from itertools import islice
 from typing import Literal
 
+from dqgate_runtime.aws import attempts
 from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate import format_1, history, rollbacks, transitions
 from dqgate_runtime.gate.record import (
@@ -32,7 +33,6 @@ from dqgate_runtime.gate.record import (
 from dqgate_runtime.gate.status import GateStatus, read
 from dqgate_runtime.gate.table import GateTable
 from dqgate_runtime.plan import PlanRule
-from dqgate_runtime.retries import attempts
 from dqgate_runtime.text import one_line
 
 

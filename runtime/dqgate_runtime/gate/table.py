@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from dqgate_runtime import codec
+from dqgate_runtime.aws import attempts
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import format_1
 from dqgate_runtime.gate.record import RECORD_FORMAT, Decisions, GateRecord, GateState, HistoryEntry
-from dqgate_runtime.retries import attempts
 
 if TYPE_CHECKING:
     from types_boto3_dynamodb import DynamoDBClient
