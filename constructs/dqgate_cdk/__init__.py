@@ -8,7 +8,7 @@ from dqgate_cdk.contracts.catalog import CatalogContract
 from dqgate_cdk.contracts.catalog_request import CatalogResults
 from dqgate_cdk.contracts.etl import EtlContract
 from dqgate_cdk.contracts.job import JobContract
-from dqgate_cdk.core.prop_types import check_argument_types
+from dqgate_cdk.core.props import check_argument_types
 from dqgate_cdk.datasets.source import Source
 from dqgate_cdk.datasets.target import Target
 from dqgate_cdk.datasets.transform import Transform
