@@ -10,7 +10,7 @@ from aws_cdk import Stack
 from aws_cdk.assertions import Template
 
 from dqgate_cdk.contracts.base import ContractBase
-from dqgate_cdk.core.plans import StackPlans
+from dqgate_cdk.core.assets import StackPlans
 
 __all__ = ["snapshot"]
 

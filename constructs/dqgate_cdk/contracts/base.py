@@ -20,9 +20,9 @@ from constructs import Construct, IConstruct
 from dqgate import Contract
 from dqgate_cdk.contracts import chains, checks, job_permissions, roles
 from dqgate_cdk.contracts.chains import Data, Link
+from dqgate_cdk.core.assets import StackPlans
 from dqgate_cdk.core.environment import require_beside_hub
 from dqgate_cdk.core.naming import path_hash, short_hash, top_stack
-from dqgate_cdk.core.plans import StackPlans
 from dqgate_cdk.core.registration import register, registration_text, template_json
 from dqgate_cdk.datasets.catalog import GlueTable
 from dqgate_cdk.datasets.file_locations import FileLocations
