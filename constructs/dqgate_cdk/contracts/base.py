@@ -26,8 +26,8 @@ from dqgate_cdk.core.naming import path_hash, short_hash, top_stack
 from dqgate_cdk.core.registration import register, registration_text, template_json
 from dqgate_cdk.datasets.catalog import GlueTable
 from dqgate_cdk.datasets.file_locations import FileLocations
-from dqgate_cdk.datasets.kinds import SourceKind, TargetKind
-from dqgate_cdk.datasets.source import Source, source_kind
+from dqgate_cdk.datasets.source import Source, SourceKind, source_kind
+from dqgate_cdk.datasets.target import TargetKind
 from dqgate_cdk.gates.functions import Share, own_account_function
 from dqgate_cdk.gates.identity import GateIdentity, gate_hash
 from dqgate_cdk.gates.interface import IGate

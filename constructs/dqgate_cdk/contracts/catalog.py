@@ -23,8 +23,7 @@ from dqgate_cdk.core.locations import CatalogTable, S3Folder
 from dqgate_cdk.core.props import in_minutes, refuse_all, require_capacity
 from dqgate_cdk.datasets import catalog
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable
-from dqgate_cdk.datasets.source import Source, source_kind
-from dqgate_cdk.datasets.table_source import TableSourceKind
+from dqgate_cdk.datasets.source import Source, TableSourceKind, source_kind
 from dqgate_cdk.gates.interface import IGate
 from dqgate_cdk.hub import grants
 from dqgate_cdk.hub.interface import IContractHub

@@ -11,8 +11,7 @@ from dqgate.dqdl.strings import quote
 from dqgate.errors import ContractError, Finding, Location
 from dqgate_cdk.contracts.catalog_request import CatalogResults, RowResults
 from dqgate_cdk.core.props import require_choice
-from dqgate_cdk.datasets.kinds import SourceKind
-from dqgate_cdk.datasets.table_source import TableSourceKind
+from dqgate_cdk.datasets.source import SourceKind, TableSourceKind
 from dqgate_runtime import codec
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.glue_results import LONGEST_REPORTED_RULE

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from dqgate_cdk.core.locations import CatalogTable, S3Folder
-from dqgate_cdk.datasets.table_source import TableSourceKind
+from dqgate_cdk.datasets.source import TableSourceKind
 from dqgate_cdk.hub.interface import HubBinding
 from dqgate_runtime import names
 from dqgate_runtime.plan import Plan

@@ -11,7 +11,8 @@ from aws_cdk import aws_s3 as s3
 from constructs import IConstruct
 
 from dqgate_cdk.core.environment import known_to_differ
-from dqgate_cdk.datasets.kinds import SourceKind, TargetKind
+from dqgate_cdk.datasets.source import SourceKind
+from dqgate_cdk.datasets.target import TargetKind
 from dqgate_cdk.gates.interface import IGate
 from dqgate_runtime.errors import InputError
 

@@ -23,10 +23,8 @@ from dqgate_cdk.core.bucket_events import send_bucket_events
 from dqgate_cdk.core.locations import S3Folder
 from dqgate_cdk.core.props import in_minutes, refuse_all
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable, connection_name
-from dqgate_cdk.datasets.kinds import SourceKind, TargetKind
-from dqgate_cdk.datasets.s3_target import S3TargetKind
-from dqgate_cdk.datasets.source import Source, source_kind
-from dqgate_cdk.datasets.target import Target
+from dqgate_cdk.datasets.source import Source, SourceKind, source_kind
+from dqgate_cdk.datasets.target import S3TargetKind, Target, TargetKind
 from dqgate_cdk.datasets.transform import Transform
 from dqgate_cdk.gates.interface import IGate
 from dqgate_cdk.hub import grants

@@ -12,7 +12,8 @@ from dqgate import Contract, dqdl
 from dqgate.errors import Finding
 from dqgate_cdk.contracts.checks import report
 from dqgate_cdk.core.naming import resolves_same
-from dqgate_cdk.datasets.kinds import SourceKind, TargetKind
+from dqgate_cdk.datasets.source import SourceKind
+from dqgate_cdk.datasets.target import TargetKind
 from dqgate_glue.deployment import Deployment, IcebergTargetSettings, S3SourceSettings, TargetSettings
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan

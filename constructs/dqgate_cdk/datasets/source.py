@@ -1,19 +1,77 @@
-"""The public way to name a source: one method for each kind."""
+"""What a contract reads: the public `Source`, and a `SourceKind` for each of its methods."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from aws_cdk import Duration
 from aws_cdk.aws_s3 import IBucket
+from constructs import IConstruct
 
-from dqgate_cdk.core.locations import S3Folder
+from dqgate import Contract
+from dqgate_cdk.core.locations import CatalogTable, S3Folder
+from dqgate_cdk.core.props import require_choice
+from dqgate_cdk.datasets import catalog
 from dqgate_cdk.datasets.catalog import GlueDatabase, GlueTable
-from dqgate_cdk.datasets.kinds import BatchLimits, SourceKind
-from dqgate_cdk.datasets.s3_source import S3SourceKind
-from dqgate_cdk.datasets.table_source import TableSourceKind
-from dqgate_runtime.data.csv_options import CsvOptions
+from dqgate_cdk.iam.data_access import allow_folders, allow_reading_table
+from dqgate_cdk.iam.permissions import Permissions
+from dqgate_glue.deployment import (
+    DEFAULT_MAX_BYTES,
+    DEFAULT_MAX_FILES,
+    S3SourceSettings,
+    SourceSettings,
+    TableSourceSettings,
+)
+from dqgate_runtime.data.csv_options import CsvOptions, check_csv_options
 from dqgate_runtime.data.files import FileFormat
+from dqgate_runtime.errors import InputError
+
+_SORTS_BY_TIME = re.compile(r"(?!/)[^%]*%Y[^%]*(%m[^%]*(%d[^%]*(%H[^%]*)?)?)?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceKind(ABC):
+    folder: S3Folder | None
+    """Where its files lie. S3 Tables keeps them out of sight."""
+    table: CatalogTable | None = None
+    schema: Mapping[str, str] | None = None
+    """The type of each column, if synth knows them."""
+    dependencies: Sequence[IConstruct] = ()
+    """The constructs that create its table and database."""
+
+    @abstractmethod
+    def bind(self, permissions: Permissions, contract: Contract | None = None) -> SourceSettings:
+        """Grants reading the source, and returns what the job is told about it.
+
+        `contract` is the one whose batches come from this source. A dataset that is read whole has none.
+        """
+
+
+@dataclass(frozen=True)
+class BatchLimits:
+    """The `max_files` and `max_bytes` of a source, as the user gave them."""
+
+    max_files: int | None
+    max_bytes: int | None
+
+    def __post_init__(self) -> None:
+        for name, limit in vars(self).items():
+            if limit is not None and (not isinstance(limit, int) or limit < 1):
+                raise InputError(f"{name}={limit!r} must be a whole number, 1 or more.")
+
+    def for_batches_of(self, contract: Contract | None) -> tuple[int, int]:
+        """Returns both limits with their defaults, or refuses them on a dataset that is always read whole."""
+        if contract is None and (self.max_files or self.max_bytes):
+            raise InputError(
+                "max_files and max_bytes limit the batches of an EtlContract's source. A reference and a "
+                "catalog contract's table are read whole, so leave them out."
+            )
+        return self.max_files or DEFAULT_MAX_FILES, self.max_bytes or DEFAULT_MAX_BYTES
 
 
 @dataclass(frozen=True)
@@ -95,3 +153,112 @@ class Source:
 def source_kind(dataset: Source | GlueTable) -> SourceKind:
     """Accepts a Glue table wherever a `Source` is expected."""
     return (dataset if isinstance(dataset, Source) else Source.table(dataset)).kind
+
+
+@dataclass(frozen=True, kw_only=True)
+class S3SourceKind(SourceKind):
+    """See `Source.s3`."""
+
+    folder: S3Folder
+    format: FileFormat | None
+    csv: CsvOptions | None
+    pattern: str | None
+    limits: BatchLimits
+    date_prefix: str | None
+    lookback: Duration | None
+
+    def __post_init__(self) -> None:
+        if self.format is not None:
+            require_choice("format", self.format, FileFormat)
+        if self.csv and self.format not in ("csv", None):
+            raise InputError(
+                f"csv= has no meaning for format={self.format!r}. Pass format='csv', or leave it out."
+            )
+        if self.csv:
+            check_csv_options(self.csv)
+        if self.pattern and "/" in self.pattern:
+            raise InputError(
+                f"pattern={self.pattern!r} matches a file's name alone. Put the folder in prefix=."
+            )
+        if self.date_prefix is not None and not _SORTS_BY_TIME.fullmatch(self.date_prefix):
+            raise InputError(
+                f"date_prefix={self.date_prefix!r} must sort by time: %Y, and then any of %m, %d and %H in that "
+                "order with none left out, such as '%Y/%m/%d/' or 'day=%Y-%m-%d/'. It does not begin with a slash."
+            )
+        if self.lookback and not (self.date_prefix and self.lookback.to_seconds()):
+            raise InputError("lookback= needs date_prefix=, and must be longer than zero.")
+
+    def bind(self, permissions: Permissions, contract: Contract | None = None) -> S3SourceSettings:
+        allow_folders(permissions, [self.folder], write=False)
+        declared = contract.format if contract else None
+        format = self.format or ("csv" if self.csv else declared.type if declared else "parquet")
+        csv = self.csv or (declared.csv if declared and format == "csv" else None)
+        max_files, max_bytes = self.limits.for_batches_of(contract)
+        if self.date_prefix and contract is None:
+            raise InputError("A reference is read whole, so date_prefix has no meaning for it. Leave it out.")
+        return S3SourceSettings(
+            uri=self.folder.uri,
+            format=format,
+            csv=csv,
+            pattern=self.pattern,
+            max_files=max_files,
+            max_bytes=max_bytes,
+            date_prefix=self.date_prefix,
+            lookback_hours=math.ceil(self.lookback.to_seconds() / 3600)
+            if self.lookback
+            else S3SourceSettings.lookback_hours,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableSourceKind(SourceKind):
+    """See `Source.table`."""
+
+    table: CatalogTable = field()
+    predicate: str | None
+    limits: BatchLimits
+    exists_at_deploy: bool
+    """False for a table that is only named, which a job may have yet to create."""
+
+    @classmethod
+    def of(
+        cls,
+        table: GlueTable | str,
+        database: GlueDatabase | str | None,
+        bucket: IBucket | None,
+        prefix: str | None,
+        predicate: str | None,
+        limits: BatchLimits,
+    ) -> TableSourceKind:
+        """Fills in what the user left out from the table's construct."""
+        named = catalog.catalog_table(table, database)
+        own_folder = catalog.folder_of(table)
+        if bucket is None and own_folder:
+            bucket, prefix = own_folder.bucket, own_folder.prefix if prefix is None else prefix
+        if bucket is None and not named.table_bucket:
+            raise InputError(
+                f"Table {named.name}: pass bucket=, where its files lie, so that they can be read."
+            )
+        given: list[Any] = [table, database or getattr(table, "database", None)]
+        return cls(
+            folder=S3Folder.of(bucket, prefix or "") if bucket and not named.table_bucket else None,
+            table=named,
+            schema=catalog.schema_of(table),
+            dependencies=[part for part in given if hasattr(part, "node")],
+            predicate=predicate,
+            limits=limits,
+            exists_at_deploy=not isinstance(table, str),
+        )
+
+    def bind(self, permissions: Permissions, contract: Contract | None = None) -> TableSourceSettings:
+        if self.folder:
+            allow_folders(permissions, [self.folder], write=False)
+        allow_reading_table(permissions, self.table)
+        max_files, max_bytes = self.limits.for_batches_of(contract)
+        return TableSourceSettings(
+            database=self.table.database,
+            table=self.table.name,
+            predicate=self.predicate,
+            max_files=max_files,
+            max_bytes=max_bytes,
+        )
