@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from dqgate_sandbox.contracts import SandboxContract
     from dqgate_sandbox.errors import SandboxError, SandboxWarning
     from dqgate_sandbox.events.delivery import SentNotice
-    from dqgate_sandbox.handles import CommandResult, FinishedRun, SandboxExecution
+    from dqgate_sandbox.runs import CommandResult, FinishedRun, SandboxExecution
     from dqgate_sandbox.sandbox import Sandbox
 
 __all__ = [

@@ -15,7 +15,7 @@ from dqgate_sandbox import runs
 from dqgate_sandbox.arns import Env, Json
 from dqgate_sandbox.cloud.calls import AwsCall
 from dqgate_sandbox.errors import SandboxError
-from dqgate_sandbox.handles import FinishedRun
+from dqgate_sandbox.runs import FinishedRun
 from dqgate_sandbox.services import Cloud
 
 _BATCH_COLUMN = "dqgate_batch"

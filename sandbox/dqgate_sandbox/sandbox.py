@@ -23,8 +23,8 @@ from dqgate_sandbox.cloudformation.assembly import read_assembly
 from dqgate_sandbox.contracts import SandboxContract, find_contract, registrations
 from dqgate_sandbox.errors import SandboxError, SandboxWarning
 from dqgate_sandbox.events.delivery import FailedDelivery, SentNotice
-from dqgate_sandbox.handles import CommandResult, FinishedRun, SandboxExecution
 from dqgate_sandbox.iam.policies import Principal
+from dqgate_sandbox.runs import CommandResult, FinishedRun, SandboxExecution
 from dqgate_sandbox.services import Cloud
 
 if TYPE_CHECKING:
