@@ -17,9 +17,8 @@ from botocore.config import Config
 from dqgate_sandbox.arns import Arn, Env, Json
 from dqgate_sandbox.clock import iso_time
 from dqgate_sandbox.cloud import sessions
-from dqgate_sandbox.cloud.calls import AwsCall, HttpRequest, HttpResponse, read_call, refusal, reply
+from dqgate_sandbox.cloud.calls import AwsCall, Gateway, HttpRequest, HttpResponse, read_call, refusal, reply
 from dqgate_sandbox.cloud.emulator import SERVICES, Emulator
-from dqgate_sandbox.cloud.gateway import Gateway
 from dqgate_sandbox.cloud.sessions import SandboxClients
 from dqgate_sandbox.errors import AwsError, NotEmulated
 from dqgate_sandbox.iam.actions import requests_of

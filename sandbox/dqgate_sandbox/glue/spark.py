@@ -16,9 +16,8 @@ from typing import Any
 from dqgate_sandbox import clock, jars, tools
 from dqgate_sandbox.arns import DEFAULT_ENV
 from dqgate_sandbox.cloud import sessions
-from dqgate_sandbox.cloud.calls import HttpRequest, HttpResponse, refusal
+from dqgate_sandbox.cloud.calls import Gateway, HttpRequest, HttpResponse, refusal
 from dqgate_sandbox.cloud.endpoint import Endpoint
-from dqgate_sandbox.cloud.gateway import Gateway
 from dqgate_sandbox.errors import AwsError, SandboxError
 from dqgate_sandbox.iam.policies import Principal
 from dqgate_sandbox.workers.process import Worker, WorkerDied, WorkerFailed

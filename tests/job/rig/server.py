@@ -2,7 +2,7 @@
 
 import boto3
 
-from dqgate_sandbox.cloud.gateway import Gateway
+from dqgate_sandbox.cloud.calls import Gateway
 from dqgate_sandbox.iam.policies import Principal
 from dqgate_sandbox.services import Cloud
 from tests.support.environment import ACCOUNT, REGION
