@@ -1,7 +1,8 @@
-"""boto3 sessions and environments that reach the sandbox, and never the caller's own account."""
+"""boto3 sessions, clients and environments that reach the sandbox, and never the caller's own account."""
 
 from __future__ import annotations
 
+import json
 import os
 from typing import Any
 
@@ -10,6 +11,7 @@ import botocore.session
 from botocore.config import Config
 
 from dqgate_runtime.aws import Clients
+from dqgate_sandbox.arns import Json
 from dqgate_sandbox.workers.models import shared_loader
 
 SECRET_KEY = "sandbox"
@@ -18,6 +20,14 @@ _NO_PROFILE = {
     "profile": (None, None, None, None),
     "config_file": (None, None, os.devnull, None),
     "credentials_file": (None, None, os.devnull, None),
+}
+
+_SCALARS: dict[str, Any] = {
+    "boolean": lambda value: str(value).lower() == "true",
+    "double": float,
+    "integer": int,
+    "long": int,
+    "string": lambda value: value if isinstance(value, str) else json.dumps(value),
 }
 
 
@@ -65,3 +75,28 @@ class SandboxClients(Clients):
 
     def client(self, service: str) -> Any:
         return self._client(service)
+
+
+def fitted_request(client: Any, method: str, values: Json) -> Json:
+    """Fits loosely typed JSON, from a template or a state machine, to the arguments of a client's method.
+
+    Keys match in any case, and those that the method lacks are dropped.
+    """
+    operation = client.meta.service_model.operation_model(client.meta.method_to_api_mapping[method])
+    # Only IAM reads tags, and it has them from the template, which writes them in a form of its own.
+    return dict(_fitted({**values, "Tags": None}, operation.input_shape)) if operation.input_shape else {}
+
+
+def _fitted(value: Any, shape: Any) -> Any:
+    match shape.type_name:
+        case "structure":
+            given = {key.lower(): item for key, item in value.items() if item is not None}
+            members = shape.members.items()
+            return {
+                name: _fitted(given[name.lower()], inner) for name, inner in members if name.lower() in given
+            }
+        case "list":
+            return [_fitted(item, shape.member) for item in value]
+        case "map":
+            return {key: _fitted(item, shape.value) for key, item in value.items()}
+    return _SCALARS[shape.type_name](value) if shape.type_name in _SCALARS else value

@@ -17,8 +17,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from dqgate_sandbox.arns import Arn, Json
-from dqgate_sandbox.cloud.sessions import SandboxClients
-from dqgate_sandbox.cloud.shapes import fitted_request
+from dqgate_sandbox.cloud.sessions import SandboxClients, fitted_request
 from dqgate_sandbox.iam.policies import AWS_MANAGED
 from dqgate_sandbox.resources import Resource
 

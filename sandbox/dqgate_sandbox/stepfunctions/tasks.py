@@ -15,7 +15,7 @@ from dqgate_runtime.aws import error_code
 from dqgate_sandbox.arns import Arn, Json, function_arn
 from dqgate_sandbox.clock import iso_time
 from dqgate_sandbox.cloud.endpoint import Endpoint
-from dqgate_sandbox.cloud.shapes import fitted_request
+from dqgate_sandbox.cloud.sessions import fitted_request
 from dqgate_sandbox.errors import AwsError, NotEmulated
 from dqgate_sandbox.events.functions import FunctionFailed, Functions
 from dqgate_sandbox.iam.policies import Principal
