@@ -10,8 +10,7 @@ from dqgate_sandbox.cloud.emulator import Emulator
 from dqgate_sandbox.cloud.endpoint import Endpoint
 from dqgate_sandbox.cloud.scheduler import Scheduler
 from dqgate_sandbox.cloudformation.stacks import CloudFormationApi, Stacks
-from dqgate_sandbox.events.changes import announce_change
-from dqgate_sandbox.events.delivery import Events
+from dqgate_sandbox.events.delivery import Events, announce_change
 from dqgate_sandbox.events.functions import Functions
 from dqgate_sandbox.glue.evaluations import Evaluations
 from dqgate_sandbox.glue.jobs import JobRuns

@@ -29,6 +29,18 @@ from dqgate_sandbox.resources import Resource
 _TRIES = 3
 _DEAD_LETTERS = "DeadLetterConfig.TargetArn"
 
+# For each operation, where its request names what it changes.
+_TABLES = {"CreateTable": "[TableInput.Name]", "DeleteTable": "[Name]", "BatchDeleteTable": "TablesToDelete"}
+_PARTITIONS = {
+    "UpdateTable": "`[]`",
+    "CreatePartition": "[PartitionInput.Values]",
+    "BatchCreatePartition": "PartitionInputList[*].Values",
+    "UpdatePartition": "[PartitionValueList]",
+    "BatchUpdatePartition": "Entries[*].PartitionValueList",
+    "DeletePartition": "[PartitionValues]",
+    "BatchDeletePartition": "PartitionsToDelete[*].Values",
+}
+
 
 @dataclass(frozen=True)
 class SentNotice:
@@ -247,3 +259,30 @@ def _event(env: Env, source: str, detail_type: str, detail: Json, resources: lis
         "resources": resources or [],
         "detail": detail,
     }
+
+
+def announce_change(events: Events, call: AwsCall) -> None:
+    """Emits the event that the Data Catalog or Parameter Store sends after this call. ministack sends neither."""
+    operation, params = call.operation, call.params
+    if call.service == "ssm" and operation in ("PutParameter", "DeleteParameter"):
+        kind = (
+            "Delete" if operation == "DeleteParameter" else "Update" if params.get("Overwrite") else "Create"
+        )
+        events.emit(
+            call.env, "aws.ssm", "Parameter Store Change", {"operation": kind, "name": params["Name"]}
+        )
+    if call.service == "glue" and operation == "DeleteDatabase":
+        dropped = {"databaseName": params["Name"], "typeOfChange": operation, "changedTables": []}
+        events.emit(call.env, "aws.glue", "Glue Data Catalog Database State Change", dropped)
+    if call.service != "glue" or operation not in (*_TABLES, *_PARTITIONS):
+        return
+    owner = call.env._replace(account=params.get("CatalogId", call.env.account))
+    detail = {"databaseName": params["DatabaseName"], "typeOfChange": operation}
+    if operation in _TABLES:
+        detail["changedTables"] = jmespath.search(_TABLES[operation], params)
+        events.emit(owner, "aws.glue", "Glue Data Catalog Database State Change", detail)
+    else:
+        partitions = jmespath.search(_PARTITIONS[operation], params)
+        detail["tableName"] = params.get("TableName") or params["TableInput"]["Name"]
+        detail["changedPartitions"] = [f"[{', '.join(values)}]" for values in partitions]
+        events.emit(owner, "aws.glue", "Glue Data Catalog Table State Change", detail)
