@@ -9,7 +9,7 @@ from dqgate_runtime.errors import did_you_mean
 from dqgate_sandbox.cloudformation.providers import gaps_of
 from dqgate_sandbox.contracts import registrations
 from dqgate_sandbox.errors import SandboxError
-from dqgate_sandbox.glue.launch import gaps_of_job
+from dqgate_sandbox.glue.jobs import gaps_of_job
 from dqgate_sandbox.resources import Resource
 from dqgate_sandbox.services import Cloud
 

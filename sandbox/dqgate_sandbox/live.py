@@ -14,7 +14,7 @@ from dqgate_sandbox import inventory, jars
 from dqgate_sandbox.cloudformation.assembly import read_assembly
 from dqgate_sandbox.contracts import registrations
 from dqgate_sandbox.errors import SandboxError
-from dqgate_sandbox.glue.launch import glue_version
+from dqgate_sandbox.glue.jobs import glue_version
 from dqgate_sandbox.sandbox import Sandbox
 
 
