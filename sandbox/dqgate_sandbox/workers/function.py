@@ -14,8 +14,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from dqgate_sandbox import clock
-from dqgate_sandbox.workers.process import Parent
-from dqgate_sandbox.workers.shipped import importing_from
+from dqgate_sandbox.workers.process import Parent, importing_from
 
 
 class _Runtime:

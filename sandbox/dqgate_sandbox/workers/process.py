@@ -1,4 +1,7 @@
-"""A child process whose functions its parent calls. It ends when its parent does, however that happens."""
+"""A child process whose functions its parent calls, and which imports deployed code as AWS would.
+
+It ends when its parent does, however that happens.
+"""
 
 from __future__ import annotations
 
@@ -8,15 +11,20 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib.machinery import ModuleSpec, PathFinder
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
+from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 _SECONDS_TO_EXIT = 5
 # The caller's credentials, and the settings of any other Spark on the machine.
 _NOT_INHERITED = ("AWS_", "SPARK_", "PYSPARK_", "HADOOP_")
+
+_INSTALLED = ("dqgate", "dqgate_cdk", "dqgate_glue", "dqgate_lambda", "dqgate_runtime")
 
 
 class WorkerDied(Exception):
@@ -119,3 +127,37 @@ class Parent:
             self.before_exit()
         finally:
             os.killpg(0, signal.SIGKILL)
+
+
+class _OnlyFrom:
+    """Finds dqgate's packages in the deployed archives, or nowhere."""
+
+    def __init__(self, paths: list[str]) -> None:
+        self._paths = paths
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name not in _INSTALLED:
+            return None
+        if spec := PathFinder.find_spec(name, self._paths):
+            return spec
+        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
+@contextmanager
+def importing_from(paths: Sequence[str]) -> Iterator[None]:
+    """Puts archives or folders first on the import path. What is imported from them is forgotten afterwards."""
+
+    def is_shipped(module: ModuleType) -> bool:
+        spec = vars(module).get("__spec__") if isinstance(module, ModuleType) else None
+        places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
+        return any(place.startswith(tuple(paths)) for place in places)
+
+    try:
+        with (
+            patch.object(sys, "path", [*paths, *sys.path]),
+            patch.object(sys, "meta_path", [_OnlyFrom(list(paths)), *sys.meta_path]),
+        ):
+            yield
+    finally:
+        for name in [name for name, module in list(sys.modules.items()) if is_shipped(module)]:
+            del sys.modules[name]

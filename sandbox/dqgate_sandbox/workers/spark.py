@@ -15,8 +15,7 @@ from pyspark.sql import SparkSession
 from dqgate_sandbox import clock
 from dqgate_sandbox.workers import catalog, quality, scripts, spark_session
 from dqgate_sandbox.workers.models import models_shared
-from dqgate_sandbox.workers.process import Parent
-from dqgate_sandbox.workers.shipped import importing_from
+from dqgate_sandbox.workers.process import Parent, importing_from
 
 # A job can ask for these only when its JVM starts, and here all jobs share one.
 _EXTENSIONS = {"spark.sql.extensions": "org.apache.iceberg.spark.extensions.IcebergSparkSessionExtensions"}
