@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -21,16 +21,9 @@ from dqgate_sandbox.services import Cloud
 _BATCH_COLUMN = "dqgate_batch"
 
 
-def registrations(cloud: Cloud, path: str) -> Iterator[tuple[Env, Json]]:
-    """Yields what the stacks register under an SSM path, and where."""
-    for parameter in cloud.stacks.resources("AWS::SSM::Parameter"):
-        if parameter.name.startswith(f"{path}/"):
-            yield parameter.env, json.loads(parameter.properties["Value"])
-
-
 def find_contract(cloud: Cloud, name: str, account: str | None) -> SandboxContract:
     deployed = [
-        (env, gate) for env, gate in registrations(cloud, names.GATES_PATH) if account in (None, env.account)
+        (env, gate) for env, gate in cloud.registrations(names.GATES_PATH) if account in (None, env.account)
     ]
     found = [(env, gate) for env, gate in deployed if gate["gate_id"] == name]
     found = found or [(env, gate) for env, gate in deployed if gate["contract"] == name]
@@ -130,7 +123,7 @@ class SandboxContract:
         return gate_status(self.gate_id, session=self._aws.session)
 
     def _registration(self) -> Json:
-        for env, gate in registrations(self._cloud, names.GATES_PATH):
+        for env, gate in self._cloud.registrations(names.GATES_PATH):
             if (env, gate["gate_id"]) == (self._env, self.gate_id):
                 return gate
         raise SandboxError(f"The gate {self.gate_id} is not deployed any more. Ask for the contract again.")

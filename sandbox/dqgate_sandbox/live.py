@@ -10,9 +10,8 @@ from pathlib import Path
 
 from dqgate.terminal import counted
 from dqgate_runtime import names
-from dqgate_sandbox import inventory, jars
+from dqgate_sandbox import jars
 from dqgate_sandbox.cloudformation.assembly import read_assembly
-from dqgate_sandbox.contracts import registrations
 from dqgate_sandbox.errors import SandboxError
 from dqgate_sandbox.glue.jobs import glue_version
 from dqgate_sandbox.sandbox import Sandbox
@@ -34,10 +33,10 @@ class LiveSandbox(Sandbox):
         self.deploy(assembly)
         sizes = Counter(resource.stack for resource in cloud.stacks.resources())
         yield from (f"Deployed {stack}: {counted(size, 'resource')}." for stack, size in sizes.items())
-        contracts = [gate["contract"] for _, gate in registrations(cloud, names.GATES_PATH)]
+        contracts = [gate["contract"] for _, gate in cloud.registrations(names.GATES_PATH)]
         yield f"Contracts: {', '.join(contracts) or 'none'}."
         alike = defaultdict(list)
-        for resource, gap in inventory.gaps(cloud):
+        for resource, gap in cloud.gaps():
             alike[resource.type, gap].append(resource.construct_path)
         for (kind, gap), paths in alike.items():
             others = f" and {len(paths) - 1} more" if paths[1:] else ""

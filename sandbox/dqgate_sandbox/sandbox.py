@@ -16,11 +16,11 @@ import boto3
 
 from dqgate_runtime import names
 from dqgate_runtime.aws import S3Uri
-from dqgate_sandbox import clock, inventory, runs
+from dqgate_sandbox import clock, runs
 from dqgate_sandbox.arns import DEFAULT_ENV, Arn, Env
 from dqgate_sandbox.cloud.calls import AwsCall
 from dqgate_sandbox.cloudformation.assembly import read_assembly
-from dqgate_sandbox.contracts import SandboxContract, find_contract, registrations
+from dqgate_sandbox.contracts import SandboxContract, find_contract
 from dqgate_sandbox.errors import SandboxError, SandboxWarning
 from dqgate_sandbox.events.delivery import FailedDelivery, SentNotice
 from dqgate_sandbox.iam.policies import Principal
@@ -104,7 +104,7 @@ class Sandbox:
                         cloud.stacks.deploy(artifact, artifact.env(default), parameters or {})
             finally:
                 cloud.apply_stacks()
-                self._hub_topics |= {hub["topic_arn"] for _, hub in registrations(cloud, names.HUBS_PATH)}
+                self._hub_topics |= {hub["topic_arn"] for _, hub in cloud.registrations(names.HUBS_PATH)}
         while cloud.stacks.undeletable:
             warnings.warn(cloud.stacks.undeletable.pop(0), SandboxWarning, 2)
 
@@ -129,21 +129,21 @@ class Sandbox:
     @property
     def passed_over(self) -> list[str]:
         """A line for each deployed resource that the sandbox emulates only in part, or not at all."""
-        return [f"{resource}: {gap}" for resource, gap in inventory.gaps(self._cloud)]
+        return [f"{resource}: {gap}" for resource, gap in self._cloud.gaps()]
 
     def name_of(self, path: str) -> str:
         """Returns the name that a resource has in the sandbox, such as a bucket's.
 
         :param path: Its construct's path, such as `Shop/Lake`.
         """
-        return inventory.find(self._cloud, path).name
+        return self._cloud.find(path).name
 
     def arn_of(self, path: str) -> str:
         """Returns a resource's ARN.
 
         :param path: Its construct's path.
         """
-        return inventory.find(self._cloud, path).arn
+        return self._cloud.find(path).arn
 
     # Making things happen
 
@@ -161,7 +161,7 @@ class Sandbox:
         :param path: The state machine's construct path, or its name.
         :param input: The execution's input, as JSON values. Default: `{}`.
         """
-        machine = inventory.find(self._cloud, path, "AWS::StepFunctions::StateMachine")
+        machine = self._cloud.find(path, "AWS::StepFunctions::StateMachine")
         return runs.start_machine(self._cloud, machine.env, machine.arn, {} if input is None else input)
 
     def run_job(
@@ -177,7 +177,7 @@ class Sandbox:
         :param arguments: Job arguments for this run.
         :param kill_at: As for a contract's `run()`.
         """
-        job = inventory.find(self._cloud, path, "AWS::Glue::Job")
+        job = self._cloud.find(path, "AWS::Glue::Job")
         return runs.run_job(self._cloud, job.env, job.name, arguments or {}, kill_at)
 
     def fire(self, path: str) -> None:
@@ -185,7 +185,7 @@ class Sandbox:
 
         :param path: The rule's construct path, such as `Shop/Orders/Schedule`, or its name.
         """
-        self._cloud.events.fire(inventory.find(self._cloud, path, "AWS::Events::Rule"))
+        self._cloud.events.fire(self._cloud.find(path, "AWS::Events::Rule"))
 
     def settle(self, *, sweep: bool = True) -> None:
         """Delivers every pending event, runs one sweep of each hub, and waits for all that follows from them.
@@ -300,7 +300,7 @@ class Sandbox:
 
         :param path: The function's construct path, or its name.
         """
-        return self._cloud.functions.logs[inventory.find(self._cloud, path, "AWS::Lambda::Function").arn]
+        return self._cloud.functions.logs[self._cloud.find(path, "AWS::Lambda::Function").arn]
 
     # Credentials
 
@@ -329,7 +329,7 @@ class Sandbox:
         """Returns the deliveries that have failed since it was last called."""
         cloud = self._cloud
         cloud.scheduler.finish(with_events=True)
-        for rule in inventory.sweep_rules(cloud) if sweep else ():
+        for rule in cloud.sweep_rules() if sweep else ():
             cloud.events.fire(rule)
         cloud.scheduler.finish(with_events=True)
         cloud.scheduler.wake_machines(retry=True)
@@ -343,7 +343,7 @@ class Sandbox:
             return Principal(account or self._env.account), self._env.region
         if Arn.parse(role).service == "iam":
             return Principal.of_role(role), self._env.region
-        found = inventory.find(self._cloud, role, "AWS::IAM::Role")
+        found = self._cloud.find(role, "AWS::IAM::Role")
         return Principal.of_role(found.arn), found.env.region
 
     @property
