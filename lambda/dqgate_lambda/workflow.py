@@ -26,7 +26,7 @@ from dqgate_runtime.gate.client import GateClosed
 from dqgate_runtime.gate.executions import Executions, StepVisit
 from dqgate_runtime.gate.status import GateStatus
 from dqgate_runtime.runners import runner_for
-from dqgate_runtime.runners.catalog import CatalogRunner
+from dqgate_runtime.runners.base import Narrowing
 
 
 def handle(event: Mapping[str, Any], context: LambdaContext | None) -> dict[str, Any]:
@@ -76,11 +76,9 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
             if upstream.roots:  # so that the job's next try finds a verdict
                 _seek_verdicts_above(contract, services.clock())
             return dict(codec.encode(upstream))
-        case "start", _ if event.get("predicate") and contract.registration.kind == "catalog":
-            evaluator = CatalogRunner(contract.registration)
-            return {"run_id": evaluator.start(services.impatient, predicate=event["predicate"])}
         case "start", _:
-            return {"run_id": runner_for(contract.registration).start(services.impatient)}
+            narrowing = Narrowing(event.get("predicate"), event.get("backfill"))
+            return {"run_id": runner_for(contract.registration).start(services.impatient, None, narrowing)}
         case "enter_run", StepVisit() as visit:
             if runner_for(contract.registration).job_name and _seek_verdicts_above(
                 contract, visit.entered_at

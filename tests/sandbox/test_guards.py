@@ -166,7 +166,9 @@ def test_a_cut_batch_stays_refused_without_annotations_and_only_the_gatekeeper_d
     aws = sandbox(shop.node.root)
     orders = aws.contract("orders")
     orders.put("monday.json", ROW * 100)
-    assert orders.run().succeeded
+    with pytest.raises(ClientError, match="AccessDenied"):  # its arguments could bring code
+        aws.session_for(role="Shop/Airflow").client("glue").start_job_run(JobName=f"dqgate-{orders.gate_id}")
+    assert aws.cli("run orders", role="Shop/Airflow").code == 0
 
     orders.put("tuesday.json", ROW * 40)
     assert not orders.run().succeeded

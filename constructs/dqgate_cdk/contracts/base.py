@@ -431,30 +431,31 @@ class ContractBase(IGate):
 
     def _add_above(self, gate: IGate) -> None:
         """Puts a gate above this one. A contract that is defined later may turn out to be one."""
-        address, registration = gate._as_upstream_of(self), self._registration
-        if address in registration.depends_on:
+        address, above = gate._as_upstream_of(self), self._registration.depends_on
+        if address in above:
             return
         if address == self.gate_id:
             raise InputError(f"{self.node.path}: a contract cannot depend on its own gate.")
-        registration = replace(registration, depends_on=(*registration.depends_on, address))
         edge_id = f"Below{short_hash(json.dumps(Stack.of(self).resolve(address)))}"
         if "/" not in address:
             register(
                 self, edge_id, f"{names.below_path(address)}/{self.gate_id}", EdgeRegistration(self.gate_id)
             )
+        chain_function = self._registration.chain_function
         if self._follows_upstream:
-            registration = replace(
-                registration, chain_function=registration.chain_function or self._chain_function()
-            )
+            chain_function = chain_function or self._chain_function()
             # A gate above that is not deployed yet would count as closed, and halt this one's workflows.
             if isinstance(gate, ContractBase) and Stack.of(gate) is Stack.of(self):
                 self._parameters[0].node.add_dependency(gate._parameters[0])
             if getattr(gate, "hub", None) is not self.hub:
                 self._hear_from(gate)
-        self._registration = registration
-        for parameter in self._parameters:
-            parameter.value = registration_text(self, registration)
+        self._register_again(depends_on=(*above, address), chain_function=chain_function)
         self._identity.pin_logical_ids(self)
+
+    def _register_again(self, **changes: Any) -> None:
+        self._registration = replace(self._registration, **changes)
+        for parameter in self._parameters:
+            parameter.value = registration_text(self, self._registration)
 
     def _chain_function(self) -> str:
         """Makes the alias of the hub's function that tells this gate's job and readers how the gates above read."""

@@ -200,6 +200,7 @@ class CatalogContract(ContractBase):
             ruleset_name=ruleset_name,
             rule_metrics=rule_metrics,
             starter_role_arn=self.starter_role.role_arn,
+            hub_starts=True,
             evaluator_arn=self.evaluator.state_machine_arn,
             request=request,
         )
@@ -266,7 +267,8 @@ class CatalogContract(ContractBase):
         self._allow_running(permissions)
 
     def _allow_running(self, permissions: Permissions) -> None:
-        grants.allow_evaluating(permissions, self.hub, self.evaluator, self.gate_id)
+        grants.allow_asking_for_run(permissions, self.hub, self.gate_id)
+        grants.allow_following_evaluation(permissions, self.evaluator, self.gate_id)
 
     def _allow_run(
         self, outputs: Sequence[OutputTable], log_group_prefix: str | None, connection_name: str | None

@@ -303,7 +303,9 @@ class EtlContract(ContractBase):
         grants.allow_commanding_job(permissions, self.job_name)
 
     def _allow_running(self, permissions: Permissions) -> None:
-        grants.allow_starting_job(permissions, self.job_name)
+        self._alias(runs=True)
+        self._register_again(hub_starts=True)
+        grants.allow_asking_for_run(permissions, self.hub, self.gate_id)
 
     def _allow_looking(self, reads: SourceKind, writes: TargetKind) -> iam.Role:
         """Returns the role with which the hub sees whether a run would be idle. It can read no row."""

@@ -31,7 +31,9 @@ def register(scope: Construct, construct_id: str, name: str, registration: objec
 
 def registration_text(scope: Construct, registration: object) -> str:
     """Encodes a registration, or refuses one that is too large."""
-    value = template_json(registration)
+    # A template holds 1 MB, so what a reader assumes anyway is left out.
+    stored = codec.encode(registration)
+    value = template_json({key: item for key, item in stored.items() if item is not None})
     size = len(value) + _ROOM_FOR_A_TOKEN * value.count("${Token[")
     if size > _ADVANCED_TIER_BYTES:
         raise InputError(

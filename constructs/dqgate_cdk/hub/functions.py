@@ -38,8 +38,8 @@ class HubFunctions:
     """Makes the hub's functions.
 
     `handler` reacts to events. `workflow_handler` answers the steps in users' state machines, which
-    may send it anything, so it has no way to notify, to start a job or to stop an execution. Each
-    caller reaches it through an alias that stands for one gate.
+    may send it anything, so it has no way to notify or to stop an execution. Each caller reaches
+    it through an alias that stands for one gate.
     """
 
     def __init__(self, hub: IContractHub, sweep_interval: Duration, removal_policy: RemovalPolicy) -> None:
@@ -206,6 +206,11 @@ class HubFunctions:
             conditions=_NO_EXTERNAL_ID,
             wildcard="These roles are made in other stacks, and each must name this role in its trust policy.",
         )
+        may.allow(
+            ["glue:GetJobRuns", "glue:StartJobRun"],
+            [may.arns.glue(f"job/{names.JOB_PREFIX}*")],
+            wildcard="The contracts' jobs are made in other stacks, and share this prefix.",
+        )
         grants.allow_reading_other_apps_plans(may, hub)
         grants.allow_reading_chains(may)
         may.allow(
@@ -244,11 +249,6 @@ class HubFunctions:
             ["glue:GetDataQualityResult"],
             [may.arns.glue("dataQualityRuleset/*")],
             wildcard="Glue documents no narrower resource for a result.",
-        )
-        may.allow(
-            ["glue:GetJobRuns", "glue:StartJobRun"],
-            [may.arns.glue(f"job/{names.JOB_PREFIX}*")],
-            wildcard="The contracts' jobs are made in other stacks, and share this prefix.",
         )
         may.allow(["events:PutEvents"], [may.arns.of("events", "event-bus/default")])
         may.allow(["s3:PutObject"], [hub.results_bucket.arn_for_objects(readings.key(hub.hub_id))])

@@ -80,6 +80,7 @@ def allow_reading_gate(permissions: Permissions, hub: IContractHub, gate_id: str
 def allow_gatekeeping(permissions: Permissions, hub: IContractHub, gate_id: str) -> None:
     """Allows, beyond reading, the commands that a gate has whatever its kind of contract."""
     allow_writing_gate(permissions, hub, gate_id, as_gatekeeper=True)
+    allow_asking_for_run(permissions, hub, gate_id)
     baseline = {"ForAllValues:StringEquals": {"dynamodb:LeadingKeys": [baseline_partition(gate_id)]}}
     permissions.allow(["dynamodb:GetItem"], [hub.gate_table.table_arn], conditions=baseline)
     _allow_resuming(permissions, hub, gate_id)
@@ -109,6 +110,7 @@ class HubGatekeepers:
             conditions={"ForAllValues:StringEquals": {"dynamodb:Attributes": list(GATEKEEPER_ATTRIBUTES)}},
         )
         permissions.allow_on_any_ruleset(_ANNOTATE)
+        allow_asking_for_run(permissions, self._hub, _ANY_GATE)
         _allow_resuming(permissions, self._hub, _ANY_GATE)
         if self._hub.hub_name:
             permissions.allow(
@@ -125,7 +127,7 @@ class HubGatekeepers:
         self._add_start(lambda permissions: allow_commanding_job(permissions, job_name))
 
     def add_evaluator(self, evaluator: sfn.IStateMachine) -> None:
-        self._add_start(lambda permissions: allow_evaluating(permissions, self._hub, evaluator))
+        self._add_start(lambda permissions: allow_following_evaluation(permissions, evaluator))
 
     def _add_start(self, allow_starting: Callable[[Permissions], None]) -> None:
         self._starts.append(allow_starting)
@@ -249,20 +251,27 @@ def _readable_items(gate_id: str) -> Conditions:
 
 
 def allow_starting_job(permissions: Permissions, job_name: str) -> None:
-    """Allows `run` on a contract that a job evaluates."""
+    """Allows `run` on a contract on a team's own job."""
     job = permissions.arns.glue(f"job/{job_name}")
     permissions.allow(["glue:StartJobRun", "glue:GetJobRun", "glue:GetJobRuns"], [job])
 
 
-def allow_evaluating(
-    permissions: Permissions, hub: IContractHub, evaluator: sfn.IStateMachine, gate_id: str = _ANY_GATE
-) -> None:
-    """Allows `run` on a catalog contract. Not by starting the evaluator, whose input can name any gate."""
+def allow_asking_for_run(permissions: Permissions, hub: IContractHub, gate_id: str) -> None:
+    """Allows having the hub start a run, and not starting one directly.
+
+    A job's arguments can bring code of their own, and the evaluator's input can name any gate.
+    """
     permissions.allow(
         ["lambda:InvokeFunction"],
         [f"{hub.workflow_handler.function_arn}:{names.run_alias(gate_id)}"],
         wildcard=_OTHER_STACKS if gate_id == _ANY_GATE else None,
     )
+
+
+def allow_following_evaluation(
+    permissions: Permissions, evaluator: sfn.IStateMachine, gate_id: str = _ANY_GATE
+) -> None:
+    """Allows waiting for the end of a catalog contract's run."""
     name = Fn.select(6, Fn.split(":", evaluator.state_machine_arn))
     permissions.allow(
         ["states:DescribeExecution"],

@@ -91,6 +91,8 @@ class GateRegistration:
     """See `load_plan`."""
     starter_role_arn: str | None = None
     """The role with which the hub starts a catalog run, follows a team's job, or looks at an ETL job's source."""
+    hub_starts: bool = False
+    """Whether `dqgate run` asks the hub, since whoever starts a run directly could pass it anything."""
     evaluator_arn: str | None = None
     request: Mapping[str, Any] = field(default_factory=dict)
     """A catalog contract's StartDataQualityRulesetEvaluationRun request."""

@@ -45,6 +45,9 @@ class Narrowing:
     """Prefixes of the source, with commas between them."""
 
 
+EVERYTHING = Narrowing()
+
+
 @dataclass(frozen=True)
 class RunInfo:
     """A run as AWS describes it."""
@@ -100,15 +103,13 @@ class Runner(ABC):
         return None
 
     @abstractmethod
-    def start(self, clients: Clients, command: Command | None = None) -> str:
+    def start(
+        self, clients: Clients, command: Command | None = None, narrowing: Narrowing = EVERYTHING
+    ) -> str:
         """Starts a run and returns an id that `describe` takes. May raise RunInProgress."""
 
-    def start_as_user(self, clients: Clients, command: Command | None = None) -> str:
-        """Does the same with no more rights than `grant_run` gives."""
-        return self.start(clients, command)
-
-    def start_narrowed(self, clients: Clients, narrowing: Narrowing) -> str:
-        """Does the same for a run on only some of the data."""
+    def require_narrowing(self, narrowing: Narrowing) -> None:
+        """Raises an InputError unless a run of this kind can be narrowed so."""
         raise InputError(
             f"The job of {self.registration.contract} decides what it reads, so it takes no --predicate or --backfill."
         )

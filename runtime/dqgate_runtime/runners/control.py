@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from datetime import timedelta
 from itertools import chain, repeat
 
+from dqgate_runtime import names
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.chain import gate_of
 from dqgate_runtime.gate.record import Command
-from dqgate_runtime.gate.registry import GateRegistration
+from dqgate_runtime.gate.registry import GateRegistration, Registry
 from dqgate_runtime.gate.status import GateStatus, timestamp
 from dqgate_runtime.runners import RunInfo, RunInProgress, runner_for
-from dqgate_runtime.runners.base import Narrowing
+from dqgate_runtime.runners.base import EVERYTHING, Narrowing
 
 _POLL_SECONDS = 5
 # A minute. Glue can count a run against the limit of one for some seconds after it has ended, and its event
@@ -37,11 +40,15 @@ class RunControl:
 
     def start(self, command: Command | None = None, narrowing: Narrowing | None = None) -> str:
         """Starts a run, which carries out the command if there is one, and returns its id."""
+        if command:
+            self._runner.require_command(command.kind)
+        if narrowing:
+            self._runner.require_narrowing(narrowing)
         for _ in range(_POLLS_AFTER_AN_END):
             try:
-                if narrowing:
-                    return self._runner.start_narrowed(self._clients, narrowing)
-                return self._runner.start_as_user(self._clients, command)
+                if self._runner.registration.hub_starts and not command:
+                    return self._ask_hub(narrowing or EVERYTHING)
+                return self._runner.start(self._clients, command, narrowing or EVERYTHING)
             except RunInProgress:
                 run = self._runner.active_run(self._clients)
             if run and command and run.command_id == command.id:  # boto3 sent the request twice
@@ -52,6 +59,19 @@ class RunControl:
         raise UnfinishedError(
             f"Glue says that too many runs are going to start one of {self._name}. Try again shortly."
         )
+
+    def _ask_hub(self, narrowing: Narrowing) -> str:
+        gate_id = self._gate.id
+        function = Registry(self._clients.ssm).hub(self._runner.registration.hub_id).workflow_handler_name
+        reply = self._clients.lambda_.invoke(
+            FunctionName=f"{function}:{names.run_alias(gate_id)}",
+            Payload=json.dumps({"action": "start", "gate": gate_id, **asdict(narrowing)}),
+        )
+        answer = json.load(reply["Payload"])
+        if "FunctionError" not in reply:
+            return str(answer["run_id"])
+        error = RunInProgress if answer.get("errorType") == RunInProgress.__name__ else UnfinishedError
+        raise error(f"The hub started no run of {gate_id}. {answer.get('errorMessage')}")
 
     def run_to_end(self, tell: Callable[[str], object], narrowing: Narrowing | None = None) -> RunInfo:
         """Starts a run, and more while it leaves a backlog. Returns once the gate shows the last one's outcome.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dqgate_runtime import names
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.gate.record import Command, VerdictSummary
-from dqgate_runtime.runners.base import COMMAND_ARGUMENT, Narrowing
+from dqgate_runtime.runners.base import COMMAND_ARGUMENT, EVERYTHING, Narrowing
 from dqgate_runtime.runners.glue_job import GlueJobRunner
 
 
@@ -19,12 +19,18 @@ class EtlRunner(GlueJobRunner):
     def job_name(self) -> str:
         return names.job_name(self.registration.gate_id)
 
-    def start(self, clients: Clients, command: Command | None = None) -> str:
-        return self._start_job(clients, {COMMAND_ARGUMENT: command.id} if command else {})
-
-    def start_narrowed(self, clients: Clients, narrowing: Narrowing) -> str:
-        arguments = {"--predicate": narrowing.predicate, "--backfill": narrowing.backfill}
+    def start(
+        self, clients: Clients, command: Command | None = None, narrowing: Narrowing = EVERYTHING
+    ) -> str:
+        arguments = {
+            COMMAND_ARGUMENT: command.id if command else None,
+            "--predicate": narrowing.predicate,
+            "--backfill": narrowing.backfill,
+        }
         return self._start_job(clients, {name: value for name, value in arguments.items() if value})
+
+    def require_narrowing(self, narrowing: Narrowing) -> None:
+        """Accepts any. The job says what its source cannot take."""
 
     def landed_advice(self) -> list[str]:
         gate_id = self.registration.gate_id

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.gate.record import Command, CommandKind, VerdictSummary
 from dqgate_runtime.gate.registry import GateRegistration
-from dqgate_runtime.runners.base import RunInfo, verb
+from dqgate_runtime.runners.base import EVERYTHING, Narrowing, RunInfo, verb
 from dqgate_runtime.runners.glue_job import GlueJobRunner
 
 
@@ -30,9 +30,9 @@ class TeamJobRunner(GlueJobRunner):
     def job_name(self) -> str:
         return self.settings.name
 
-    def start(self, clients: Clients, command: Command | None = None) -> str:
-        if command:
-            self.require_command(command.kind)
+    def start(
+        self, clients: Clients, command: Command | None = None, narrowing: Narrowing = EVERYTHING
+    ) -> str:
         return self._start_job(clients, self.settings.run_arguments)
 
     def is_chosen_by(self, run: RunInfo) -> bool:

@@ -1,6 +1,8 @@
 """moto, with the app in it and IAM at its door. Making it anew for each test would take most of their time."""
 
 import functools
+import io
+import json
 from types import SimpleNamespace
 
 import boto3
@@ -8,6 +10,7 @@ from botocore.awsrequest import AWSResponse
 from moto.backends import get_backend
 
 from dqgate.cli.aws import _new_session
+from dqgate_runtime.errors import DqgateError
 from tests.support import iam
 from tests.support.environment import ACCOUNT, REGION
 from tests.support.moto_deploy import deploy
@@ -67,11 +70,18 @@ class Cloud:
             return AWSResponse("", 403, {}, None), {"Error": {"Code": "AccessDenied", "Message": "Denied"}}
         return None
 
-    def invoke(self):
-        """A test replaces this to stand in for a function, which moto would run in Docker."""
+    def invoke(self, request):
+        """Is replaced to stand in for the hub's function, which moto would run in Docker."""
 
-    def _answer_for_lambda(self, model, **_):
-        return self.invoke() if model.name == "Invoke" else None
+    def _answer_for_lambda(self, model, context, **_):
+        if model.name != "Invoke":
+            return None
+        try:
+            answer, failed = self.invoke(json.loads(context["call"][2]["Payload"])), {}
+        except DqgateError as error:
+            answer = {"errorType": type(error).__name__, "errorMessage": str(error)}
+            failed = {"FunctionError": "Unhandled"}
+        return AWSResponse("", 200, {}, None), {"Payload": io.StringIO(json.dumps(answer)), **failed}
 
     def _throttle(self, request, event_name, **_):
         operation = event_name.rpartition(".")[2]

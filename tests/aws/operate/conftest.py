@@ -20,6 +20,7 @@ from dqgate.operate.account import Account
 from dqgate_runtime import names
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.gate.record import utc_now
+from dqgate_runtime.runners.base import Narrowing
 from tests.aws.operate.app import add_stacks
 from tests.aws.operate.cloud import Cloud
 from tests.aws.operate.glue import OperatedGlue
@@ -60,6 +61,12 @@ class Deployment:
         self.customers.gate.clock = self.orders.gate.clock = self.clock
         self.hub = self.orders.hub
         self._monkeypatch = monkeypatch
+        monkeypatch.setattr(cloud, "invoke", self._start_as_the_hub)
+
+    def _start_as_the_hub(self, request):
+        runner = (self.orders if request["gate"] == self.orders.id else self.customers).runner
+        narrowing = Narrowing(request["predicate"], request["backfill"])
+        return {"run_id": runner.start(self.account.clients, None, narrowing)}
 
     def run(self, line, *, role=None, answer=None, may_be_denied=False):
         """Runs a command as a role. With an `answer`, or a function that gives one, there is a terminal."""

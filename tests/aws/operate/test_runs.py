@@ -1,10 +1,6 @@
 """`dqgate run` and `dqgate wait`."""
 
-import io
-import json
-
 import pytest
-from botocore.awsrequest import AWSResponse
 from moto.backends import get_backend
 
 from dqgate_runtime.gate.record import RunFailure
@@ -98,12 +94,7 @@ def test_a_catalog_contract_is_run_by_the_hubs_evaluator(deployed, monkeypatch, 
         deployed.judge("bad_table", deployed.customers)
         execution.status = "SUCCEEDED"
 
-    def hub_starts_it():
-        run_id = deployed.customers.runner.start(deployed.account.clients)
-        return AWSResponse("", 200, {}, None), {"Payload": io.StringIO(json.dumps({"run_id": run_id}))}
-
     monkeypatch.setattr(control.time, "sleep", evaluate)
-    monkeypatch.setattr(deployed.cloud, "invoke", hub_starts_it)
     result = deployed.run("run customers --format json", role=role)
 
     assert (result.code, result.json["reason"]) == (1, "breached")
