@@ -24,7 +24,7 @@ from dqgate_runtime.gate.status import GateStatus, is_overtaken
 
 _CLOSED_FIRST = ("closed", "unknown", "open")
 _SCORES_IN_TREND = 10
-_INTERNAL = ("closings", "incidents_above")
+_INTERNAL = ("closings", "incidents_above", "subject")
 
 
 def overview(contracts: Sequence[DeployedContract]) -> list[Json]:
@@ -188,7 +188,8 @@ def _overrides(contract: DeployedContract, record: GateRecord, state: GateState)
     for override in record.decisions.overrides:
         if override.active(contract.gate.clock()):
             fields = {key: value for key, value in codec.encode(override).items() if key not in _INTERNAL}
-            yield fields | {"overtaken": override.kind == "open" and is_overtaken(override, state)}
+            has_ended = override.kind == "open" and is_overtaken(override, state, contract.gate.settings)
+            yield fields | {"overtaken": has_ended}
 
 
 def _landed_breaches(state: GateState) -> Iterator[Json]:

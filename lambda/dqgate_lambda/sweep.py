@@ -61,7 +61,7 @@ class _Snapshot:
             or self.status.condition != self.record.state.condition
             or self.state != self.record.state
             or self.upstream.roots != self.record.state.above
-            or announcing.is_due(self.record, self.status, self.announced_item, self.contract.gate.clock())
+            or announcing.is_due(self.contract, self.record, self.status, self.announced_item)
             or resuming.is_waiting(self.announced_item)
         )
 

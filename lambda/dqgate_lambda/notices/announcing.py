@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from dqgate_lambda import downstream
 from dqgate_lambda.notices import digest, policy
@@ -30,15 +30,27 @@ _NO_INCIDENT = ("upstream_closed", "no_verdict")
 _CLAIM = timedelta(minutes=5)
 
 
-def is_due(record: GateRecord, status: GateStatus, cursor_item: Item | None, now: datetime) -> bool:
+def is_due(contract: HubContract, record: GateRecord, status: GateStatus, cursor_item: Item | None) -> bool:
     """Tells whether there is anything to announce, leaving stopped executions aside."""
     if announced_revision(cursor_item) < record.revision:
         return True
     if told := stored_told(cursor_item):
-        is_digest_due = told.quarantine and told.quarantine.is_due(now)
-        return told.open != status.open or bool(is_digest_due or policy.overdue_headline(told, status, now))
+        is_digest_due = told.quarantine and told.quarantine.is_due(contract.gate.clock())
+        return told.open != status.open or bool(
+            is_digest_due or _overdue_headline(contract, told, record, status)
+        )
     # What people were told must be on file before a deployment opens or closes the gate, or a reminder is due.
     return status.halts or (status.open and status.reason in CLOSED_REASONS)
+
+
+def _overdue_headline(
+    contract: HubContract, told: Told, record: GateRecord, status: GateStatus
+) -> str | None:
+    # A root cause sends its own reminders. One that is gone cannot, so the gate directly below it does.
+    gate = contract.registration
+    gone = {root.gate_id for root in record.state.above if root.reason == "unreadable"}
+    is_reminded_above = status.reason == "upstream_closed" and gone.isdisjoint((*gate.follows, gate.gate_id))
+    return policy.overdue_headline(told, status, contract.gate.clock(), is_reminded_above=is_reminded_above)
 
 
 def announce(contract: HubContract, not_stopped: Container[str] = ()) -> None:
@@ -46,7 +58,7 @@ def announce(contract: HubContract, not_stopped: Container[str] = ()) -> None:
     gate, cursor = contract.gate, Cursor(contract.gate)
     announcer = _Announcer(contract, cursor, not_stopped)
     record = gate.record()
-    if not (is_due(record, gate.status(record), cursor.read(), gate.clock()) or announcer.new_stops()):
+    if not (is_due(contract, record, gate.status(record), cursor.read()) or announcer.new_stops()):
         return
     while cursor.claim():
         try:
@@ -125,6 +137,8 @@ class _Announcer:
         table, hub_id = self._gate.table, self._contract.registration.hub_id
         has_news = False
         for root in (root for root in record.state.above if root.halts and not entry.open):
+            if root.reason == "stale" and entry.previous_condition == policy.HALTED_ABOVE:
+                continue  # it grew old during the incident that they have heard of
             told_by_root = root.owners if root.hub_id == hub_id else ()
             for owner in (
                 name for name in self._contract.registration.owners.everyone if name not in told_by_root
@@ -140,7 +154,7 @@ class _Announcer:
     def _notify_between_entries(self, told: Told, record: GateRecord, status: GateStatus) -> None:
         """Sends a reminder, a notice that was held back, or word of executions that were stopped later."""
         now, stops = self._gate.clock(), self.new_stops()
-        headline = policy.overdue_headline(told, status, now)
+        headline = _overdue_headline(self._contract, told, record, status)
         if told.held_since and status.reason == "breached" and not headline:
             return  # the notice that is about to come will name the stops
         if stops and status.reason == "upstream_closed":  # the root's notice has named their workflows

@@ -15,6 +15,7 @@ AWAIT_JOB = timedelta(minutes=2)
 _REMEMBER = timedelta(hours=24)
 _MAX_REMEMBERED = 20
 
+HALTED_ABOVE = "upstream_closed:halts"
 SILENT = "no new data for a long time"
 _SILENT_AFTER_GAPS = 4
 _SHORTEST_SILENCE = timedelta(days=1)
@@ -157,11 +158,11 @@ def consider(
     return headline, after_notice(told, entry, now)
 
 
-def overdue_headline(told: Told, status: GateStatus, now: datetime) -> str | None:
+def overdue_headline(told: Told, status: GateStatus, now: datetime, *, is_reminded_above: bool) -> str | None:
     """Returns the headline of a notice that the passing of time has made due, if there is one."""
     if told.held_since and now - told.held_since >= (AWAIT_JOB if status.reason == "breached" else HOLD_BACK):
         return HEADLINES[status.reason]
-    if status.halts and status.reason != "upstream_closed" and now - told.at >= REMIND_AFTER:
+    if status.halts and not (is_reminded_above or told.held_since) and now - told.at >= REMIND_AFTER:
         return f"reminder, {HEADLINES[status.reason]}"
     if status.open and told.rhythm and told.rhythm.is_silent(now):
         return SILENT
@@ -185,9 +186,13 @@ def _is_held_back(told: Told, entry: HistoryEntry) -> bool:
     """Tells whether this is an open reading that keeps coming and going, and has not yet lasted two runs.
 
     Bad news is never held back, nor is the end of a pass. So the last notice can be worse than the truth,
-    but never calls failing data good. That a table waits to be judged is announced only if it lasts.
+    but never calls failing data good. Two closed readings are announced only if they last, as the next run
+    mends them: a table that waits to be judged, and a verdict that grew old while a gate above was closed.
     """
-    if entry.reason == "unjudged" and not entry.by:
+    has_aged_below = entry.reason == "stale" and (
+        entry.previous_condition == HALTED_ABOVE or (entry.previous_condition == "stale" and told.held_since)
+    )
+    if (entry.reason == "unjudged" or has_aged_below) and not entry.by:
         return True
     has_lasted = entry.recorded is not None and entry.condition == entry.previous_condition
     is_routine = entry.reason in ("passed", "warned", "tolerated") and not entry.by

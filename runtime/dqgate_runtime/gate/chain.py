@@ -29,6 +29,7 @@ Lookup = Callable[[Sequence[str]], Mapping[str, GateRegistration]]
 
 _MOST_ROOTS = 20
 _LONGEST_EXPLANATION = 300
+_NOT_FOUND = "It is not deployed, or cannot be read. If it is gone for good, take it out of depends_on."
 _READ_ERRORS = (BotoCoreError, ClientError, DqgateError)
 
 
@@ -135,7 +136,7 @@ class Chain:
     def _own(self, gate_id: str, path: tuple[str, ...]) -> Upstream:
         registration, record = self._registrations.get(gate_id), self._records.get(gate_id)
         if registration is None or record is None:
-            return Upstream((_unreadable(gate_id, "It is not deployed, or cannot be read."),))
+            return Upstream((_unreadable(gate_id, _NOT_FOUND),))
         upstream = self._combined(registration.follows, (*path, gate_id))
         gate = registration.gate(self._clients.dynamodb, self._clock)
         status, state = gate.status(record, self._asked_at, upstream), record.state

@@ -224,9 +224,8 @@ class Gate:
         above = tuple(root.incident for root in self.read_upstream(None).roots) if kind == "open" else ()
 
         def add(record: GateRecord) -> Decisions:
-            new = Override(
-                kind, by, _reason(reason), now, expires_at, rule_id, text, record.state.closings, above
-            )
+            known = record.state.closings, above, self.settings.subject
+            new = Override(kind, by, _reason(reason), now, expires_at, rule_id, text, *known)
             in_force = [old for old in record.decisions.overrides if old.active(now)]
             others = [old for old in in_force if old.rule_id != rule_id]
             closings = [old for old in in_force if old.rule_id == rule_id and old.kind == "close"]

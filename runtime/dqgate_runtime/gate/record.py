@@ -360,7 +360,8 @@ class Override:
     rule: str | None = None
     closings: int = 0
     incidents_above: tuple[str, ...] = ()
-    """With `closings`, what its author could know."""
+    subject: str | None = None
+    """These three are what its author could know. An opening ends when any of them changes."""
 
     @property
     def ends_at(self) -> datetime:

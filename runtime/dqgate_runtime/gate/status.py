@@ -108,7 +108,7 @@ def read(
             status = GateStatus(
                 False, "closed_by_hand", f"Closed {by_whom}", status.verdict, override, halts=True
             )
-        elif override.kind == "open" and not status.open and not is_overtaken(override, state):
+        elif override.kind == "open" and not status.open and not is_overtaken(override, state, settings):
             status = GateStatus(True, "overridden", f"Opened {by_whom}", status.verdict, override)
     if status.reason != "overridden":
         halted_above = any(root.halts for root in state.above)
@@ -118,10 +118,11 @@ def read(
     return status if settings.enforce else replace(status, open=True, enforced=False, halts=False)
 
 
-def is_overtaken(opening: Override, state: GateState) -> bool:
-    """Tells whether there has been bad news, here or above, since the gate was opened by hand."""
+def is_overtaken(opening: Override, state: GateState, settings: GateSettings) -> bool:
+    """Tells whether an opening has been ended by bad news, here or above, or was made for other data."""
+    is_same_data = opening.subject is None or settings.subject in (None, opening.subject)
     is_known_above = all(root.incident in opening.incidents_above for root in state.above if root.halts)
-    return opening.closings != state.closings or not is_known_above
+    return opening.closings != state.closings or not is_known_above or not is_same_data
 
 
 def mismatch(verdict: VerdictSummary, settings: GateSettings) -> str | None:

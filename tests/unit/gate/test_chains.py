@@ -68,6 +68,43 @@ def test_each_owner_below_hears_once_with_the_root_cause(world, lake):
     assert "Gate bronze, above this one, is closed" in world.notices[1]["Message"]
 
 
+@pytest.mark.parametrize("hub_hears_by", ["drain_stream", "sweep"])
+def test_verdicts_that_grew_old_during_an_incident_above_page_no_one_unless_they_stay_so(
+    world, lake, hub_hears_by
+):
+    bronze, silver, gold = lake
+    sales = [layer(world, name, "gold", gatekeeper="finance") for name in ("sales", "returns")]
+    hub_hears = getattr(world, hub_hears_by)
+    bronze.run("bad")
+    hub_hears()
+    world.clock.advance(days=3)
+    bronze.run("good")
+    world.sweep()
+    world.cloud.published.clear()
+
+    bronze.gate.release_landed_breach(**WHO)
+    for below in (silver, gold):
+        hub_hears()
+        assert below.reads == ("closed", "stale")
+        below.run("good")
+    hub_hears()
+    assert world.headlines == ["passed, gate open"]
+
+    world.clock.advance(hours=6)
+    world.sweep()
+    assert world.headlines[1:] == ["verdict too old, gate CLOSED"] * len(sales)
+
+
+def test_the_gate_directly_below_a_removed_one_sends_the_reminders(world, lake):
+    world.destroy(lake[0])
+    world.sweep()
+    world.cloud.published.clear()
+    world.clock.advance(hours=24)
+    world.sweep()
+    assert world.headlines == ["reminder, a gate above is closed, gate CLOSED"]
+    assert "dqgate silver" in world.notices[0]["Subject"]
+
+
 def test_a_trouble_of_its_own_comes_first_and_both_are_root_causes_below(world, lake):
     bronze, silver, gold = lake
     silver.run("bad")

@@ -254,3 +254,11 @@ def test_a_migration_carries_no_pass_over_a_commit_made_during_the_move(world):
     world.deliver()
     world.migrate(old, new)
     assert new.reads == ("closed", "unjudged")
+
+
+@pytest.mark.parametrize("other_data", [{"target": "other"}, {"table": "other"}, {"job": "other"}])
+def test_an_opening_by_hand_does_not_follow_the_contract_to_other_data(world, other_data):
+    old = deployed(world, "etl")
+    old.run("good")
+    old.override("open", hours=2)
+    assert world.deploy("halt_downstream", **other_data).reads == ("closed", "unjudged")
