@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -19,7 +19,7 @@ from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import format_1, markers, migration, transitions
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.markers import Marker, Markers
-from dqgate_runtime.gate.record import GateRecord, GateSettings, GateState
+from dqgate_runtime.gate.record import GateRecord, GateSettings, GateState, VerdictSummary
 from dqgate_runtime.gate.table import GateTable, hub_partition, item_key
 
 _CANNOT_BE_KNOWN = ("ResourceNotFoundException", "AccessDeniedException")
@@ -32,29 +32,30 @@ def check_if_new(contract: HubContract) -> None:
 
 
 def check(contract: HubContract, found: Sequence[Marker] | None = None) -> None:
-    """Leaves the gate's marker, and holds the gate closed for each removed gate that had closed on its data."""
+    """Leaves the gate's marker, and holds the gate closed until each closed gate before it is migrated."""
     services, gate = contract.services, contract.gate
     if gate.settings.subject is None:  # its stack has yet to be upgraded
         return
-    store, record = Markers(services.aws.ssm), gate.record()
-    found = store.on(gate.settings.subject) if found is None else found
-    found = _with_own_marker(contract, record.state, store, found)
-    own = found[-1]
-    state = gate.state()  # read again, as leaving the marker can void the verdict
+    store, own = Markers(services.aws.ssm), _marker_of(contract)
+    if found is None:
+        found = store.on_jobs() if own.is_on_a_job else store.on(own.subject)
+    stored = next((marker for marker in found if marker == own), None)
+    others = [marker for marker in found if marker.subject == own.subject and marker != own]
+    if stored is None:
+        others += [marker for marker in _mark_gates_of_format_1(contract, store) if marker not in others]
+        _void_if_taken_over(gate, others)
+    state = gate.state()
+    own = replace(own, since=_watching_since(gate, state, stored))
+    if stored is None or vars(stored) != vars(own):
+        if stored:
+            store.remove(stored)
+        store.put(own)  # after the steps above, so that they are taken again if this is cut short
 
-    awaited = []
-    for marker in found[:-1]:
-        if _is_deployed(services, marker):
-            awaited += [marker] if _is_about_to_replace(contract, state, own, marker) else []
-            continue
-        old = _record_of(services, marker)
-        if old and markers.stood_beside(own, state, marker, old):
-            continue
-        void_verdict(services, marker, f"Gate {gate.id} took over its data")
-        is_migrated = markers.migration_mark(marker.place) in record.decisions.migrations
-        if is_migrated or (old and not markers.must_be_migrated(old, services.clock())):
-            _hand_over(services, marker, gate, store)
-        else:
+    awaited = [marker for marker in others if _must_wait_for(contract, own, state, marker)]
+    for marker in _removed(services, [marker for marker in found if own.resembles(marker)]):
+        left = _record_of(services, marker)
+        is_renamed = left and markers.may_be_renamed(own, state, marker, left, gate.clock())
+        if left and is_renamed and not markers.stood_beside(own, state, marker, left):
             awaited.append(marker)
     markers.hold_for(gate, awaited, only=True)
 
@@ -72,15 +73,17 @@ def check_all(services: Services, contracts: Sequence[HubContract]) -> None:
     found, by_subject = Markers(services.aws.ssm).all(), defaultdict(list)
     for marker in found:
         by_subject[marker.subject].append(marker)
-    deployed = {Marker.of(contract.gate): contract for contract in contracts}
+    deployed = {_marker_of(contract): contract for contract in contracts}
     removed = {one.gate_id for one in found if one.gate_table == services.gate_table}
     removed -= {contract.gate.id for contract in contracts}
     steps = [partial(_note_absence, services, gate_id, services.clock()) for gate_id in sorted(removed)]
-    steps += [
-        partial(check, contract, by_subject[own.subject])
-        for own, contract in deployed.items()
-        if by_subject[own.subject] != [own]
-    ]
+    left_jobs = _removed(
+        services, [marker for marker in found if marker.is_on_a_job and marker not in deployed]
+    )
+    for own, contract in deployed.items():
+        related = [*by_subject[own.subject], *filter(own.resembles, left_jobs)]
+        if related != [own]:
+            steps.append(partial(check, contract, related))
     do_all(steps)
 
 
@@ -112,36 +115,73 @@ def on_registration_changed(services: Services, event: Mapping[str, Any]) -> lis
     return [contract] if contract else []
 
 
-def _with_own_marker(
-    contract: HubContract, state: GateState, store: Markers, found: Sequence[Marker]
-) -> list[Marker]:
-    """Leaves the gate's marker if it is new or has come back. Returns the subject's markers, with its own last."""
+def _marker_of(contract: HubContract) -> Marker:
+    deployed = contract.registration
+    return replace(
+        Marker.of(contract.gate), kind=deployed.kind, contract=deployed.contract, stack=deployed.stack
+    )
+
+
+def _watching_since(gate: Gate, state: GateState, stored: Marker | None) -> datetime:
+    """Returns since when the gate has watched its data without a break."""
+    absences = [hold.at for hold in state.holding("absence")]
+    if stored and stored.since and all(at <= stored.since for at in absences):
+        return stored.since
+    if stored or absences:
+        return gate.clock()
+    # The hub may learn of a gate only after its first runs.
+    return min([gate.clock(), *(one.at for one in _verdicts(state) if one.subject == gate.settings.subject)])
+
+
+def _mark_gates_of_format_1(contract: HubContract, store: Markers) -> list[Marker]:
+    """Leaves a marker for each other gate that judged the same data before there were markers."""
     gate, team_job = contract.gate, contract.registration.team_job
     own = replace(Marker.of(gate), kind=contract.registration.kind)
-    stored, others = next((one for one in found if one == own), None), [one for one in found if one != own]
-    absences = [hold.at for hold in state.holding("absence")]
-    if stored and not (stored.since and any(stored.since < at for at in absences)):
-        return [*others, stored]
-    if stored:
-        store.remove(stored)
-    else:
-        earlier_ids = set(format_1.earlier_gates(gate.table, team_job.name if team_job else own.subject))
-        earlier = [replace(own, gate_id=gate_id) for gate_id in earlier_ids - {gate.id}]
-        others += [marker for marker in earlier if marker not in others]
-        for marker in earlier:
-            store.put(marker)
-    # The hub may learn of a gate only after its first runs.
-    verdicts = () if absences else (state.verdict, *(hold.verdict for hold in state.holds))
-    judged_at = [verdict.at for verdict in verdicts if verdict and verdict.subject == own.subject]
-    own = replace(own, since=min([gate.clock(), *judged_at]))
-    # A gate of another hub cannot void this one's verdict. It removes this one's marker when it takes over.
-    judged = None if stored or state.inherited else state.verdict
+    gate_ids = format_1.earlier_gates(gate.table, team_job.name if team_job else own.subject)
+    earlier = [replace(own, gate_id=gate_id) for gate_id in gate_ids if gate_id != gate.id]
+    for marker in earlier:
+        store.put(marker)
+    return earlier
+
+
+def _void_if_taken_over(gate: Gate, others: Sequence[Marker]) -> None:
+    """Voids the verdict of a gate that has lost its marker to a gate of another hub, which could not void it."""
+    state = gate.state()
+    verdict = None if state.inherited else state.verdict
     for other in others:
-        if judged and other.since and other.gate_table != own.gate_table and judged.at < other.since:
+        if verdict and other.since and other.gate_table != gate.table.name and verdict.at < other.since:
             _void(gate, f"Gate {other.gate_id} took over its data")
-            own = replace(own, since=gate.clock())
-    store.put(own)  # last, so that all this is done again if it is cut short
-    return [*others, own]
+
+
+def _must_wait_for(contract: HubContract, own: Marker, state: GateState, other: Marker) -> bool:
+    """Tells whether a gate must wait for another on the same data. If that one left open, it takes over."""
+    services, gate = contract.services, contract.gate
+    if _is_deployed(services, other):
+        return _is_about_to_replace(contract, state, own, other)
+    left = _record_of(services, other)
+    if left and markers.stood_beside(own, state, other, left):
+        return False
+    void_verdict(services, other, f"Gate {gate.id} took over its data")
+    if left and contract.registration.kind == "quality_node":
+        _note_unwatched_time(gate, other, left.state)
+    is_migrated = markers.migration_mark(other.place) in gate.record().decisions.migrations
+    if not is_migrated and (left is None or markers.must_be_migrated(left, services.clock())):
+        return True
+    with suppress(ClientError) if other.gate_table != services.gate_table else nullcontext():
+        migration.carry_executions(_removed_gate(services, other.gate_id, other.gate_table), gate)
+    Markers(services.aws.ssm).remove(other)
+    return False
+
+
+def _note_unwatched_time(gate: Gate, removed: Marker, left: GateState) -> None:
+    """Has a gate judge the runs that a Studio job made with no gate. Nothing kept those from writing."""
+    last_seen = max((end.at for end in left.ended), default=left.unwatched_since or removed.since)
+
+    def note(record: GateRecord) -> GateRecord:
+        since = max(filter(None, (record.state.unwatched_since, last_seen)), default=None)
+        return replace(record, state=replace(record.state, unwatched_since=since))
+
+    gate.change("predecessor", note)
 
 
 def _void(gate: Gate, why: str, at: datetime | None = None) -> None:
@@ -150,13 +190,6 @@ def _void(gate: Gate, why: str, at: datetime | None = None) -> None:
 
     if not gate.record().state.holding("absence"):
         gate.change("removed", void)
-
-
-def _hand_over(services: Services, marker: Marker, gate: Gate, store: Markers) -> None:
-    """Gives a gate the executions that have passed a removed one, or that it stopped, and forgets that one."""
-    with suppress(ClientError) if marker.gate_table != services.gate_table else nullcontext():
-        migration.carry_executions(_removed_gate(services, marker.gate_id, marker.gate_table), gate)
-    store.remove(marker)
 
 
 def _is_about_to_replace(contract: HubContract, state: GateState, own: Marker, other: Marker) -> bool:
@@ -178,13 +211,23 @@ def _note_absence(services: Services, gate_id: str, at: datetime) -> None:
     gate = _removed_gate(services, gate_id, services.gate_table)
     record = gate.record()
     # It may have been removed before the hub ever saw it.
-    verdicts = filter(None, (record.state.verdict, *(hold.verdict for hold in record.state.holds)))
-    subject = next((verdict.subject for verdict in verdicts), None)
+    subject = next((verdict.subject for verdict in _verdicts(record.state)), None)
     if subject and markers.must_be_migrated(record, at):
         Markers(services.aws.ssm).put(Marker(subject, gate_id, services.gate_table))
     # Only dqgate's own job writes the target of an ETL contract, and that job is gone too.
     if (last := record.state.verdict) and (last.terms or str(last.subject).startswith(names.JOB_SUBJECT)):
         _void(gate, "The gate was removed", at)
+
+
+def _verdicts(state: GateState) -> Iterator[VerdictSummary]:
+    return filter(None, (state.verdict, *(hold.verdict for hold in state.holds)))
+
+
+def _removed(services: Services, found: Sequence[Marker]) -> list[Marker]:
+    """Returns the markers whose gates are no longer deployed, on any data."""
+    gates = services.registry.gates_with_ids(list({marker.gate_id for marker in found}))
+    deployed = {(gate.gate_id, gate.gate_table) for gate in gates.values()}
+    return [marker for marker in found if (marker.gate_id, marker.gate_table) not in deployed]
 
 
 def _is_deployed(services: Services, marker: Marker) -> bool:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from botocore.exceptions import ClientError
 
+from dqgate_lambda import succession
 from dqgate_lambda.runners.base import HubRunner
 from dqgate_lambda.services import HubContract
 from dqgate_runtime.aws import Clients, S3Uri
@@ -44,8 +45,11 @@ class TeamJobHubRunner(HubRunner):
         if item:
             seen = set(item["seen"]["S"].split())
         else:
-            since = self.gate.clock() - _FIRST_LOOK_BACK
-            seen = {run.id for run in ended if (run.ended_at or run.started_at) < since}
+            succession.check_if_new(self.contract)
+            since = min(
+                filter(None, (self.gate.clock() - _FIRST_LOOK_BACK, self.gate.state().unwatched_since))
+            )
+            seen = {run.id for run in ended if (run.ended_at or run.started_at) <= since}
         for run in ended:
             if run.id not in seen and self._take_ended_run(run):
                 seen.add(run.id)

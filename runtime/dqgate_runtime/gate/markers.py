@@ -1,16 +1,15 @@
-"""Markers, which say what gates a table, a prefix or a job has had. So a rename cannot launder a breach.
+"""Markers, by which a gate finds the gates that guarded its data before it. So a rename cannot launder a breach.
 
 A marker is an SSM parameter that the hub writes and no stack owns. It outlives its gate's stack and its hub's,
-for as long as that gate has something to hand on.
+until another gate takes over the data.
 """
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from dqgate_runtime import codec, names
@@ -23,16 +22,22 @@ if TYPE_CHECKING:
 
 MARKER_FORMAT = 1
 
+_JOBS_PATH = f"{names.SUBJECTS_PATH}/jobs"
+# Two gates that are deployed side by side for longer than this are not the two ends of a rename.
+_LONGEST_RENAME = timedelta(days=1)
+
 
 @dataclass(frozen=True)
 class Marker:
-    """Records that a gate guards, or once guarded, a table or a prefix."""
+    """Records that a gate guards, or once guarded, a table, a prefix or a team's job."""
 
     subject: str
     gate_id: str
     gate_table: str
     kind: str | None = field(default=None, compare=False)
-    """That of its contract, where it is known."""
+    contract: str | None = field(default=None, compare=False)
+    stack: str | None = field(default=None, compare=False)
+    """These three are from its registration, if the hub has seen that."""
     since: datetime | None = field(default=None, compare=False)
     """When the gate came, or came back, to the subject. None if the hub did not see that."""
     format: int = MARKER_FORMAT
@@ -48,11 +53,24 @@ class Marker:
 
     @property
     def parameter(self) -> str:
-        return f"{folder_of(self.subject)}/{self.gate_id}-{_hash(self.gate_table)}"
+        return f"{_folder_of(self.subject)}/{self.gate_id}-{codec.digest(self.gate_table)}"
+
+    @property
+    def is_on_a_job(self) -> bool:
+        return self.subject.startswith(names.JOB_SUBJECT)
+
+    def resembles(self, other: Marker) -> bool:
+        """Tells whether two gates on different jobs may be one, whose job was renamed along with it.
+
+        dqgate does not know what a team's job writes, so it goes by the contract's name and by the stack.
+        """
+        are_on_two_jobs = self.is_on_a_job and other.is_on_a_job and self.subject != other.subject
+        return are_on_two_jobs and (self.contract == other.contract or self.stack == other.stack)
 
 
-def folder_of(subject: str) -> str:
-    return f"{names.SUBJECTS_PATH}/{_hash(subject)}"
+def _folder_of(subject: str) -> str:
+    parent = _JOBS_PATH if subject.startswith(names.JOB_SUBJECT) else names.SUBJECTS_PATH
+    return f"{parent}/{codec.digest(subject)}"
 
 
 class Markers:
@@ -62,7 +80,10 @@ class Markers:
         self._ssm = ssm
 
     def on(self, subject: str) -> list[Marker]:
-        return self._under(folder_of(subject))
+        return self._under(_folder_of(subject))
+
+    def on_jobs(self) -> list[Marker]:
+        return self._under(_JOBS_PATH)
 
     def all(self) -> list[Marker]:
         return self._under(names.SUBJECTS_PATH)
@@ -110,8 +131,22 @@ def must_be_migrated(record: GateRecord, now: datetime) -> bool:
     state, decisions = record.state, record.decisions
     # A predecessor of its own has a marker too, which the next gate finds for itself.
     has_holds = any(hold.cause not in (*holds.UNSEEN, "predecessor") for hold in state.holds)
-    is_closed_by_hand = any(old.kind == "close" and old.active(now) for old in decisions.overrides)
-    return bool(has_holds or state.running or is_closed_by_hand) and decisions.successor is None
+    return bool(has_holds or state.running or _is_closed_by_hand(record, now)) and not decisions.successor
+
+
+def may_be_renamed(gate: Marker, state: GateState, removed: Marker, left: GateRecord, now: datetime) -> bool:
+    """Tells whether a gate must wait for a removed one that only resembles it.
+
+    That is a guess, so it takes a gate that is new, and a closing that the new gate's first pass would not end.
+    """
+    is_new = gate.since is not None and now - gate.since < _LONGEST_RENAME
+    is_waiting = any(hold.origin == removed.place for hold in state.holding("predecessor"))
+    needs_a_person = bool(left.state.holding("landed_breach")) or _is_closed_by_hand(left, now)
+    return (is_new or is_waiting) and needs_a_person and not left.decisions.successor
+
+
+def _is_closed_by_hand(record: GateRecord, now: datetime) -> bool:
+    return any(old.kind == "close" and old.active(now) for old in record.decisions.overrides)
 
 
 def migration_mark(place: str) -> str:
@@ -129,7 +164,7 @@ def hold_for(gate: Gate, predecessors: Iterable[Marker], *, only: bool = False) 
         if only:
             state = holds.without(state, (old for place, old in known.items() if place not in wanted))
         new = [
-            Hold("predecessor", place, now, what=_advice(marker.gate_id, gate.id))
+            Hold("predecessor", place, now, what=_advice(marker, gate))
             for place, marker in wanted.items()
             if place not in known and migration_mark(place) not in record.decisions.migrations
         ]
@@ -138,12 +173,14 @@ def hold_for(gate: Gate, predecessors: Iterable[Marker], *, only: bool = False) 
     return gate.change("predecessor", hold)
 
 
-def _advice(old_id: str, gate_id: str) -> str:
+def _advice(old: Marker, gate: Gate) -> str:
+    command = f"dqgate migrate {old.gate_id} {gate.id}"
+    if old.subject == gate.settings.subject or not old.is_on_a_job:
+        return (
+            f"This data was judged under gate {old.gate_id}, which was removed and may hold breaches. "
+            f"If this gate took its place, carry its state over with: {command}"
+        )
     return (
-        f"This data was judged under gate {old_id}, which was removed and may hold breaches. "
-        f"If this gate took its place, carry its state over with: dqgate migrate {old_id} {gate_id}"
+        f"Gate {old.gate_id} was removed from {old.subject} while it was closed, and this may be that job under "
+        f"a new name. Carry its state over, and then release what is not about this job's data: {command}"
     )
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -300,6 +300,8 @@ class GateState:
     """Whether the verdict is from format 1. It counts, and the hub judges a catalog table again to be sure."""
     above: tuple[RootCause, ...] = ()
     """The closed gates above, as the hub last saw them. This is for the history: a reading looks for itself."""
+    unwatched_since: datetime | None = None
+    """When the gate before this one last saw a run of the team's job. The runs since are this gate's to judge."""
     closings: int = 0
     """How often something has closed the gate. An override to open counts only until this rises."""
     command_done: str | None = None

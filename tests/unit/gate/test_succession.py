@@ -262,3 +262,46 @@ def test_an_opening_by_hand_does_not_follow_the_contract_to_other_data(world, ot
     old.run("good")
     old.override("open", hours=2)
     assert world.deploy("halt_downstream", **other_data).reads == ("closed", "unjudged")
+
+
+@pytest.mark.parametrize("change", [{"name": "sales"}, {"stack": "Other", "gate_table": "others"}])
+@pytest.mark.parametrize("hears_by", ["deliver", "sweep"])
+@pytest.mark.parametrize("is_removed_first", [True, False])
+def test_renaming_a_teams_job_along_with_its_gate_launders_no_breach(
+    world, change, hears_by, is_removed_first
+):
+    hub_hears, old = getattr(world, hears_by), deployed(world, "team")
+    old.run("bad")
+    hub_hears()
+    if is_removed_first:
+        world.destroy(old)
+        hub_hears()
+        world.clock.advance(days=30)
+    new = world.deploy("halt_downstream", "new", job="renamed", **change)
+    hub_hears()
+    if not is_removed_first:
+        world.destroy(old)
+        hub_hears()
+    world.clock.advance(days=2)
+    new.run("good")
+    world.sweep()
+    assert new.reads == ("closed", "unmigrated")
+    world.migrate(old, new)
+    world.sweep()
+    assert new.reads == ("closed", "breach_landed")
+
+
+@pytest.mark.parametrize(
+    ("last", "days_beside", "place"),
+    [("bad", 2, {}), ("ruined", 0, {}), ("bad", 0, {"name": "sales", "stack": "Other"})],
+)
+def test_a_gate_on_another_job_is_not_taken_for_a_renamed_one(world, last, days_beside, place):
+    old = deployed(world, "team")
+    old.run(last)
+    other = world.deploy("halt_downstream", "other", job="another", **place)
+    world.deliver()
+    world.clock.advance(days=days_beside)
+    other.run("good")
+    world.destroy(old)
+    world.deliver()
+    assert other.reads == ("open", "passed")

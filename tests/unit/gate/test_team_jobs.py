@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.unit.gate.world import WHO
+
 
 @pytest.fixture
 def job(world):
@@ -90,3 +92,18 @@ def test_a_renamed_studio_gate_does_not_open_on_old_results_before_the_old_gate_
     new = studio(world, "new")
     world.sweep()
     assert new.reads == ("closed", "unmigrated")
+
+
+@pytest.mark.parametrize("place", [{"gate_id": "new"}, {"gate_table": "others"}])
+@pytest.mark.parametrize(("unwatched", "reason"), [("bad", "breach_landed"), ("good", "passed")])
+def test_a_new_studio_gate_judges_the_runs_since_the_one_before_it_last_looked(
+    world, place, unwatched, reason
+):
+    old = studio(world)
+    old.run("bad")
+    old.gate.release_landed_breach(**WHO)
+    world.destroy(old)
+    old.run(unwatched)
+    world.clock.advance(hours=5)
+    old.run("good")
+    assert reason_after_a_sweep(studio(world, **place)) == reason

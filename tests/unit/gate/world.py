@@ -59,7 +59,7 @@ class World:
         Under a `strict` contract, odd data is bad. `more` has a catalog contract's `predicate` and settings.
         """
         above, on_arrival = more.pop("above", ()), more.pop("run_on_arrival", False)
-        node = more.pop("node", None)
+        node, name, stack = more.pop("node", None), more.pop("name", "orders"), more.pop("stack", "Shop")
         follows = above and more.pop("follow", True)
         owners, plan_uri = (
             Owners(gatekeeper=more.pop("gatekeeper", "platform")),
@@ -87,13 +87,13 @@ class World:
         settings = replace(GateSettings.of(plan, subject), terms=table and f"{action} {strict}", **more)
         kind = "catalog" if table else "quality_node" if node else "job" if job else "etl"
         registration = GateRegistration(
-            gate_id, "orders", kind, "Shop", "hub", gate_table, owners,
+            gate_id, name, kind, stack, "hub", gate_table, owners,
             action, settings, plan_uri, ruleset, "rule", starter_role_arn="starter",
             request=request if table else {}, team_job=job and TeamJobSettings(job, 60, node), depends_on=above,
             chain_function="hub" if follows else None, runs_after_upstream=on_arrival,
         )  # fmt: skip
-        for name in names.gate_parameters(gate_id, "orders"):
-            self.cloud.parameters[name] = codec.dumps(registration)
+        for parameter in names.gate_parameters(gate_id, name):
+            self.cloud.parameters[parameter] = codec.dumps(registration)
         for upper in above:
             self.cloud.parameters[f"{names.below_path(upper)}/{gate_id}"] = json.dumps({"gate_id": gate_id})
         self._post_registration(gate_id, "Create")
