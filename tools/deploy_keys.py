@@ -66,18 +66,25 @@ _PLAIN_FORMS: dict[Any, str] = {
 
 
 def props() -> dict[str, dict[str, Any]]:
-    """Returns the type and description of each prop, by the name of the class or method that takes it."""
+    """Returns the type, description and default of each prop, by the name of the class or method that takes it."""
     return {name: _props_of(name, *signature) for name, signature in SIGNATURES.items()}
 
 
 def _props_of(owner: str, taker: Callable[..., Any], supplied: tuple[str, ...]) -> dict[str, Any]:
-    hints = get_type_hints(taker.__init__ if isinstance(taker, type) else taker)  # type: ignore[misc]
+    function = taker.__init__ if isinstance(taker, type) else taker  # type: ignore[misc]
+    hints = get_type_hints(function)
     described = {
         parameter.arg_name: re.sub(r"\s+", " ", parameter.description or "")
         for parameter in docstring_parser.parse(inspect.getdoc(taker) or "").params
     }
+    defaults = {
+        name: {"default": list(value) if isinstance(value, tuple) else value}
+        for name, parameter in inspect.signature(function).parameters.items()
+        if isinstance(value := parameter.default, str | int | tuple)
+    }
     return {
         name: {"type": _plain_form(f"{owner}({name}=)", hints[name]), "description": described.get(name, "")}
+        | defaults.get(name, {})
         for name in hints
         if name not in ("scope", "id", "return", *supplied)
     }

@@ -3,9 +3,9 @@
 What is named here, and `dqgate_cdk.testing`, is public. The other modules are internal.
 """
 
+from dqgate.deployable.contracts import CatalogResults
 from dqgate_cdk.contracts.base import ContractBase
 from dqgate_cdk.contracts.catalog import CatalogContract
-from dqgate_cdk.contracts.catalog_request import CatalogResults
 from dqgate_cdk.contracts.etl import EtlContract
 from dqgate_cdk.contracts.job import JobContract
 from dqgate_cdk.core.props import check_argument_types

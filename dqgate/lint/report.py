@@ -21,6 +21,7 @@ from dqgate.lint.contracts import all_findings, lint_contract
 from dqgate.project import Environment, Member, Project, graph
 from dqgate.project.finding import environments, find_project, looks_like_contract, project_file
 from dqgate.project.project import FILE_NAME, literal_variables, read_member, yaml_files
+from dqgate.project.refusals import hub_refusals, refusals
 from dqgate_runtime.errors import InputError
 
 
@@ -32,6 +33,16 @@ class FileReport:
     #: As AWS's parser prints them.
     rules: tuple[str, ...]
     findings: tuple[Finding, ...]
+
+
+@dataclass(frozen=True)
+class _Linked:
+    """The contracts of one environment, checked against each other."""
+
+    members: Mapping[str, Member]
+    """Empty if they cannot be linked."""
+    findings: Sequence[Finding]
+    """What is wrong with the project as a whole."""
 
 
 def files_in(paths: Sequence[str], odcs_options: Mapping[str, Any]) -> list[str]:
@@ -93,7 +104,7 @@ class Linter:
         self._env = env
         self._project_at = cache(lambda file: find_project(*filter(None, [file]), env=env))
         self._members: dict[tuple[Path, str], Member] = {}
-        self._linked: dict[Path, dict[str, list[Finding]]] = {}
+        self._linked: dict[tuple[Path, str], _Linked] = {}
 
     def lint(self, file: str) -> FileReport:
         refuse_data_file(file)
@@ -106,11 +117,11 @@ class Linter:
         if project is None:
             return self._report(file, None, None)
         if Path(file).name == FILE_NAME:
-            return FileReport(file, True, (), _labelled(self._between_contracts(project)))
+            return FileReport(file, True, (), self._of_project(project))
         reports = {each.name: self._report(file, project, each) for each in environments(project, self._env)}
         findings = _labelled({name: report.findings for name, report in reports.items()})
         if project.holds(Path(file)):
-            findings += _labelled(self._between_contracts(project))
+            findings += self._of_project(project)
         parsed = all(report.parsed for report in reports.values())
         return replace(next(iter(reports.values())), parsed=parsed, findings=findings)
 
@@ -142,6 +153,9 @@ class Linter:
                 findings += (
                     each for each in _in_project(member, environment) if each.code not in contract.lint_ignore
                 )
+                members = self._link(project, environment).members
+                if linked := members.get(contract.name):
+                    findings += refusals(linked, environment, members)
             rules = [rule.tree for rule in contract.rules] if rules is None else rules
         return FileReport(file, rules is not None, tuple(map(dqdl.canonical, rules or ())), tuple(findings))
 
@@ -151,41 +165,38 @@ class Linter:
             self._members[key] = project.member(file, environment, **self._options)
         return self._members[key]
 
-    def _between_contracts(self, project: Project) -> dict[str, list[Finding]]:
-        """Returns what is wrong with a project as a whole, by environment."""
-        if project.path not in self._linked:
-            each = environments(project, self._env)
-            self._linked[project.path] = {
-                one.name: [*self._link(project, one), *self._shared_gates(project, one)] for one in each
-            }
-        return self._linked[project.path]
+    def _of_project(self, project: Project) -> tuple[Finding, ...]:
+        each = environments(project, self._env)
+        return _labelled({one.name: self._link(project, one).findings for one in each})
 
-    def _shared_gates(self, project: Project, environment: Environment) -> Iterator[Finding]:
-        """Finds the gates that another environment of the same account and region has too."""
+    def _link(self, project: Project, environment: Environment) -> _Linked:
+        key = project.path, environment.name
+        if key in self._linked:
+            return self._linked[key]
+        files, readable, members = project.files(), [], {}
+        findings = [*hub_refusals(environment), *self._shared_names(project, environment)]
+        for file in files:
+            with suppress(InputError):  # Linting that file says why.
+                readable.append(self._member(file, project, environment))
+        try:
+            members = graph.linked(readable)
+        except ContractError as error:
+            # A name that seems unknown may be that of a contract which could not be read.
+            has_all = len(readable) == len(files)
+            findings += (each for each in error.findings if has_all or each.code != "unknown-contract")
+        return self._linked.setdefault(key, _Linked(members, findings))
+
+    def _shared_names(self, project: Project, environment: Environment) -> Iterator[Finding]:
+        """Finds the gates and hubs that another environment of the same account and region has too."""
         place = environment.account, environment.region
         others = (each for each in project.environments.values() if each is not environment)
         for other in (each for each in others if all(place) and (each.account, each.region) == place):
+            yield from graph.shared_hub_names(environment, other)
             for file in project.files():
                 with suppress(InputError):  # Linting that file says why.
                     yield from graph.shared_gate(
                         *(self._member(file, project, each) for each in (environment, other))
                     )
-
-    def _link(self, project: Project, environment: Environment) -> list[Finding]:
-        files, members = project.files(), []
-        for file in files:
-            with suppress(InputError):  # Linting that file says why.
-                members.append(self._member(file, project, environment))
-        try:
-            graph.linked(members)
-        except ContractError as error:
-            # A name that seems unknown may be that of a contract which could not be read.
-            return [
-                each
-                for each in error.findings
-                if len(members) == len(files) or each.code != "unknown-contract"
-            ]
-        return []
 
 
 def _in_project(member: Member, environment: Environment) -> Iterator[Finding]:

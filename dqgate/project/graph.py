@@ -44,13 +44,24 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
 
 
 def shared_gate(own: Member, other: Member) -> Iterator[Finding]:
-    """Finds fault with a contract that has the same gate in two environments of one account and region."""
+    """Refuses a contract that would have the same gate in two environments of one account and region."""
     if own.gate_id and own.gate_id == other.gate_id:
         message = (
             f"Two environments of one account and region would both have the gate `{own.gate_id}`. "
             "Put a variable in its `gate_name`."
         )
         yield Finding("duplicate-contract", "error", message, own.contract.location_of("deploy"))
+
+
+def shared_hub_names(own: Environment, other: Environment) -> Iterator[Finding]:
+    """Finds each name that the hubs of two environments of one account and region would both take."""
+    for key in ("hub_name", "results_database"):
+        if key in own.hub and own.hub[key] == other.hub.get(key):
+            message = (
+                f"Two environments of one account and region would both have the {key} `{own.hub[key]}`. "
+                "Put a variable in it."
+            )
+            yield Finding("cannot-deploy", "error", message, own.hub_places[key])
 
 
 def _distinct(found: Iterable[Member], problems: Problems) -> dict[str, Member]:

@@ -335,6 +335,12 @@ def props(signature: str) -> dict[str, Key]:
     }
 
 
+def with_defaults(signature: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a value for every prop: the one that is given, or else the default, which may be None."""
+    defaults = {name: prop.get("default") for name, prop in _generated()[signature].items()}
+    return {**defaults, **given}
+
+
 @cache
 def deploy_keys(construct: Construct) -> dict[str, Key]:
     """Returns the keys of a `deploy:` that makes this construct."""

@@ -20,7 +20,7 @@ from dqgate.contract.kinds import TEXT, Key, Kind, read_keys, schema_of, spell_c
 from dqgate.contract.reader import read_document, read_file
 from dqgate.contract.rule_list import ReadFile
 from dqgate.contract.variables import VARIABLE, Variables, fill_variables
-from dqgate.errors import ContractError, Finding
+from dqgate.errors import ContractError, Finding, Location
 from dqgate.project import keys
 from dqgate.project.keys import Construct, Dataset
 from dqgate_runtime import names
@@ -100,6 +100,9 @@ class Environment:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """The props that a contract has unless its `deploy:` says otherwise."""
     bucket_keys: Mapping[str, keys.Spec] = field(default_factory=dict)
+    hub_places: Mapping[str, Location] = field(default_factory=dict)
+    """Where each key of `hub` is set."""
+    default_places: Mapping[str, Location] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,8 @@ class Member:
     hub_stack: str | None = None
     upstream: tuple[str, ...] = ()
     """The names of the contracts directly above it. `members` fills this in."""
+    places: Mapping[str, Location] = field(default_factory=dict)
+    """Where each of `props` is set, in the contract or in dqgate.yaml."""
 
     @property
     def dataset(self) -> Dataset | None:
@@ -280,7 +285,12 @@ def read_member(
     if "gate_name" in props:
         keys.GATE_ID.read("gate_name", Node(props["gate_name"], deploy.entries["gate_name"].location))
     gate = props.pop("gate_name", None) or (environment and gate_id(environment.name, contract.name))
-    return replace(member, construct=construct, props=props, gate_id=gate or None)
+    places = {**(environment.default_places if environment else {}), **_places(deploy)}
+    return replace(member, construct=construct, props=props, gate_id=gate or None, places=places)
+
+
+def _places(mapping: Node) -> dict[str, Location]:
+    return {key: node.place for key, node in mapping.entries.items()}
 
 
 def literal_variables(contract: Contract, variables: Variables) -> Iterator[Finding]:
@@ -346,8 +356,10 @@ def _read_environments(project: Mapping[str, Any], overrides: Variables) -> dict
     for name, own in settings.items():
         variables = unset | project.get("variables", {}) | own.get("variables", {}) | dict(overrides)
         merged: dict[str, dict[str, Any]] = {"hub": {}, "deploy": {}}
+        places: dict[str, dict[str, Location]] = {"hub": {}, "deploy": {}}
         for key, taken in (("hub", keys.hub_keys()), ("deploy", keys.default_keys())):
             for node in filter(None, (project.get(key), own.get(key))):
+                places[key] |= _places(node)
                 with problems:
                     merged[key] = _over(merged[key], _read_props(key, node, taken, variables))
         environments[name] = Environment(
@@ -358,6 +370,8 @@ def _read_environments(project: Mapping[str, Any], overrides: Variables) -> dict
             hub=merged["hub"],
             defaults=merged["deploy"],
             bucket_keys=project.get("bucket_keys", {}) | own.get("bucket_keys", {}),
+            hub_places=places["hub"],
+            default_places=places["deploy"],
         )
     problems.raise_any()
     return environments

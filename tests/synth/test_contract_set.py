@@ -14,6 +14,7 @@ from dqgate_cdk import ContractHub, ContractSet
 from dqgate_sandbox.cloudformation.assembly import read_assembly
 from tests.support.apps import new_app, synthesized
 from tests.support.projects import ORDERS, PROJECT, contract_text, dqgate, in_place, loaded, write_project
+from tests.unit.project.test_refusals import ABOVE, REFUSED
 from tools import deploy_keys
 
 pytestmark = pytest.mark.xdist_group("contract-set")
@@ -126,10 +127,24 @@ def test_removing_contracts_drops_no_export_and_moving_one_keeps_its_resources(e
 
 
 def test_what_a_construct_refuses_is_told_at_the_contracts_line(tmp_path):
-    with pytest.raises(ContractError, match=r"x\.yaml:5:1: error: Glue needs number_of_workers of 2"):
+    with pytest.raises(ContractError, match=r"x\.yaml:8:3: error: Glue needs number_of_workers of 2"):
         deployed(tmp_path, {"x": loaded("x", more="number_of_workers: 1")})
     with pytest.raises(DqgateError, match="Did you mean `x`"):
         deployed(tmp_path, {"x": loaded("x")})["xx"]
+
+
+def test_the_constructs_refuse_what_lint_refuses(tmp_path):
+    stack = Stack(new_app(), "Platform", env={"account": "222222222222", "region": "eu-west-1"})
+    hub, project = ContractHub.of(stack), PROJECT.replace("hub: {notify: [data@example.com]}", "")
+    for number, (text, _, words) in enumerate(REFUSED):
+        above = {
+            name: other for name, other in ABOVE.items() if f"contract: {name}" in text or f".{name}" in text
+        }
+        file = write_project(
+            tmp_path / str(number), {**above, "x": text}, project.replace("prod:", f"e{number}:")
+        )
+        with pytest.raises(ContractError, match=words):
+            ContractSet(stack.node.root, f"Lake{number}", project=file, environment=f"e{number}", hub=hub)
 
 
 def test_an_app_can_lend_its_hub_and_its_bucket(tmp_path):

@@ -201,7 +201,7 @@ AUDITS = {"on_failure": "write_audit_publish"}
 FILE_RULE = {"rules": ["FileSize > 1 B"]}
 REFUSED = {
     "needs a branch": lambda s: s.etl(contract=contract(**AUDITS), target=Target.s3(s.bucket, "out")),
-    "mode='merge' needs a key": lambda s: s.etl(target=iceberg(s, mode="merge")),
+    "`merge` needs a key": lambda s: s.etl(target=iceberg(s, mode="merge")),
     "cannot share their deletes": lambda s: [
         s.etl(
             name,
@@ -214,8 +214,10 @@ REFUSED = {
         target=iceberg(s, mode="overwrite_partitions", partition_by=["bucket(4, id)"])
     ),
     "needs partition_by": lambda s: s.etl(target=iceberg(s, mode="overwrite_partitions")),
-    "needs a Source.s3, or a contract above": lambda s: s.etl(source=s.table("raw"), run_on_arrival=True),
-    "no path needs a Source.s3": lambda s: s.etl(contract=contract(**FILE_RULE), source=s.table("raw")),
+    "needs a source of files, or a contract above": lambda s: s.etl(
+        source=s.table("raw"), run_on_arrival=True
+    ),
+    "no path needs a source of files": lambda s: s.etl(contract=contract(**FILE_RULE), source=s.table("raw")),
     "no path the table's files": lambda s: s.etl(contract=contract(**FILE_RULE, **AUDITS)),
     "lies inside the source": lambda s: s.etl(target=Target.s3(s.bucket, "landing/orders/clean")),
     "that column is string": lambda s: s.etl(
@@ -230,23 +232,23 @@ REFUSED = {
     "takes only a-z, 0-9 and _": lambda s: iceberg(s, table="Orders-2"),
     "plain files take only names": lambda s: Target.s3(s.bucket, "out", partition_by=["day(at)"]),
     "must be a plain folder": lambda s: Source.s3(s.bucket, "s3://shop-lake/in"),
-    "Put the folder in prefix=": lambda s: Source.s3(s.bucket, "in", pattern="2026/*.csv"),
-    "csv= has no meaning": lambda s: Source.s3(s.bucket, "in", format="json", csv=CSV),
-    "max_files=0 must be": lambda s: Source.s3(s.bucket, "in", max_files=0),
+    "Make its folder part": lambda s: Source.s3(s.bucket, "in", pattern="2026/*.csv"),
+    "`csv` has no meaning": lambda s: Source.s3(s.bucket, "in", format="json", csv=CSV),
+    "max_files must be": lambda s: Source.s3(s.bucket, "in", max_files=0),
     "A reference and a": lambda s: s.etl(references={"r": Source.s3(s.bucket, "r", max_bytes=5)}),
     "must sort by time": lambda s: Source.s3(s.bucket, "in", date_prefix="%d-%m-%Y/"),
-    "lookback= needs date_prefix=": lambda s: Source.s3(s.bucket, "in", lookback=Duration.days(1)),
-    "delete_when= needs mode='merge'": lambda s: iceberg(s, delete_when="op = 'D'"),
-    "earlier_files= needs mode=": lambda s: iceberg(s, earlier_files="replace"),
+    "lookback needs date_prefix": lambda s: Source.s3(s.bucket, "in", lookback=Duration.days(1)),
+    "delete_when needs the mode": lambda s: iceberg(s, delete_when="op = 'D'"),
+    "earlier_files needs the mode": lambda s: iceberg(s, earlier_files="replace"),
     "'9' comes after '10'": lambda s: s.etl(
         source=csv_source(s), target=iceberg(s, mode="merge", sequence_by="n")
     ),
     "dqgate sets --plan itself": lambda s: s.etl(arguments={"--plan": "s3://mine/plan.json"}),
     "a dict from text to text": lambda s: s.etl(arguments={"retries": 3}),
-    "flex=True needs worker_type G.1X or G.2X": lambda s: s.etl(flex=True, worker_type="G.4X"),
+    "flex needs worker_type G.1X or G.2X": lambda s: s.etl(flex=True, worker_type="G.4X"),
     "would split 'pandas>=2,<3'": lambda s: s.etl(python_modules=["pandas>=2,<3"]),
     "Put tidy-1.0-py3-none-any.whl in S3": lambda s: s.etl(python_modules=["tidy-1.0-py3-none-any.whl"]),
-    "there is no file driver.jar": lambda s: s.etl(jars=["driver.jar"]),
+    "There is no file driver.jar": lambda s: s.etl(jars=["driver.jar"]),
     "encoding='ansi-ish' is not known": lambda s: csv_source(s, encoding="ansi-ish"),
     "must be one character": lambda s: csv_source(s, quote="ab"),
     "must not be empty": lambda s: csv_source(s, delimiter=""),

@@ -162,7 +162,7 @@ def test_a_job_that_is_left_unchanged_gets_no_argument_and_no_permission():
         ({"command": {"name": "gluestreaming"}}, {}, {}, "only in a PySpark batch job"),
         ({}, {"on_failure": "write_audit_publish"}, {}, "your job does the writing"),
         ({}, {"rules": ["FileSize > 1 KB"]}, {}, "must name its s3:// path"),
-        ({}, {}, {"role": None}, "pass role="),
+        ({}, {}, {"role": None}, "Give `role`"),
         ({}, {}, {"job_name": "nightly"}, "either job=, or job_name="),
         ({}, {}, {"job": "nightly"}, "For a name, use job_name="),
         (

@@ -88,7 +88,7 @@ CASES = {
         lambda shop: shop.catalog(table=Source.s3(shop.bucket, "x")),
         "only catalog tables",
     ),
-    "a row cap without rows": (lambda shop: shop.catalog(results=CatalogResults(max_rows=5)), "needs rows="),
+    "a row cap without rows": (lambda shop: shop.catalog(results=CatalogResults(max_rows=5)), "needs `rows`"),
     "an unknown kind of rows": (
         lambda shop: shop.catalog(results=CatalogResults(rows="FAILED")),
         "FAILED_ONLY",

@@ -18,11 +18,13 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct, IConstruct
 
 from dqgate import Contract
+from dqgate.deployable.contracts import unused_locations
 from dqgate_cdk.contracts import chains, checks, job_permissions, roles
 from dqgate_cdk.contracts.chains import Data, Link
 from dqgate_cdk.core.assets import StackPlans
 from dqgate_cdk.core.environment import require_beside_hub
 from dqgate_cdk.core.naming import path_hash, short_hash, top_stack
+from dqgate_cdk.core.props import refuse_all
 from dqgate_cdk.core.registration import register, registration_text, template_json
 from dqgate_cdk.datasets.catalog import GlueTable
 from dqgate_cdk.datasets.file_locations import FileLocations
@@ -99,7 +101,7 @@ class ContractBase(IGate):
         plan = contract.plan(enforce=enforce, lands_rows=lands_rows, rewrite_path=self._files.rewrite)
         plan = self._completed(plan)
         checks.check_plain_text(self, plan)
-        self._files.require_all_used(self.node.path)
+        refuse_all(self.node.path, unused_locations(contract, file_locations or {}))
         self._plan = plan.located(self._files.placeholders)
 
         self.hub = hub or ContractHub.of(self)

@@ -15,12 +15,14 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from dqgate import Contract
+from dqgate.deployable.contracts import CatalogResults, catalog_problems, unsupported_in_catalog
+from dqgate.deployable.settings import require_workers
 from dqgate_cdk.contracts import catalog_checks, catalog_request, checks, roles
 from dqgate_cdk.contracts.base import ContractBase, Schedule
-from dqgate_cdk.contracts.catalog_request import CatalogResults, OutputTable
+from dqgate_cdk.contracts.catalog_request import OutputTable
 from dqgate_cdk.core.bucket_events import send_bucket_events
 from dqgate_cdk.core.locations import CatalogTable, S3Folder
-from dqgate_cdk.core.props import in_minutes, refuse_all, require_capacity
+from dqgate_cdk.core.props import refuse_all, refusing_at
 from dqgate_cdk.datasets import catalog
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable
 from dqgate_cdk.datasets.source import Source, TableSourceKind, source_kind
@@ -100,7 +102,7 @@ class CatalogContract(ContractBase):
         rule_metrics: bool = False,
     ) -> None:
         source = catalog_checks.require_table(f"{scope.node.path}/{id}", source_kind(table))
-        catalog_checks.check_contract(contract)
+        checks.report(scope, unsupported_in_catalog(contract))
         self._schema = None if preprocessing_query else source.schema  # a query may add columns
         super().__init__(
             scope,
@@ -118,9 +120,10 @@ class CatalogContract(ContractBase):
             schema=self._schema,
         )
         results = results or CatalogResults()
-        timeout_minutes = in_minutes(timeout or Duration.hours(1))
-        require_capacity(self.node.path, number_of_workers, timeout_minutes)
-        refuse_all(self.node.path, catalog_checks.problems(self._plan, results, preprocessing_query))
+        timeout_minutes = checks.timeout_minutes(self, timeout or Duration.hours(1))
+        with refusing_at(self.node.path):
+            require_workers(number_of_workers)
+        refuse_all(self.node.path, catalog_problems(self._plan, results, preprocessing_query))
         reference_tables = {
             alias: catalog_checks.require_table(self.node.path, reference)
             for alias, reference in self._references.items()

@@ -1,20 +1,17 @@
-"""Fits a contract to Glue's catalog runs: refuses what they do not support, and adds the rules that they lack."""
+"""Fits a contract to Glue's catalog runs: adds the rules that they lack."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from dqgate import Contract, dqdl
+from dqgate import Contract
+from dqgate.deployable.contracts import NEEDS_TABLE
 from dqgate.dqdl.sql import identifier
 from dqgate.dqdl.strings import quote
-from dqgate.errors import ContractError, Finding, Location
-from dqgate_cdk.contracts.catalog_request import CatalogResults, RowResults
-from dqgate_cdk.core.props import require_choice
 from dqgate_cdk.datasets.source import SourceKind, TableSourceKind
 from dqgate_runtime import codec
 from dqgate_runtime.errors import InputError
-from dqgate_runtime.glue_results import LONGEST_REPORTED_RULE
 from dqgate_runtime.plan import Plan, PlanRule
 
 # Most rules pass on no rows, so a misspelt predicate or a partition that is not registered would open the gate.
@@ -23,60 +20,10 @@ _MAY_BE_EMPTY = ("RowCount = 0", "RowCount >= 0")
 _TYPES_WITH_NAN = ("float", "double", "string")
 
 
-def check_contract(contract: Contract) -> None:
-    findings = [
-        Finding(
-            "needs-etl", "error", f"A catalog contract cannot have {what}. Use EtlContract, or {fix}.", where
-        )
-        for what, fix, where in _unsupported(contract)
-    ]
-    if findings:
-        raise ContractError(findings)
-
-
-def _unsupported(contract: Contract) -> Iterator[tuple[str, str, Location]]:
-    at = contract.location_of
-    if contract.on_failure not in ("continue", "halt_downstream"):
-        what = f"on_failure: {contract.on_failure}, as its data has already landed"
-        yield what, "choose continue or halt_downstream", at("on_failure")
-    if contract.extra_columns != "allow":
-        yield f"extra_columns: {contract.extra_columns}", "remove the key", at("extra_columns")
-    if contract.analyzers:
-        yield "analyzers", "remove them", at("analyzers")
-    if contract.filtered_rows != "passed":
-        yield "filtered_rows: skipped", "remove the key", at("filtered_rows")
-    for rule in contract.rules:
-        if dqdl.is_dynamic(rule.tree):
-            yield "a dynamic rule", "compare with a fixed number", rule.location
-        if dqdl.without_labels(rule.tree) != rule.tree:
-            yield "labels", "remove them", rule.location
-        if len(dqdl.emit(rule.tree)) >= LONGEST_REPORTED_RULE:
-            what = f"a rule of {LONGEST_REPORTED_RULE} characters or more, which Glue's result cannot repeat whole"
-            yield what, "split the rule", rule.location
-
-
 def require_table(where: str, source: SourceKind) -> TableSourceKind:
     if not isinstance(source, TableSourceKind):
-        raise InputError(
-            f"{where}: A catalog run reads only catalog tables. Use Source.table, or EtlContract."
-        )
+        raise InputError(f"{where}: {NEEDS_TABLE}")
     return source
-
-
-def problems(plan: Plan, results: CatalogResults, query: str | None) -> Iterator[str]:
-    """Yields each way in which the props do not fit the contract or each other."""
-    if results.rows:
-        require_choice("rows", results.rows, RowResults)
-    if not any(rule.kind == "dqdl" for rule in plan.rules):
-        yield "The contract has no rule for Glue to evaluate."
-    if query and plan.column_types:
-        yield "Column types are checked against the table, which a preprocessing_query changes. Remove `type`."
-    if results.max_rows is not None and (not results.rows or results.max_rows < 1):
-        yield "max_rows must be 1 or more, and needs rows=."
-    if results.distributions and not results.profiling:
-        yield "distributions=True needs profiling=True."
-    if results.observations and plan.anomalies == "off":
-        yield "observations=True needs `anomalies: trend` or `anomalies: fixed` in the contract."
 
 
 def with_implied_rules(plan: Plan, contract: Contract, schema: Mapping[str, str] | None) -> Plan:

@@ -4,36 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
+from dqgate.deployable.contracts import CatalogResults
 from dqgate_cdk.core.locations import CatalogTable, S3Folder
 from dqgate_cdk.datasets.source import TableSourceKind
 from dqgate_cdk.hub.interface import HubBinding
 from dqgate_runtime import names
 from dqgate_runtime.plan import Plan
-
-RowResults = Literal["FAILED_ONLY", "PASSED_ONLY", "ALL"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class CatalogResults:
-    """Which Iceberg tables Glue writes, in the hub's database, when it evaluates a catalog contract.
-
-    :param rules: Each rule's outcome, in `catalog_rule_results`.
-    :param rows: Which rows go into the contract's own `<gate id>_row_results`: `FAILED_ONLY`, `PASSED_ONLY`
-        or `ALL`. Default: none.
-    :param max_rows: The most rows that one run writes there. Default: no limit.
-    :param profiling: Column statistics, in `catalog_profiling`.
-    :param distributions: Histograms, in `catalog_distributions`. Needs `profiling`.
-    :param observations: Anomalies, in `catalog_observations`. Needs `anomalies` in the contract.
-    """
-
-    rules: bool = True
-    rows: RowResults | None = None
-    max_rows: int | None = None
-    profiling: bool = False
-    distributions: bool = False
-    observations: bool = False
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,14 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from dqgate import Contract
-from dqgate_cdk.contracts import checks, etl_checks, etl_job, job_arguments, roles
+from dqgate.deployable.contracts import NOTHING_ARRIVES
+from dqgate.deployable.settings import check_arguments
+from dqgate_cdk.contracts import checks, etl_job, job_arguments, roles
 from dqgate_cdk.contracts.base import ContractBase, Schedule
 from dqgate_cdk.core import assets
 from dqgate_cdk.core.bucket_events import send_bucket_events
 from dqgate_cdk.core.locations import S3Folder
-from dqgate_cdk.core.props import in_minutes, refuse_all
+from dqgate_cdk.core.props import refusing_at
 from dqgate_cdk.datasets.catalog import GlueConnection, GlueTable, connection_name
 from dqgate_cdk.datasets.source import Source, SourceKind, source_kind
 from dqgate_cdk.datasets.target import S3TargetKind, Target, TargetKind
@@ -33,7 +35,6 @@ from dqgate_cdk.iam import data_access, glue_runs
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_glue.deployment import Deployment
 from dqgate_runtime import names
-from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import GateSettings
 
@@ -156,7 +157,7 @@ class EtlContract(ContractBase):
             results_database=self.hub.database_name,
             tables_uri=binding.shared_tables.uri,
             own_uri=binding.own_folder(self.gate_id).uri,
-            timeout_minutes=in_minutes(self._timeout),
+            timeout_minutes=checks.timeout_minutes(self, self._timeout),
             source=reads.bind(permissions, contract),
             target=writes.bind(permissions),
             references={alias: reference.bind(permissions) for alias, reference in self._references.items()},
@@ -165,13 +166,10 @@ class EtlContract(ContractBase):
             results_uri=self._results_uri(results_prefix),
             aggregated_metrics=aggregated_metrics,
             rule_metrics=rule_metrics,
-            row_retention_days=etl_checks.retention_days(self, row_retention),
+            row_retention_days=checks.retention_days(self, row_retention),
             leaves_idle_note=bool(schedule or run_on_arrival),
         )
-        require_usable_names(list(contract.columns), f"{self.node.path}: The contract")
-        refuse_all(self.node.path, etl_checks.problems(self, self._plan, reads, writes, deployment))
-        if etl_checks.file_format(deployment) == "csv":
-            etl_checks.check_untyped_columns(self, contract, enforce=enforce)
+        checks.check_load(self, contract, self._plan, reads, writes, deployment)
         checks.require_own_catalog(
             self, reads.table, writes.table, *(read.table for read in self._references.values())
         )
@@ -231,10 +229,7 @@ class EtlContract(ContractBase):
             rule_metrics=rule_metrics,
         )
         if run_on_arrival and not (self.arrival_rule or self._registration.follows):
-            raise InputError(
-                f"{self.node.path}: run_on_arrival needs a Source.s3, or a contract above that it follows. Pass that "
-                "contract as source=, or use schedule= or run_task()."
-            )
+            raise InputError(f"{self.node.path}: {NOTHING_ARRIVES}")
 
     def run_task(
         self,
@@ -331,12 +326,15 @@ class EtlContract(ContractBase):
         jars: Sequence[job_arguments.JobFile],
     ) -> dict[str, str]:
         """Returns the job arguments that these props ask for, and grants what they need."""
-        job_arguments.check_arguments(self.node.path, arguments)
-        from_props = {
-            "--enable-auto-scaling": "true" if auto_scaling else "",
-            "--additional-python-modules": job_arguments.file_list(self, self._permissions, python_modules),
-            "--extra-jars": job_arguments.file_list(self, self._permissions, jars),
-        }
+        with refusing_at(self.node.path):
+            check_arguments(arguments)
+            from_props = {
+                "--enable-auto-scaling": "true" if auto_scaling else "",
+                "--additional-python-modules": job_arguments.file_list(
+                    self, self._permissions, python_modules
+                ),
+                "--extra-jars": job_arguments.file_list(self, self._permissions, jars),
+            }
         merged = job_arguments.merge_arguments(
             {name: value for name, value in from_props.items() if value}, arguments
         )

@@ -13,19 +13,17 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3_assets as s3_assets
 from constructs import Construct
 
+from dqgate.deployable.settings import require_choice, require_flex_worker, require_workers
 from dqgate_cdk.contracts.job_arguments import FILE_LISTS, merge_arguments
 from dqgate_cdk.core import assets
 from dqgate_cdk.core.nag import acknowledge
-from dqgate_cdk.core.props import require_capacity, require_choice
+from dqgate_cdk.core.props import refusing_at
 from dqgate_cdk.hub.interface import HubBinding
 from dqgate_glue.deployment import Deployment
 from dqgate_runtime import names
-from dqgate_runtime.errors import InputError
 
 GlueVersion = Literal["5.0", "5.1", "6.0"]
 WorkerType = Literal["G.1X", "G.2X", "G.4X", "G.8X", "G.12X", "G.16X", "R.1X", "R.2X", "R.4X", "R.8X"]
-
-_FLEX_WORKERS = ("G.1X", "G.2X")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,13 +74,12 @@ def create(
     binding: HubBinding,
 ) -> glue.CfnJob:
     version, worker = _as_glue_writes_it(options.glue_version), _as_glue_writes_it(options.worker_type)
-    require_choice("glue_version", version, GlueVersion)
-    require_choice("worker_type", worker, WorkerType)
-    require_capacity(scope.node.path, options.number_of_workers, deployment.timeout_minutes)
-    if options.flex and worker not in _FLEX_WORKERS:
-        raise InputError(
-            f"{scope.node.path}: flex=True needs worker_type {' or '.join(_FLEX_WORKERS)}, not {worker}."
-        )
+    with refusing_at(scope.node.path):
+        require_choice("glue_version", version, GlueVersion)
+        require_choice("worker_type", worker, WorkerType)
+        require_workers(options.number_of_workers)
+        if options.flex:
+            require_flex_worker(worker)
     security_configuration = binding.security_configuration(scope)
     own_arguments = {
         "--datalake-formats": "iceberg",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import jsii
@@ -16,12 +16,14 @@ from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
 from dqgate import Contract, dqdl
-from dqgate_cdk.contracts import etl_checks, etl_job, roles
+from dqgate.deployable.contracts import NEEDS_ROLE, enforce_problems, node_problems
+from dqgate.deployable.settings import whole_minutes
+from dqgate_cdk.contracts import checks, etl_job, roles
 from dqgate_cdk.contracts.base import ContractBase
 from dqgate_cdk.contracts.team_job import AddedArguments, GlueJob, TeamJob
 from dqgate_cdk.core import assets
 from dqgate_cdk.core.environment import require_beside_hub
-from dqgate_cdk.core.props import in_minutes, refuse_all
+from dqgate_cdk.core.props import as_timedelta, refuse_all, refusing_at
 from dqgate_cdk.core.registration import template_json
 from dqgate_cdk.datasets.source import Source
 from dqgate_cdk.gates.interface import IGate
@@ -32,7 +34,6 @@ from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import GateSettings
 from dqgate_runtime.gate.registry import TeamJobSettings
-from dqgate_runtime.glue_results import LONGEST_REPORTED_RULE
 from dqgate_runtime.runners.team_job import uses_bookmarks
 
 _GLUE_DEFAULT_TIMEOUT_MINUTES = 480
@@ -105,7 +106,7 @@ class JobContract(ContractBase):
         self._job = TeamJob.of(where, job, job_name, role)
         calls_enforce = evaluation_context is None
         if calls_enforce and self._job.role is None:
-            raise InputError(f"{where}: pass role=, the role of the job. enforce() needs permissions on it.")
+            raise InputError(f"{where}: {NEEDS_ROLE}")
         super().__init__(
             scope,
             id,
@@ -121,14 +122,17 @@ class JobContract(ContractBase):
             lands_rows=calls_enforce,
             schema=None,
         )
-        refuse_all(where, self._problems_for_enforce() if calls_enforce else self._problems_for_a_node())
-        if not calls_enforce:
+        if calls_enforce:
+            refuse_all(where, (*self._job.problems(), *enforce_problems(self._plan)))
+        else:
+            refuse_all(where, node_problems(self._plan))
             self._warn_if_idle_runs_would_breach()
             self._allow_judging_the_node()
         if self._job.resource:
             require_beside_hub(self._job.resource, self.hub)
         self.job_name = self._job.name
-        minutes = in_minutes(timeout) if timeout else self._job.timeout_minutes
+        with refusing_at(where):
+            minutes = whole_minutes(as_timedelta(timeout)) if timeout else self._job.timeout_minutes
         aliases = (alias for rule in contract.rules for alias in dqdl.reference_aliases(rule.tree))
         self._settings = TeamJobSettings(
             name=self.job_name,
@@ -136,7 +140,7 @@ class JobContract(ContractBase):
             evaluation_context=evaluation_context,
             run_arguments=dict(run_arguments or {}),
             references=tuple(dict.fromkeys(aliases)),
-            row_retention_days=etl_checks.retention_days(self, row_retention),
+            row_retention_days=checks.retention_days(self, row_retention),
         )
         self.job_arguments: dict[str, str] = self._equip_job(lake_formation) if calls_enforce else {}
         # A generated name from a later stack would make the stack of the hub's gatekeepers depend on that one.
@@ -279,16 +283,6 @@ class JobContract(ContractBase):
             self, "JobEnded", f"{self.gate_id}-ended", pattern=pattern, payload=poll
         )
 
-    def _problems_for_enforce(self) -> Iterator[str]:
-        yield from self._job.problems()
-        if self._plan.on_failure == "write_audit_publish":
-            yield (
-                "on_failure: write_audit_publish needs dqgate to write a branch of the target, and your job does "
-                "the writing. fail_without_loading also judges the batch before any row is written."
-            )
-        if self._plan.infers_files:
-            yield "enforce() is given rows, not files, so each file rule must name its s3:// path."
-
     def _warn_if_idle_runs_would_breach(self) -> None:
         tells_size = re.search(r"\b(Row|Column)Count\b", self._plan.ruleset)
         if uses_bookmarks(self._job.arguments) and not tells_size:
@@ -297,17 +291,3 @@ class JobContract(ContractBase):
                 "Under bookmarks, a run with nothing new gives the node an empty frame, which breaks its rules. "
                 "Add `RowCount > 0` to the node and to the contract, so that the hub can tell that it was empty.",
             )
-
-    def _problems_for_a_node(self) -> Iterator[str]:
-        fix = "or call enforce() in the script and leave out evaluation_context="
-        if self._plan.on_failure not in ("continue", "halt_downstream", "quarantine"):
-            yield (
-                f"on_failure: {self._plan.on_failure} cannot work on a job that is left unchanged, whose rows land "
-                "whatever the verdict is. Choose continue, halt_downstream, or quarantine if the job sets its "
-                f"bad rows aside itself, {fix}."
-            )
-        for rule in self._plan.rules:
-            if rule.kind != "dqdl":
-                yield f"The job's own node cannot evaluate {rule.text}, which is not DQDL. Remove it, {fix}."
-            elif len(rule.text) >= LONGEST_REPORTED_RULE:
-                yield f"Glue's result cannot repeat a rule of {LONGEST_REPORTED_RULE} characters. Split it, {fix}."

@@ -10,32 +10,17 @@ from pathlib import Path
 from aws_cdk import aws_s3_assets as s3_assets
 from constructs import Construct
 
+from dqgate.deployable.settings import local_file
 from dqgate_cdk.core import assets
 from dqgate_cdk.core.naming import short_hash
 from dqgate_cdk.iam import glue_runs
 from dqgate_cdk.iam.permissions import Permissions
 from dqgate_runtime.aws import S3Uri
-from dqgate_runtime.errors import InputError
 
 JobFile = str | PathLike[str] | s3_assets.Asset
 
 FILE_LISTS = ("--extra-py-files", "--extra-jars", "--extra-files", "--additional-python-modules")
 _LISTS = (*FILE_LISTS, "--datalake-formats")
-_RESERVED = re.compile(
-    r"--(plan|scriptLocation|deployment(-\d+)?|order|predicate|backfill|job-bookmark-option|JOB_\w+)"
-)
-
-
-def check_arguments(where: str, arguments: Mapping[str, str]) -> None:
-    """Refuses an argument that Glue would ignore, or that would change what dqgate's job does."""
-    for name, value in arguments.items():
-        if not name.startswith("--"):
-            raise InputError(
-                f"{where}: in arguments=, a name begins with --, "
-                f"such as {{'--{name.lstrip('-')}': '{value}'}}."
-            )
-        if _RESERVED.fullmatch(name):
-            raise InputError(f"{where}: dqgate sets {name} itself. Leave it out of arguments=.")
 
 
 def merge_arguments(ours: Mapping[str, str], theirs: Mapping[str, str]) -> dict[str, str]:
@@ -59,14 +44,13 @@ def file_list(scope: Construct, permissions: Permissions, files: Sequence[JobFil
     """Joins jars or Python modules into one argument. A local file is uploaded first."""
     entries = []
     for file in files:
-        if isinstance(file, str) and ("://" in file or not file.endswith((".jar", ".whl"))):
-            if "," in file:
-                raise InputError(
-                    f"{scope.node.path}: Glue would split {file!r} at its comma. Name one file or version."
-                )
-            entries.append(file)
+        if isinstance(file, s3_assets.Asset):
+            asset = file
+        elif path := local_file(file if isinstance(file, str) else Path(file)):
+            asset = assets.stack_asset(scope, f"DqgateFile{short_hash(str(path))}", path)
+        else:
+            entries.append(str(file))
             continue
-        asset = file if isinstance(file, s3_assets.Asset) else _upload(scope, Path(file))
         permissions.allow(["s3:GetObject"], [assets.object_arn(asset)])
         entries.append(asset.s3_object_url)
     return ",".join(entries)
@@ -81,14 +65,3 @@ def allow_arguments(permissions: Permissions, arguments: Mapping[str, str]) -> N
         permissions.allow_metrics("Glue")
     if "--enable-glue-datacatalog" in arguments:
         glue_runs.allow_hive_client(permissions)
-
-
-def _upload(scope: Construct, path: Path) -> s3_assets.Asset:
-    if path.suffix == ".whl":
-        raise InputError(
-            f"{scope.node.path}: pip reads a wheel's version from its file name, which CDK replaces with a hash. "
-            f"Put {path.name} in S3, and pass its s3:// URI."
-        )
-    if not path.is_file():
-        raise InputError(f"{scope.node.path}: there is no file {path}. Pass a local jar or an s3:// URI.")
-    return assets.stack_asset(scope, f"DqgateFile{short_hash(str(path))}", path)

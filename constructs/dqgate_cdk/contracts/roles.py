@@ -6,18 +6,18 @@ from aws_cdk import Annotations, Stack
 from aws_cdk import aws_iam as iam
 from constructs import Construct
 
+from dqgate.deployable.settings import refuse_role_of
 from dqgate_cdk.core.environment import known_to_differ
+from dqgate_cdk.core.props import refusing_at
 from dqgate_cdk.hub.interface import HubBinding
 from dqgate_cdk.iam.permissions import ROLE_PATH, Permissions, PolicyPermissions, is_attached
-from dqgate_runtime.errors import InputError
 
 
 def attach_policy(contract: Construct, role: iam.IRole, gate_id: str) -> iam.Policy:
     """Gives the role a policy under the contract, so that a role of another stack does not depend on this one."""
     if known_to_differ(role.env.account, Stack.of(contract).account):
-        raise InputError(
-            f"{contract.node.path}: role= is in account {role.env.account}, and Glue takes only one of its own."
-        )
+        with refusing_at(contract.node.path):
+            refuse_role_of(role.env.account)
     policy = iam.Policy(contract, "Policy", policy_name=f"dqgate-{gate_id}")
     role.attach_inline_policy(policy)
     if not is_attached(policy):

@@ -1,21 +1,20 @@
-"""Checks the props of the constructs: their types, and the values that several of them take."""
+"""Checks the props of the constructs: their types here, and their values with `dqgate.deployable`."""
 
 from __future__ import annotations
 
 import inspect
 import reprlib
 import types
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import timedelta
 from functools import cache, wraps
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from aws_cdk import Duration
 from constructs import Construct
 
-from dqgate_runtime import names
-from dqgate_runtime.errors import InputError, did_you_mean
-
-_MAX_TIMEOUT_MINUTES = 7 * 24 * 60
+from dqgate_runtime.errors import InputError
 
 _HOW_TO_GET = {
     "Construct": "the stack, or a construct in it",
@@ -39,28 +38,17 @@ _HOW_TO_GET = {
 }
 
 
-def require_choice(name: str, value: str, choices: Any) -> None:
-    """Refuses a value that is not one of `choices`, a Literal type."""
-    allowed = get_args(choices)
-    if value not in allowed:
-        raise InputError(
-            f"{name}={value!r} is not one of {', '.join(allowed)}.{did_you_mean(str(value), allowed)}"
-        )
+def as_timedelta(duration: Duration) -> timedelta:
+    return timedelta(milliseconds=duration.to_milliseconds())
 
 
-def in_minutes(timeout: Duration) -> int:
-    """Returns a timeout as Glue takes it."""
-    if timeout.to_seconds() % 60:
-        raise InputError(f"The timeout must be whole minutes, not {timeout.to_human_string()}.")
-    return int(timeout.to_minutes())
-
-
-def require_capacity(where: str, number_of_workers: int, timeout_minutes: float) -> None:
-    """Refuses a number of workers or a timeout that Glue would refuse."""
-    if number_of_workers < 2:
-        raise InputError(f"{where}: Glue needs number_of_workers of 2 or more, not {number_of_workers}.")
-    if not 1 <= timeout_minutes <= _MAX_TIMEOUT_MINUTES:
-        raise InputError(f"{where}: the timeout must be from 1 minute to 7 days.")
+@contextmanager
+def refusing_at(where: str) -> Iterator[None]:
+    """Begins the message of a check that fails with the path of the construct."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def refuse_all(where: str, problems: Iterable[str]) -> None:
@@ -69,19 +57,13 @@ def refuse_all(where: str, problems: Iterable[str]) -> None:
         raise InputError("\n".join(lines))
 
 
-def require_name(where: str, prop: str, name: str) -> None:
-    """Refuses a name for a gate or a hub that the names of AWS resources could not hold."""
-    if not names.is_gate_id(name):
-        raise InputError(f"{where}: {prop}={name!r} must be plain text of {names.GATE_ID_RULE}.")
-
-
 def check_argument_types(classes: Iterable[type]) -> None:
     """Makes the constructor and the public methods of each of these classes refuse a wrong type.
 
     Without it a string in place of a `Duration` would fail deep inside, as an AttributeError that names no prop.
     """
     for cls in classes:
-        if not cls.__module__.startswith("dqgate_cdk."):
+        if not cls.__module__.startswith(("dqgate_cdk.", "dqgate.deployable.")):
             continue
         for name, member in list(vars(cls).items()):
             function = getattr(member, "__func__", member)

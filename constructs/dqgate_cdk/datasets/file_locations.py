@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
+from dqgate.deployable.contracts import as_prefix, mapped_prefix
 from dqgate_cdk.core.locations import S3Folder
 from dqgate_cdk.datasets.source import Source
 from dqgate_cdk.iam.data_access import allow_folders
@@ -22,30 +23,21 @@ class FileLocations:
     """
 
     def __init__(self, mapping: Mapping[str, s3.IBucket | Source]) -> None:
-        self._mapped = {written.rstrip("/") + "/": _folder(place) for written, place in mapping.items()}
-        self._used: set[str] = set()
+        self._mapped = {as_prefix(written): _folder(place) for written, place in mapping.items()}
         self._read: dict[tuple[str, str], S3Folder | None] = {}
         self.placeholders: dict[str, str] = {}
 
     def rewrite(self, path: str) -> str:
-        matches = [written for written in self._mapped if f"{path}/".startswith(written)]
-        if not matches:
+        written = mapped_prefix(path, self._mapped)
+        if written is None:
             bucket, _, key = path.partition("://")[2].partition("/")
             self._read[bucket, key] = None
             return path
-        written = max(matches, key=len)
         location, rest = self._mapped[written], path[len(written) :]
         placeholder = f"s3://dqgate..location..{list(self._mapped).index(written)}/"
         self.placeholders[placeholder] = location.uri
-        self._used.add(written)
         self._read[written, rest] = S3Folder(location.bucket, location.prefix + rest)
         return placeholder + rest
-
-    def require_all_used(self, where: str) -> None:
-        if unused := sorted(self._mapped.keys() - self._used):
-            raise InputError(
-                f"{where}: file_locations maps {unused[0]}, and no file rule has a path under it."
-            )
 
     def allow_reading(self, scope: Construct, permissions: Permissions) -> None:
         locations = [

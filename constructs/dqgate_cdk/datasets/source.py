@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,8 +13,9 @@ from aws_cdk.aws_s3 import IBucket
 from constructs import IConstruct
 
 from dqgate import Contract
+from dqgate.deployable.datasets import FileSourceOptions, SourceOptions
 from dqgate_cdk.core.locations import CatalogTable, S3Folder
-from dqgate_cdk.core.props import require_choice
+from dqgate_cdk.core.props import as_timedelta
 from dqgate_cdk.datasets import catalog
 from dqgate_cdk.datasets.catalog import GlueDatabase, GlueTable
 from dqgate_cdk.iam.data_access import allow_folders, allow_reading_table
@@ -27,15 +27,13 @@ from dqgate_glue.deployment import (
     SourceSettings,
     TableSourceSettings,
 )
-from dqgate_runtime.data.csv_options import CsvOptions, check_csv_options
+from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.files import FileFormat
 from dqgate_runtime.errors import InputError
 
-_SORTS_BY_TIME = re.compile(r"(?!/)[^%]*%Y[^%]*(%m[^%]*(%d[^%]*(%H[^%]*)?)?)?")
-
 
 @dataclass(frozen=True, kw_only=True)
-class SourceKind(ABC):
+class SourceKind(SourceOptions, ABC):
     folder: S3Folder | None
     """Where its files lie. S3 Tables keeps them out of sight."""
     table: CatalogTable | None = None
@@ -51,26 +49,10 @@ class SourceKind(ABC):
         `contract` is the one whose batches come from this source. A dataset that is read whole has none.
         """
 
-
-@dataclass(frozen=True)
-class BatchLimits:
-    """The `max_files` and `max_bytes` of a source, as the user gave them."""
-
-    max_files: int | None
-    max_bytes: int | None
-
-    def __post_init__(self) -> None:
-        for name, limit in vars(self).items():
-            if limit is not None and (not isinstance(limit, int) or limit < 1):
-                raise InputError(f"{name}={limit!r} must be a whole number, 1 or more.")
-
-    def for_batches_of(self, contract: Contract | None) -> tuple[int, int]:
-        """Returns both limits with their defaults, or refuses them on a dataset that is always read whole."""
-        if contract is None and (self.max_files or self.max_bytes):
-            raise InputError(
-                "max_files and max_bytes limit the batches of an EtlContract's source. A reference and a "
-                "catalog contract's table are read whole, so leave them out."
-            )
+    def _limits(self, contract: Contract | None) -> tuple[int, int]:
+        """Returns `max_files` and `max_bytes` with their defaults."""
+        if contract is None:
+            self.check_read_whole()
         return self.max_files or DEFAULT_MAX_FILES, self.max_bytes or DEFAULT_MAX_BYTES
 
 
@@ -116,9 +98,10 @@ class Source:
                 format=format,
                 csv=csv,
                 pattern=pattern,
-                limits=BatchLimits(max_files, max_bytes),
+                max_files=max_files,
+                max_bytes=max_bytes,
                 date_prefix=date_prefix,
-                lookback=lookback,
+                lookback=as_timedelta(lookback) if lookback else None,
             )
         )
 
@@ -145,9 +128,7 @@ class Source:
             to another. Default: 10,000.
         :param max_bytes: The most bytes in one batch, as they lie in S3. Default: 20 GiB.
         """
-        return Source(
-            TableSourceKind.of(table, database, bucket, prefix, predicate, BatchLimits(max_files, max_bytes))
-        )
+        return Source(TableSourceKind.of(table, database, bucket, prefix, predicate, max_files, max_bytes))
 
 
 def source_kind(dataset: Source | GlueTable) -> SourceKind:
@@ -156,46 +137,17 @@ def source_kind(dataset: Source | GlueTable) -> SourceKind:
 
 
 @dataclass(frozen=True, kw_only=True)
-class S3SourceKind(SourceKind):
+class S3SourceKind(FileSourceOptions, SourceKind):
     """See `Source.s3`."""
 
     folder: S3Folder
-    format: FileFormat | None
-    csv: CsvOptions | None
-    pattern: str | None
-    limits: BatchLimits
-    date_prefix: str | None
-    lookback: Duration | None
-
-    def __post_init__(self) -> None:
-        if self.format is not None:
-            require_choice("format", self.format, FileFormat)
-        if self.csv and self.format not in ("csv", None):
-            raise InputError(
-                f"csv= has no meaning for format={self.format!r}. Pass format='csv', or leave it out."
-            )
-        if self.csv:
-            check_csv_options(self.csv)
-        if self.pattern and "/" in self.pattern:
-            raise InputError(
-                f"pattern={self.pattern!r} matches a file's name alone. Put the folder in prefix=."
-            )
-        if self.date_prefix is not None and not _SORTS_BY_TIME.fullmatch(self.date_prefix):
-            raise InputError(
-                f"date_prefix={self.date_prefix!r} must sort by time: %Y, and then any of %m, %d and %H in that "
-                "order with none left out, such as '%Y/%m/%d/' or 'day=%Y-%m-%d/'. It does not begin with a slash."
-            )
-        if self.lookback and not (self.date_prefix and self.lookback.to_seconds()):
-            raise InputError("lookback= needs date_prefix=, and must be longer than zero.")
 
     def bind(self, permissions: Permissions, contract: Contract | None = None) -> S3SourceSettings:
         allow_folders(permissions, [self.folder], write=False)
         declared = contract.format if contract else None
-        format = self.format or ("csv" if self.csv else declared.type if declared else "parquet")
+        format = self.format_for(contract)
         csv = self.csv or (declared.csv if declared and format == "csv" else None)
-        max_files, max_bytes = self.limits.for_batches_of(contract)
-        if self.date_prefix and contract is None:
-            raise InputError("A reference is read whole, so date_prefix has no meaning for it. Leave it out.")
+        max_files, max_bytes = self._limits(contract)
         return S3SourceSettings(
             uri=self.folder.uri,
             format=format,
@@ -204,7 +156,7 @@ class S3SourceKind(SourceKind):
             max_files=max_files,
             max_bytes=max_bytes,
             date_prefix=self.date_prefix,
-            lookback_hours=math.ceil(self.lookback.to_seconds() / 3600)
+            lookback_hours=math.ceil(self.lookback.total_seconds() / 3600)
             if self.lookback
             else S3SourceSettings.lookback_hours,
         )
@@ -216,7 +168,6 @@ class TableSourceKind(SourceKind):
 
     table: CatalogTable = field()
     predicate: str | None
-    limits: BatchLimits
     exists_at_deploy: bool
     """False for a table that is only named, which a job may have yet to create."""
 
@@ -228,7 +179,8 @@ class TableSourceKind(SourceKind):
         bucket: IBucket | None,
         prefix: str | None,
         predicate: str | None,
-        limits: BatchLimits,
+        max_files: int | None,
+        max_bytes: int | None,
     ) -> TableSourceKind:
         """Fills in what the user left out from the table's construct."""
         named = catalog.catalog_table(table, database)
@@ -246,7 +198,8 @@ class TableSourceKind(SourceKind):
             schema=catalog.schema_of(table),
             dependencies=[part for part in given if hasattr(part, "node")],
             predicate=predicate,
-            limits=limits,
+            max_files=max_files,
+            max_bytes=max_bytes,
             exists_at_deploy=not isinstance(table, str),
         )
 
@@ -254,7 +207,7 @@ class TableSourceKind(SourceKind):
         if self.folder:
             allow_folders(permissions, [self.folder], write=False)
         allow_reading_table(permissions, self.table)
-        max_files, max_bytes = self.limits.for_batches_of(contract)
+        max_files, max_bytes = self._limits(contract)
         return TableSourceSettings(
             database=self.table.database,
             table=self.table.name,

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Literal
 
 from aws_cdk import Token
 from aws_cdk.aws_s3 import IBucket
 
+from dqgate.deployable.datasets import (
+    EarlierFiles,
+    FileTargetOptions,
+    IcebergOptions,
+    LoadMode,
+    NewColumns,
+    TargetFormat,
+    require_iceberg_name,
+)
 from dqgate_cdk.core.locations import CatalogTable, S3Folder
-from dqgate_cdk.core.props import require_choice
 from dqgate_cdk.datasets.catalog import GlueDatabase, table_in
 from dqgate_cdk.iam.data_access import allow_folders, allow_iceberg_tables
 from dqgate_cdk.iam.permissions import Permissions
@@ -22,20 +28,7 @@ from dqgate_glue.deployment import (
     S3TargetSettings,
     TargetSettings,
 )
-from dqgate_runtime.data.column_names import partition_field
-from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
-
-LoadMode = Literal["append", "overwrite_partitions", "merge"]
-NewColumns = Literal["fail", "add", "ignore"]
-EarlierFiles = Literal["keep", "require", "replace"]
-
-_TYPES_FOR_PARTITION = {
-    "hour": ("timestamp",),
-    **dict.fromkeys(("year", "month", "day"), ("date", "timestamp")),
-}
-
-TargetFormat = Literal["parquet", "json", "csv"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +36,6 @@ class TargetKind(ABC):
     folder: S3Folder
     """Where its files lie."""
     table: CatalogTable | None = None
-    partition_by: tuple[str, ...] = ()
 
     @abstractmethod
     def bind(self, permissions: Permissions) -> TargetSettings:
@@ -138,31 +130,16 @@ def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class IcebergTargetKind(TargetKind):
+class IcebergTargetKind(IcebergOptions, TargetKind):
     """See `Target.iceberg`."""
 
     table: CatalogTable = field()
-    mode: LoadMode
-    new_columns: NewColumns
-    sequence_by: str | None
-    delete_when: str | None
-    earlier_files: EarlierFiles
-    upkeep: bool
 
     def __post_init__(self) -> None:
-        require_choice("mode", self.mode, LoadMode)
-        require_choice("new_columns", self.new_columns, NewColumns)
-        require_choice("earlier_files", self.earlier_files, EarlierFiles)
-        for prop, text in (("sequence_by", self.sequence_by), ("delete_when", self.delete_when)):
-            if text is not None and (self.mode != "merge" or not text.strip()):
-                raise InputError(f"{prop}= needs mode='merge', and must not be empty.")
-        if self.earlier_files == "replace" and self.mode != "overwrite_partitions":
-            raise InputError("earlier_files= needs mode='overwrite_partitions'.")
+        super().__post_init__()
         for name in (self.table.database, self.table.name):
-            if not Token.is_unresolved(name) and not re.fullmatch(r"[a-z0-9_]{1,252}", name):
-                raise InputError(f"Iceberg takes only a-z, 0-9 and _ in Glue names, and {name!r} has more.")
-        for partition in self.partition_by:
-            partition_field(partition)
+            if not Token.is_unresolved(name):
+                require_iceberg_name(name)
 
     def bind(self, permissions: Permissions) -> IcebergTargetSettings:
         allow_folders(permissions, [self.folder], write=True)
@@ -180,44 +157,10 @@ class IcebergTargetKind(TargetKind):
             upkeep=self.upkeep,
         )
 
-    def problems(self, plan: Plan, *, reads_text: bool) -> Iterator[str]:
-        if self.mode == "merge" and not plan.primary_key:
-            yield "mode='merge' needs a key. Mark the contract's key columns with `primary_key: true`."
-        if self.mode == "overwrite_partitions" and not self.partition_by:
-            yield "mode='overwrite_partitions' needs partition_by, or each batch would replace the whole table."
-        transforms = {partition_field(partition)[0] for partition in self.partition_by}
-        if self.mode == "overwrite_partitions" and transforms == {"bucket"}:
-            yield "mode='overwrite_partitions' by buckets alone would delete unrelated rows. Use mode='merge'."
-        types = {name.lower(): declared for name, declared in plan.column_types.items()}
-        sequence = (self.sequence_by or "").lower()
-        if sequence and reads_text and sequence not in types:
-            yield f"sequence_by={self.sequence_by!r} needs a declared `type`, as in text '9' comes after '10'."
-        if sequence in map(str.lower, plan.primary_key):
-            yield f"sequence_by={self.sequence_by!r} is part of the primary key, so no two versions share a key."
-        for partition in self.partition_by:
-            transform, column, _ = partition_field(partition)
-            needed = _TYPES_FOR_PARTITION.get(transform)
-            actual = types.get(column.lower(), "string" if reads_text else None)
-            if needed and actual and actual not in needed:
-                yield (
-                    f"partition_by has {partition}, and that column is {actual}. "
-                    f"Declare its type as {' or '.join(needed)}."
-                )
-
 
 @dataclass(frozen=True, kw_only=True)
-class S3TargetKind(TargetKind):
+class S3TargetKind(FileTargetOptions, TargetKind):
     """See `Target.s3`."""
-
-    format: TargetFormat
-
-    def __post_init__(self) -> None:
-        require_choice("format", self.format, TargetFormat)
-        for name in self.partition_by:
-            if partition_field(name)[0] != "identity":
-                raise InputError(
-                    f"partition_by has {name!r}, and plain files take only names. Use Target.iceberg."
-                )
 
     def bind(self, permissions: Permissions) -> S3TargetSettings:
         allow_folders(permissions, [self.folder], write=True)
@@ -225,10 +168,6 @@ class S3TargetKind(TargetKind):
         # S3A's committer looks for uploads that an earlier attempt left open.
         permissions.allow(["s3:ListBucketMultipartUploads"], [self.folder.bucket.bucket_arn])
         return S3TargetSettings(uri=self.folder.uri, format=self.format, partition_by=self.partition_by)
-
-    def problems(self, plan: Plan, *, reads_text: bool) -> Iterator[str]:
-        if plan.on_failure == "write_audit_publish":
-            yield "write_audit_publish needs a branch, which plain files do not have. Use Target.iceberg."
 
     def _allow_folder_markers(self, permissions: Permissions) -> None:
         """Lets Hadoop ask whether the folder or any above it is a file, and lets EMRFS mark them as folders."""

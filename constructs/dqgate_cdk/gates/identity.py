@@ -8,8 +8,9 @@ from weakref import WeakKeyDictionary
 from aws_cdk import CfnElement, Stack, Stage, Token
 from constructs import IConstruct
 
+from dqgate.deployable.settings import require_name
 from dqgate_cdk.core.naming import path_hash, short_hash
-from dqgate_cdk.core.props import require_name
+from dqgate_cdk.core.props import refusing_at
 from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
 
@@ -30,7 +31,8 @@ class GateIdentity:
         self.gate_id = generated if gate_name is None else gate_name
         self.is_named = gate_name is not None
         if self.is_named:
-            require_name(contract.node.path, "gate_name", self.gate_id)
+            with refusing_at(contract.node.path):
+                require_name("gate_name", self.gate_id)
             self._take_name()
         shared = contract.node.try_get_context(SHARED_GATES)
         self.has_function = self.is_named and (shared is None or self.gate_id in shared)

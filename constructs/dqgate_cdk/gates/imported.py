@@ -16,9 +16,10 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct, IConstruct
 
+from dqgate.deployable.settings import require_name
 from dqgate_cdk.core.environment import known_to_differ
 from dqgate_cdk.core.naming import path_hash, short_hash
-from dqgate_cdk.core.props import require_name
+from dqgate_cdk.core.props import refusing_at
 from dqgate_cdk.gates.functions import rule_role
 from dqgate_cdk.gates.interface import IGate
 from dqgate_cdk.hub import grants
@@ -47,7 +48,8 @@ class Gate(IGate):
 
     def __init__(self, scope: Construct, id: str, gate_name: str, *, account: str | None = None) -> None:
         super().__init__(scope, id)
-        require_name(self.node.path, "gate_name", gate_name)
+        with refusing_at(self.node.path):
+            require_name("gate_name", gate_name)
         stack = Stack.of(self)
         self.gate_id = gate_name
         self._other_account = None if account in (None, stack.account) else account

@@ -15,10 +15,11 @@ from aws_cdk import aws_sns as sns
 from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
+from dqgate.deployable.settings import check_sweep_interval, require_name, require_standard_topic
 from dqgate_cdk.core.environment import require_beside_hub, require_deployed_in
 from dqgate_cdk.core.nag import acknowledge
 from dqgate_cdk.core.naming import Arns, path_hash, top_stack
-from dqgate_cdk.core.props import require_name
+from dqgate_cdk.core.props import as_timedelta, refusing_at
 from dqgate_cdk.core.registration import register
 from dqgate_cdk.datasets.catalog import GlueDatabase, table_in
 from dqgate_cdk.hub import gates_view, grants, keys, monitoring, saved_queries
@@ -85,14 +86,11 @@ class ContractHub(IContractHub):
     ) -> None:
         super().__init__(scope, id)
         sweep_interval = sweep_interval or Duration.minutes(5)
-        if sweep_interval.to_seconds() % 60 or not 1 <= sweep_interval.to_minutes() <= 60:
-            raise InputError(f"{self.node.path}: sweep_interval must be 1 to 60 whole minutes.")
-        if any(given.fifo for given in (topic, chat_topic) if given):
-            raise InputError(
-                f"{self.node.path}: CloudWatch alarms cannot notify a FIFO topic. Pass a standard one."
-            )
-        if hub_name is not None:
-            require_name(self.node.path, "hub_name", hub_name)
+        with refusing_at(self.node.path):
+            check_sweep_interval(as_timedelta(sweep_interval))
+            require_standard_topic(is_fifo=any(given.fifo for given in (topic, chat_topic) if given))
+            if hub_name is not None:
+                require_name("hub_name", hub_name)
         self.hub_id, self.hub_name = path_hash(self), hub_name
         self.encryption_key, self.chat_topic = encryption_key, chat_topic
         self._removal_policy = removal_policy

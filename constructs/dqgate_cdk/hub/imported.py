@@ -16,8 +16,9 @@ from aws_cdk import aws_sqs as sqs
 from aws_cdk import aws_stepfunctions as sfn
 from constructs import Construct
 
+from dqgate.deployable.settings import require_name
 from dqgate_cdk.core.environment import require_beside_hub
-from dqgate_cdk.core.props import require_name
+from dqgate_cdk.core.props import refusing_at
 from dqgate_cdk.hub import grants
 from dqgate_cdk.hub.interface import GateFunctionHome, HubBinding, IContractHub
 from dqgate_cdk.hub.published import NONE, PublishedHub
@@ -30,7 +31,8 @@ class ImportedHub(IContractHub):
 
     def __init__(self, scope: Construct, id: str, hub_name: str) -> None:
         super().__init__(scope, id)
-        require_name(self.node.path, "hub_name", hub_name)
+        with refusing_at(self.node.path):
+            require_name("hub_name", hub_name)
         published = PublishedHub.read(self, hub_name)
         self.hub_name, self.hub_id = hub_name, published.hub_id
         self.encryption_key = kms.Key.from_key_arn(self, "Key", published.key_arn)

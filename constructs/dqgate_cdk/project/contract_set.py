@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from os import PathLike
 from typing import Any
@@ -16,13 +16,14 @@ from aws_cdk import aws_sns as sns
 from constructs import Construct
 
 from dqgate.contract.document import refuse
-from dqgate.errors import ContractError
+from dqgate.deployable.contracts import CatalogResults
+from dqgate.errors import ContractError, Finding
 from dqgate.project import Member, Project, members
 from dqgate.project.keys import ContractName, Dataset, Spec
+from dqgate.project.refusals import hub_refusals, refusals, table_of
 from dqgate_cdk.contracts import job_permissions
 from dqgate_cdk.contracts.base import ContractBase
 from dqgate_cdk.contracts.catalog import CatalogContract
-from dqgate_cdk.contracts.catalog_request import CatalogResults
 from dqgate_cdk.contracts.etl import EtlContract
 from dqgate_cdk.contracts.job import JobContract
 from dqgate_cdk.core.naming import short_hash
@@ -114,10 +115,8 @@ class ContractSet(Construct):
         stack = self._new_stack(self._project.hub_stack_name(self._environment))
         props = dict(self._environment.hub)
         addresses = props.pop("notify", ())
-        try:
-            hub = ContractHub.configure(stack, **self._value(stack, props))
-        except InputError as error:
-            raise InputError(f"{self._project.path}: under `hub`: {error}") from None
+        _raise_errors(hub_refusals(self._environment))
+        hub = ContractHub.configure(stack, **self._value(stack, props))
         for address in dict.fromkeys(addresses):
             sns.Subscription(
                 stack,
@@ -156,9 +155,11 @@ class ContractSet(Construct):
             )
             for account in accounts:
                 contract.share_with(account)
-        except ContractError:
-            raise
         except InputError as error:
+            # Lint's checks know the line of each key, and all the other mistakes.
+            _raise_errors(refusals(member, self._environment, self._members))
+            if isinstance(error, ContractError):
+                raise
             message = str(error).replace(f"{stack.node.path}/{member.gate_id}: ", "")
             refuse(member.contract.location_of("deploy"), "cannot-deploy", message)
         return contract
@@ -178,7 +179,7 @@ class ContractSet(Construct):
             case Dataset():
                 return self._dataset(stack, value)
             case ContractName():
-                return self._dataset(stack, self._table_of(value))
+                return self._dataset(stack, table_of(value, self._members))
             case Spec("schedule", expression):
                 return events.Schedule.expression(expression)
             case Spec("removal_policy", name):
@@ -194,14 +195,6 @@ class ContractSet(Construct):
             case Spec(kind, name):
                 return self._imported(stack, kind, name)
         return value
-
-    def _table_of(self, named: ContractName) -> Dataset:
-        dataset = self._members[named.name].dataset
-        if not (dataset and dataset.table):
-            raise InputError(
-                f"`{named.name}` writes plain files. Give it a `table` as its target, to read it here."
-            )
-        return Dataset(dataset.location, dataset.table)
 
     def _dataset(self, stack: Stack, dataset: Dataset) -> Source | Target:
         bucket, prefix = S3Uri.parse(str(dataset.location))
@@ -241,6 +234,11 @@ class ContractSet(Construct):
                 f"holds {MAX_RESOURCES}. Split it: each folder directly in {self._project.folder} is a stack, and "
                 f"about {count * MAX_RESOURCES // resources} such contracts fit one. Put the new ones in another."
             )
+
+
+def _raise_errors(findings: Iterable[Finding]) -> None:
+    if errors := [finding for finding in findings if finding.level == "error"]:
+        raise ContractError(errors) from None
 
 
 def _keep_exports(hub: ContractHub) -> None:
