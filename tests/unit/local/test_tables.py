@@ -137,6 +137,77 @@ def test_orc_and_avro_keep_their_types(bench):
         assert rows_of(bench, bench.folder / "orc") == [tuple(row.values())[:-1]]
 
 
+def write_avro(bench, kind, values, **options):
+    schema = {"type": "record", "name": "row", "fields": [{"name": "x", "type": kind}]}
+    with (bench.folder / "a.avro").open("wb") as file:
+        fastavro.writer(file, schema, [{"x": value} for value in values], **options)
+    return bench.folder / "a.avro"
+
+
+def avro_values(bench, data):
+    check(bench.rules("RowCount >= 0"), data, rows_out=bench.folder / "rows.parquet")
+    return pyarrow.parquet.read_table(bench.folder / "rows.parquet")["x"].to_pylist()
+
+
+COLOUR = {"type": "enum", "name": "colour", "symbols": ["red", "blue"]}
+POINT = {"type": "record", "name": "point", "fields": [{"name": "n", "type": ["int", "long"]}]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        (["long", "null", "int"], [1, None, 2**40, ("int", 3)]),
+        (["float", "double"], [("float", 0.5), 0.1]),
+        (["string"], ["a"]),
+        (["null"], [None]),
+        ("null", [None, None]),
+        (
+            ["null", {"type": "record", "name": "r", "fields": [{"name": "n", "type": "null"}]}],
+            [None, {"n": None}],
+        ),
+        ("int", []),
+        (["null", COLOUR], ["blue", None]),
+        (["null", POINT], [None, {"n": 1}, None, {"n": 2**40}]),
+        ({"type": "array", "items": ["null", POINT]}, [[], [None, {"n": 7}]]),
+        ({"type": "array", "items": "null"}, [[None]]),
+        ({"type": "fixed", "name": "span", "size": 12, "logicalType": "duration"}, [b"twelve bytes"]),
+        ({"type": "string", "logicalType": "uuid"}, ["0" * 31 + "A"]),
+        ({"type": "int", "logicalType": "time-millis"}, [5]),
+        ({"type": "long", "logicalType": "timestamp-nanos"}, [5]),
+        ("string", [f"{number:0999}" for number in range(5000)]),
+    ],
+)
+def test_avro_values_are_read_as_spark_reads_them(bench, kind, values):
+    data = write_avro(bench, kind, values, codec="zstandard")
+    expected = [value[1] if isinstance(value, tuple) else value for value in values]
+    assert avro_values(bench, data) == expected
+
+
+def test_an_avro_map(bench):
+    data = write_avro(bench, ["null", {"type": "map", "values": COLOUR}], [None, {"a": "red"}, {}])
+    assert [None if value is None else dict(value) for value in avro_values(bench, data)] == [
+        None,
+        {"a": "red"},
+        {},
+    ]
+
+
+def test_avro_that_cannot_be_read_whole_is_refused(bench):
+    for kind, value, message in (
+        (["int", "string"], 1, "union of several"),
+        (["null", "row"], None, "contains itself"),
+    ):
+        with pytest.raises(InputError, match=message):
+            rows_of(bench, write_avro(bench, kind, [value]))
+    whole = write_avro(bench, "long", range(20_000)).read_bytes()
+    for cut in (1, 16, 17, 3000):
+        with pytest.raises(InputError, match="cannot be read as avro"):
+            rows_of(bench, bench.file("cut.avro", whole[:-cut]))
+    whole = write_avro(bench, "string", ["abc", "d"]).read_bytes()
+    with pytest.raises(InputError, match="cannot be read as avro"):
+        rows_of(bench, bench.file("damaged.avro", whole.replace(b"\x06abc", b"\x00\x00\x00\x00")))
+
+
 def test_the_statistics_of_an_old_parquet_writer_are_not_trusted(bench):
     path = bench.folder / "old.parquet"
     values = pa.array(map(Decimal, ("1.00", "2.00", "3.00")), pa.decimal128(4, 2))
