@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,13 +15,12 @@ from dqgate.local.dataset import MALFORMED_COLUMN, require_usable_names
 from dqgate.local.reading import csv_dialect
 from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile
 from dqgate.local.reading.options import ReadOptions
-from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel
+from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, is_sound_text
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.csv_records import CsvGrammar, numbered_columns
 from dqgate_runtime.errors import InputError
 
 _MAX_FIELD_LENGTH = 1 << 24
-_LINE_END = re.compile(r"\r\n?|\n|\Z")
 _MAX_SHOWN = 500
 
 
@@ -43,23 +42,23 @@ class CsvReader:
     def tables(self, file: DataFile) -> Iterator[pa.Table]:
         """Yields at least one table. Its last column has the text of each malformed record."""
         self._grammar.is_held_whole(file.uri, file.stored.size, is_compressed=bool(file.compression))
-        with file.text() as stream:
-            line = sum(1 for _ in zip(range(self._grammar.options.skip_lines), stream, strict=False))
-            blocks = self._blocks(stream)
-            text, is_simple = next(blocks, ("", True))
-            header, start = self._header(file, text, line)
-            line += count_lines(text[:start])
-            schema = pa.schema((name, pa.string()) for name in (*header, MALFORMED_COLUMN))
+        line, blocks = self._grammar.options.skip_lines, self._blocks(file)
+        first, is_simple = next(blocks, (b"", True))
+        text = first.decode(errors="replace")
+        header, start = self._header(file, text, line)
+        line += count_lines(text[:start])
+        schema = pa.schema((name, pa.string()) for name in (*header, MALFORMED_COLUMN))
 
-            def parse(block: tuple[str, bool]) -> tuple[str, pa.Table | None]:
-                return block[0], self._by_arrow(block[0], header) if block[1] else None
+        def parse(item: tuple[bytes, bool]) -> tuple[bytes, int, pa.Table | None]:
+            block, is_simple = item
+            return block, count_lines(block), self._by_arrow(block, header) if is_simple else None
 
-            for block, table in in_parallel(parse, chain([(text[start:], is_simple)], blocks)):
-                table = self._by_record(block, schema, line) if table is None else table
-                if len(table):
-                    self.headers.setdefault(tuple(header), file.uri)
-                yield table
-                line += count_lines(block)
+        for block, lines, table in in_parallel(parse, chain([(text[start:].encode(), is_simple)], blocks)):
+            table = self._by_record(block.decode(errors="replace"), schema, line) if table is None else table
+            if len(table):
+                self.headers.setdefault(tuple(header), file.uri)
+            yield table
+            line += lines
 
     def _header(self, file: DataFile, text: str, line: int) -> tuple[list[str], int]:
         """Returns the column names, and the offset at which the rows start."""
@@ -93,50 +92,63 @@ class CsvReader:
                 )
         return header, first.start + len(first.text) * options.header
 
-    def _blocks(self, stream: IO[str]) -> Iterator[tuple[str, bool]]:
-        """Cuts a stream into runs of whole records, and says of each whether Arrow would split it as the job does."""
-        text = stream.readline().removeprefix("\ufeff")
-        while text := text + stream.read(max(0, BLOCK_SIZE - len(text))) + stream.readline():
-            end = (
-                next(_LINE_END.finditer(text, BLOCK_SIZE)).end() if len(text) > 2 * BLOCK_SIZE else len(text)
-            )
-            is_simple = self._is_simple(text[:end])
-            if not is_simple and self._grammar.can_span_lines and self._grammar.has_marks(text):
+    def _blocks(self, file: DataFile) -> Iterator[tuple[bytes, bool]]:
+        """Cuts a file into runs of whole records, and says of each whether Arrow would split it as the job does."""
+        unread = file.blocks(BLOCK_SIZE, self._grammar.options.skip_lines)
+        ahead: deque[bytes] = deque()
+        while block := ahead.popleft() if ahead else next(unread, b""):
+            is_simple = self._is_simple(block)
+            if not is_simple and self._grammar.can_span_lines and self._has_marks(block):
                 # The cut may be inside a field.
-                text += stream.read(max(0, end + _MAX_FIELD_LENGTH - len(text))) + stream.readline()
-                ends = (
-                    match.end()
-                    for match in re.finditer(rf"(?:{self._grammar.record})?(?:{_LINE_END.pattern})", text)
-                )
-                end = next(position for position in ends if position >= end)
-                is_simple = self._is_simple(text[:end])
-            yield text[:end], is_simple
-            text = text[end:]
+                while sum(map(len, ahead)) < _MAX_FIELD_LENGTH and (more := next(unread, b"")):
+                    ahead.append(more)
+                missing = self._rest_of_record(block, b"".join(ahead))
+                while missing:
+                    more = ahead.popleft()
+                    block += more[:missing]
+                    if len(more) > missing:
+                        ahead.appendleft(more[missing:])
+                    missing = max(0, missing - len(more))
+                is_simple = self._is_simple(block)
+            yield block, is_simple
 
-    def _is_simple(self, text: str) -> bool:
-        """Tells whether Arrow would read this text as Spark does.
+    def _rest_of_record(self, block: bytes, following: bytes) -> int:
+        """Returns how many of the following bytes belong to the block's last record."""
+        own = block.decode(errors="surrogateescape")
+        text = own + following.decode(errors="surrogateescape")
+        ends = (match.end() for match in re.finditer(rf"(?:{self._grammar.record})?(?:\r\n?|\n|\Z)", text))
+        end = next(position for position in ends if position >= len(own))
+        return len(text[len(own) : end].encode(errors="surrogateescape"))
+
+    def _has_marks(self, block: bytes) -> bool:
+        return any(
+            mark and mark.encode() in block for mark in (self._grammar.options.quote, self._grammar.escape)
+        )
+
+    def _is_simple(self, block: bytes) -> bool:
+        """Tells whether Arrow would read this block as Spark does.
 
         Arrow takes only single ASCII characters for options, and forgives a quote that is out of place.
         """
         options, escape = self._grammar.options, self._grammar.escape
         marks = options.delimiter + options.quote
-        if len(options.delimiter) > 1 or not marks.isascii() or "\0" in marks or "\ufffd" in text:
+        if len(options.delimiter) > 1 or not marks.isascii() or "\0" in marks or not is_sound_text(block):
             return False
-        if not self._grammar.has_marks(text):
+        if not self._has_marks(block):
             return True
-        if escape and escape in text:
+        if escape and escape.encode() in block:
             return False
         delimiter, quote = re.escape(options.delimiter), re.escape(options.quote)
         line_break = "" if options.multiline else r"\r\n"
         quoted = f"{quote}(?:[^{quote}{line_break}]|{quote}{quote})*{quote}"
         field = rf"(?:{quoted}|[^{quote}{delimiter}\r\n][^{delimiter}\r\n]*)?"
         return bool(
-            pc.match_substring_regex(pa.scalar(text), rf"\A{field}(?:[{delimiter}\r\n]{field})*\z").as_py()
+            pc.match_substring_regex(pa.scalar(block), rf"\A{field}(?:[{delimiter}\r\n]{field})*\z").as_py()
         )
 
-    def _by_arrow(self, text: str, header: Sequence[str]) -> pa.Table | None:
+    def _by_arrow(self, data: bytes, header: Sequence[str]) -> pa.Table | None:
         """Returns None if a record has too few or too many fields, or is a blank row."""
-        options, data = self._grammar.options, text.encode()
+        options = self._grammar.options
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),

@@ -5,12 +5,13 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import webencodings
 
@@ -85,6 +86,17 @@ class DataFile:
         """Opens the file as text, with its line ends as they are. A byte that the encoding lacks becomes U+FFFD."""
         with self.open() as stream:
             yield io.TextIOWrapper(stream, self.encoding, errors="replace", newline="")
+
+    def blocks(self, size: int, skip_lines: int = 0) -> Iterator[bytes]:
+        """Yields runs of whole lines, as UTF-8. A file that is UTF-8 is not decoded, so its bad bytes stay."""
+        is_plain = self.encoding == "utf-8" and not skip_lines and b"\n" in self.head()
+        stream: IO[Any]
+        with self.open() if is_plain else self.text() as stream:
+            deque(islice(stream, skip_lines), maxlen=0)
+            mark = codecs.BOM_UTF8
+            while block := stream.read(size) + stream.readline():
+                yield (block if is_plain else block.encode()).removeprefix(mark)
+                mark = b""
 
 
 def find_files(

@@ -21,7 +21,7 @@ import pyarrow.json
 from dqgate.local.dataset import MALFORMED_COLUMN, require_usable_names
 from dqgate.local.reading.data_files import DataFile
 from dqgate.local.reading.options import ReadOptions
-from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel
+from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, is_sound_text
 from dqgate.local.reading.text_conversion import arrow_type
 from dqgate_runtime.data.column_types import FLOATING_TYPES, INTEGER_TYPES, decimal_digits
 from dqgate_runtime.data.files import UnreadableFileError
@@ -33,7 +33,9 @@ _FIRST_RECORDS = 1000
 _DOCUMENT_RECORDS = 20_000
 _MAX_SHOWN = 500
 # Arrow would join the lines of a record that is spread over several, where the job finds each malformed.
-_LINE_BREAK_IN_RECORD = re.compile(r"\n(?:[^{]|(?<!\}\n)(?<!\}\r\n))")
+_LINE_BREAK_IN_RECORD = {
+    mark: re.compile(rb"(?s)%b(?:[ \t]*[^{\s]|(?<=[^}\r\n].)(?<!\} .))" % mark) for mark in (b"\n", b"\r")
+}
 _ARRAY_OF_RECORDS = re.compile(r"\s*\[\s*\{")
 _TOKEN = re.compile(r'\\.|["\[\]{}]|,(?=\s*\{)')
 _NOT_MARKS = bytes(set(range(256)) - set(b'"[]{}'))
@@ -73,11 +75,13 @@ class JsonReader:
             if is_document(first):
                 yield from self._document(file, first, stream)
                 return
-            line, blocks = 0, iter(lambda: stream.read(BLOCK_SIZE) + stream.readline(), "")
-            self._learn_from_start(file, _in_lines(first, 0))
-            for text, lines, table in in_parallel(self._by_arrow, chain([first], blocks)):
-                yield self._by_record(file, line, list(_in_lines(text, line))) if table is None else table
-                line += lines or 1
+        self._learn_from_start(file, _in_lines(first, 0))
+        line = 0
+        for block, lines, table in in_parallel(self._by_arrow, file.blocks(BLOCK_SIZE)):
+            if table is None:
+                table = self._by_record(file, line, list(_in_lines(block.decode(errors="replace"), line)))
+            yield table
+            line += lines or 1
 
     def _learn_from_start(self, file: DataFile, records: Iterator[tuple[str, JsonRecord]]) -> None:
         if not self._columns:
@@ -104,18 +108,20 @@ class JsonReader:
         if not items:
             yield self._by_record(file, -1, [])
 
-    def _by_arrow(self, text: str) -> tuple[str, int, pa.Table | None]:
-        """Returns the text, how many lines it has, and its table if Arrow can read it exactly."""
-        lines = count_lines(text)
+    def _by_arrow(self, block: bytes) -> tuple[bytes, int, pa.Table | None]:
+        """Returns the block, how many lines it has, and its table if Arrow can read it exactly."""
+        lines = count_lines(block)
+        if any(mark in block and inside.search(block) for mark, inside in _LINE_BREAK_IN_RECORD.items()):
+            return block, lines, None
         # Arrow is faster on small blocks, but can cut only between lines.
-        table = _parsed(text, self._for_arrow, _ARROW_BLOCK_SIZE if lines * 1000 > len(text) else None)
-        if table is None or (len(table) != lines and _LINE_BREAK_IN_RECORD.search(text)):
-            return text, lines, None
-        return text, lines, _if_exact(table, text)
+        table = _parsed(block, self._for_arrow, _ARROW_BLOCK_SIZE if lines * 1000 > len(block) else None)
+        return block, lines, None if table is None else _if_exact(table)
 
     def _array_by_arrow(self, text: str) -> tuple[str, pa.Table | None]:
         """Parses a JSON array with Arrow. Arrow reads only objects, so the array is wrapped in one."""
-        table = _parsed(f'{{"all":{text}}}', pa.schema({"all": pa.list_(pa.struct(self._for_arrow))}), None)
+        table = _parsed(
+            f'{{"all":{text}}}'.encode(), pa.schema({"all": pa.list_(pa.struct(self._for_arrow))}), None
+        )
         if (
             table is None
             or len(table) != 1
@@ -123,7 +129,7 @@ class JsonReader:
             or not len(records)
         ):
             return text, None
-        return text, _if_exact(pa.Table.from_struct_array(records), text)
+        return text, _if_exact(pa.Table.from_struct_array(records))
 
     def _by_record(self, file: DataFile, block: int, records: _PlacedRecords) -> pa.Table:
         self._learn(file, block, records)
@@ -219,8 +225,9 @@ def _comma_between_records(text: str, start: int) -> int | None:
     return None
 
 
-def _parsed(text: str, schema: pa.Schema, block_size: int | None) -> pa.Table | None:
-    data = text.encode()
+def _parsed(data: bytes, schema: pa.Schema, block_size: int | None) -> pa.Table | None:
+    if not is_sound_text(data):
+        return None
     try:
         return pyarrow.json.read_json(
             pa.BufferReader(data),
@@ -233,8 +240,8 @@ def _parsed(text: str, schema: pa.Schema, block_size: int | None) -> pa.Table | 
         return None
 
 
-def _if_exact(table: pa.Table, text: str) -> pa.Table | None:
-    if "\ufffd" in text or not table.columns or not all(map(_has_exact_doubles, table.columns)):
+def _if_exact(table: pa.Table) -> pa.Table | None:
+    if not table.columns or not all(map(_has_exact_doubles, table.columns)):
         return None
     return table.append_column(MALFORMED_COLUMN, pa.nulls(len(table), pa.string()))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,14 +11,18 @@ from pathlib import Path
 from typing import TypeVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from dqgate.local.dataset import FILE_COLUMN, ROW_COLUMN
 
 BLOCK_SIZE = 1 << 20
-"""How many characters of a text file are parsed at a time. One bad record slows only its own block."""
+"""How many bytes of a text file are parsed at a time. One bad record slows only its own block."""
 
 _ROW_GROUP_BYTES = 1 << 22
+_DICTIONARY_BYTES = 1 << 12
+_SMALL_TEXT = 1 << 16
+_NEWLINE = pa.scalar(ord("\n"), pa.uint8())
 _MAX_THREADS = 8
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -39,9 +44,24 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterat
         yield from (future.result() for future in running)
 
 
-def count_lines(text: str) -> int:
-    """Counts line ends. `replace` finds them with memchr, which is twice as fast as `count`."""
-    return len(text) - len(text.replace("\n", "")) or text.count("\r")
+def count_lines(text: str | bytes) -> int:
+    """Counts line ends. Arrow does that faster than Python, and lets other threads run."""
+    data = text.encode() if isinstance(text, str) else text
+    if len(data) < _SMALL_TEXT:
+        return data.count(b"\n") or data.count(b"\r")
+    codes = pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
+    return int(pc.equal(codes, _NEWLINE).true_count) or data.count(b"\r")
+
+
+def is_sound_text(block: bytes) -> bool:
+    """Tells whether Arrow may parse a block: it is UTF-8, and has no U+FFFD, which marks a byte that was not."""
+    if block.isascii():
+        return True
+    try:
+        pa.scalar(block).cast(pa.string())
+    except pa.ArrowInvalid:
+        return False
+    return "\ufffd".encode() not in block and not block.startswith(codecs.BOM_UTF8)  # Arrow would drop a BOM
 
 
 def numbered(files: Iterable[Iterable[pa.Table]]) -> Iterator[pa.Table]:
@@ -72,8 +92,15 @@ def write_parquet(tables: Iterable[pa.Table], path: Path) -> Path:
     """Writes one or more tables of the same schema, in order."""
     tables = iter(tables)
     first = next(tables)
+    # Rules on a text column with few values run once for each value, if it has a dictionary.
+    texts = [field.name for field in first.schema if field.type == pa.string()]
     with pq.ParquetWriter(
-        path, first.schema, compression="none", use_dictionary=False, store_schema=False
+        path,
+        first.schema,
+        compression="none",
+        use_dictionary=texts,
+        dictionary_pagesize_limit=_DICTIONARY_BYTES,
+        store_schema=False,
     ) as writer:
         for table in chain([first], tables):
             writer.write_table(table)

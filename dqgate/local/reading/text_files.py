@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from dqgate.local.database import Database, name
-from dqgate.local.dataset import FILE, MALFORMED_COLUMN, Dataset
+from dqgate.local.dataset import FILE, MALFORMED_COLUMN, UNCONVERTED_PREFIX, Dataset
 from dqgate.local.reading import guessing
 from dqgate.local.reading.csv_reader import CsvReader
 from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile
@@ -119,10 +119,23 @@ def _staged(
         tables = numbered(map(reader.tables, files)) if len(files) > 1 else reader.tables(files[0])
         # Once the columns have changed, the rest is read only to learn from it.
         current = (table for table in tables if reader.revision == revision)
-        runs = groupby(in_parallel(convert, joined(current)), lambda table: table.schema)
+        runs = groupby(
+            _without_empty_faults(in_parallel(convert, joined(current))), lambda table: table.schema
+        )
         paths = [write_parquet(alike, db.scratch(".parquet")) for _, alike in runs]
         if reader.revision == revision:
             return paths
+
+
+def _without_empty_faults(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Leaves out each column of unconverted text until it first has a value, as even NULLs take time to write."""
+    used: set[str] = set()
+    for table in tables:
+        faults = {column for column in table.column_names if column.startswith(UNCONVERTED_PREFIX)}
+        used |= {column for column in faults if table[column].null_count < len(table)}
+        yield table.select(
+            [column for column in table.column_names if column in used or column not in faults]
+        )
 
 
 def _notes_on_encoding(db: Database, data: Dataset, files: Sequence[DataFile]) -> Iterator[str]:

@@ -463,9 +463,15 @@ def test_arrow_refuses_the_json_that_the_job_finds_malformed(bench, small_blocks
         '{"a": 1}{"a": 2', '{"b": "x"', '{"c": [9007199254740993]}',
     ]  # fmt: skip
     data = bench.file("a.jsonl", "\n".join(lines))
-    never = (json_reader.JsonReader, "_by_arrow", lambda _, text: (text, text.count("\n"), None))
+    never = (json_reader.JsonReader, "_by_arrow", lambda _, text: (text, text.count(b"\n"), None))
     fast, slow = read_both_ways(bench, data, "columns: {a: long}", *never)
     assert fast == slow
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_a_record_on_two_lines_is_malformed_beside_two_records_on_one(bench, line_end):
+    data = bench.file("a.jsonl", f'{{"a": 1}}\n{{"a":{line_end}2}}\n{{"a": 3}}{{"a": 4}}\n')
+    assert read(bench, data, "columns: {a: long}")[1] == [(1,), (None,), (None,), (3,), (4,)]
 
 
 TRICKY = st.text('a"\\,{}[]é', max_size=6)
