@@ -205,3 +205,13 @@ def test_a_number_is_not_compared_with_an_untyped_csv_column(keys):
     )
     shop.node.try_remove_child("Orders")
     Annotations.from_stack(shop).has_warning("/Shop/OnTrial", Match.string_like_regexp("In CSV"))
+
+
+def test_two_hubs_that_are_lent_one_database_have_a_view_each():
+    shop = Shop()
+    database = aws_glue.Database(shop, "Quality", database_name="quality")
+    hubs = [ContractHub(shop, id, results_database=database, results_bucket=shop.bucket) for id in "AB"]
+    tables = [
+        table.properties["TableInput"]["Name"] for table in shop.assembly().resources("AWS::Glue::Table")
+    ]
+    assert len(set(tables)) == 4 and {hub.gates_view for hub in hubs} < set(tables)

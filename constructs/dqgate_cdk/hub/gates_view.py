@@ -20,7 +20,11 @@ from dqgate_runtime import readings
 _SWEEPS_TO_GO_STALE = 3
 
 
-def create(hub: IContractHub, sweep_interval: Duration) -> None:
+def create(hub: IContractHub, sweep_interval: Duration, *, owns_database: bool) -> str:
+    """Returns the view's name. In a database that another hub may use too, the names end in the hub's id."""
+    view, table = (
+        name if owns_database else f"{name}_{hub.hub_id}" for name in (readings.VIEW, readings.TABLE)
+    )
     folder = readings.key(hub.hub_id).rpartition("/")[0]
     _table(
         hub,
@@ -32,8 +36,8 @@ def create(hub: IContractHub, sweep_interval: Duration) -> None:
             "output_format": "org.apache.hadoop.hive.ql.io.HiveIgnoreKeyTextOutputFormat",
             "serde_info": {"serialization_library": "org.openx.data.jsonserde.JsonSerDe"},
         },
-        name=readings.TABLE,
-        description=f"The hub's last reading of each gate, however old. Ask the view {readings.VIEW} instead.",
+        name=table,
+        description=f"The hub's last reading of each gate, however old. Ask the view {view} instead.",
         table_type="EXTERNAL_TABLE",
         parameters={"EXTERNAL": "TRUE", "classification": "json"},
     )
@@ -43,7 +47,7 @@ def create(hub: IContractHub, sweep_interval: Duration) -> None:
     values = ",\n  ".join(f"{value} AS {name}" for name, (value, _, _) in selected.items())
     # Athena keeps a view as Trino does: this document, in base 64, inside a comment.
     definition = {
-        "originalSql": f"SELECT\n  {values}\nFROM {readings.TABLE}",
+        "originalSql": f"SELECT\n  {values}\nFROM {table}",
         "catalog": "awsdatacatalog",
         "schema": hub.database_name,
         "columns": [
@@ -55,13 +59,14 @@ def create(hub: IContractHub, sweep_interval: Duration) -> None:
         "GatesView",
         columns,
         {"serde_info": {}},
-        name=readings.VIEW,
+        name=view,
         description="One row for each gate. Its data may be used only where state = 'open'.",
         table_type="VIRTUAL_VIEW",
         parameters={"presto_view": "true", "comment": "Presto View"},
         view_original_text=f"/* Presto View: {Fn.base64(json.dumps(definition))} */",
         view_expanded_text="/* Presto View */",
     )
+    return view
 
 
 def _view_columns(fresh_seconds: int) -> dict[str, tuple[str, str, str]]:

@@ -59,6 +59,7 @@ class ContractHub(IContractHub):
     :param athena_workgroup: Where the saved queries go. Default: `primary`.
     :ivar alarms: The hub-wide alarms, by name.
     :ivar dashboard: The CloudWatch dashboard, if there is one.
+    :ivar gates_view: The name of the Athena view of the gates.
     :ivar saved_queries: The saved Athena queries, by name.
     """
 
@@ -122,7 +123,8 @@ class ContractHub(IContractHub):
             else None
         )
         self.saved_queries = saved_queries.create(self, athena_workgroup)
-        gates_view.create(self, sweep_interval)
+        owns_database = results_database is None or isinstance(results_database, str)
+        self.gates_view = gates_view.create(self, sweep_interval, owns_database=owns_database)
 
         registration = HubRegistration(
             hub_id=self.hub_id,
