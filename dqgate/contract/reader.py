@@ -67,7 +67,7 @@ def _with_variables(document: Node, variables: Variables, keys: Collection[str])
         return document
     problems = Problems()
     filled = {
-        key: fill_variables(node, variables, problems, (key,))
+        key: fill_variables(node, variables, problems, (key,), is_deployed="deploy" in document.entries)
         for key, node in document.entries.items()
         if key in keys and key != "deploy"
     }

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 from dqgate.contract.document import Node, Problems
 from dqgate_runtime.errors import did_you_mean
@@ -30,22 +31,30 @@ _SQL_WORD = re.compile(r"-?\w+(\.\w+)*")
 _ONE_STRING = re.compile(r"""[^"'`\\\r\n]*""")
 
 
-def fill_variables(node: Node, variables: Variables, problems: Problems, path: tuple[str, ...] = ()) -> Node:
-    """Returns the document with its variables filled in. `path` holds the keys that lead to it."""
+def fill_variables(
+    node: Node, variables: Variables, problems: Problems, path: tuple[str, ...], *, is_deployed: bool
+) -> Node:
+    """Returns the document with its variables filled in. `path` holds the keys that lead to it.
+
+    A contract with `deploy` is written with variables in mind, so less of it is taken as literal text.
+    """
+    fill = partial(fill_variables, variables=variables, problems=problems, is_deployed=is_deployed)
     if isinstance(node.value, list):
-        return replace(node, value=[fill_variables(item, variables, problems, path) for item in node.value])
+        return replace(node, value=[fill(item, path=path) for item in node.value])
     if isinstance(node.value, dict):
-        entries = node.value.items()
-        return replace(
-            node,
-            value={key: fill_variables(entry, variables, problems, (*path, key)) for key, entry in entries},
-        )
+        for key, entry in node.value.items():
+            if is_deployed and path[0] != "metadata" and VARIABLE.search(key):
+                problems.add(
+                    entry.place, "bad-variable", "A variable cannot be a key. Write the name itself."
+                )
+        return replace(node, value={key: fill(entry, path=(*path, key)) for key, entry in node.value.items()})
     if node.value is None or "${" not in node.value:
         return node
-    filler = Filler(node, variables, problems)
+    filler = Filler(node, variables, problems, takes_defaults=is_deployed)
     # Under `columns`, the second key is a column's name.
     keys = path[:1] + path[2:] if path[:1] == ("columns",) else path
-    if keys[:1] not in (("deploy",), ("hub",)) and _FREE_TEXT.intersection(keys):
+    is_setting = keys[:1] in (("deploy",), ("hub",)) or (is_deployed and "null_value" in keys)
+    if not is_setting and _FREE_TEXT.intersection(keys):
         return replace(node, value=VARIABLE.sub(filler.if_known, node.value))
     if keys and keys[0] in _DQDL_KEYS and keys[-1] not in ("severity", "scope"):
         return replace(node, value=filler.in_dqdl(node.value, names_file=keys[-1] == "file"))
@@ -56,9 +65,16 @@ class Filler:
     """Replaces the variables of one scalar."""
 
     def __init__(
-        self, node: Node, variables: Variables, problems: Problems, code: str = "unknown-variable"
+        self,
+        node: Node,
+        variables: Variables,
+        problems: Problems,
+        code: str = "unknown-variable",
+        *,
+        takes_defaults: bool = False,
     ) -> None:
         self._code = code
+        self._takes_defaults = takes_defaults
         self._location = node.location
         self._variables = variables
         self._problems = problems
@@ -79,7 +95,10 @@ class Filler:
         return str(value).lower() if isinstance(value, bool) else str(value)
 
     def if_known(self, found: re.Match[str]) -> str:
-        return self.value(found) if found[1] in self._variables else found[0]
+        return self.value(found) if self._is_known(found) else found[0]
+
+    def _is_known(self, found: re.Match[str]) -> bool:
+        return found[1] in self._variables or (self._takes_defaults and found[2] is not None)
 
     def in_dqdl(self, text: str, *, names_file: bool) -> str:
         """Fills in numbers and the insides of strings, so that no value changes the shape of a rule."""
@@ -96,7 +115,7 @@ class Filler:
             return VARIABLE.sub(lambda found: self._checked(found, _NUMBER, "a number"), part[0])
 
         def inside(found: re.Match[str]) -> str:
-            if found[1] not in self._variables:
+            if not self._is_known(found):
                 return found[0]
             if part["sql"] and part[0].count("'", 0, found.start()) % 2 == 0:
                 return self._checked(found, _SQL_WORD, "one name or number, or stand in single quotes")

@@ -24,12 +24,13 @@ contracts: contracts/
 # Who is told when a gate closes:
 # hub: {{notify: [data@example.com]}}
 
-# A contract says ${{LAKE}} where it means this environment's bucket. Add each one's `account` and `region`.
+# A contract says ${{LAKE}} where it means this environment's bucket, and ${{DATABASE}} for its Glue database.
+# Add each one's `account` and `region`.
 environments:
   dev:
-    variables: {{LAKE: {name}-dev}}
+    variables: {{LAKE: {name}-dev, DATABASE: {database}_dev}}
   prod:
-    variables: {{LAKE: {name}-prod}}
+    variables: {{LAKE: {name}-prod, DATABASE: {database}}}
 """
 _LOADED = """
 # A Glue job loads each new file of the source into the target, an Iceberg table. Its database must exist.
@@ -59,10 +60,11 @@ def project_files(project: Project | None, name: str, contract: str, table: str 
     """Returns the files to write, the contract's last. Without a project, one is started in the working folder."""
     files: dict[Path, str] = {}
     project_name = project.name if project else re.sub(r"^(?=[0-9])", "lake-", names.slug(Path.cwd().name))
+    database = project_name.lower().replace("-", "_")
     root, folder = (project.path.parent, project.folder) if project else (Path(), Path("contracts"))
     schema = root / _SCHEMAS / "contract.schema.json"
     if project is None:
-        files[Path(FILE_NAME)] = _PROJECT.format(name=project_name)
+        files[Path(FILE_NAME)] = _PROJECT.format(name=project_name, database=database)
         files[_SCHEMAS / "dqgate.schema.json"] = json.dumps(project_schema()) + "\n"
         files[schema] = json.dumps(contract_schema()) + "\n"
     if project is None or schema.is_file():
@@ -73,6 +75,7 @@ def project_files(project: Project | None, name: str, contract: str, table: str 
     if table:
         deploy = _IN_PLACE.format(table=json.dumps(table), folder=slug)
     else:
-        database = project_name.lower().replace("-", "_")
+        if project is None or all("DATABASE" in each.variables for each in project.environments.values()):
+            database = "${DATABASE}"
         deploy = _LOADED.format(folder=slug, database=database, table=slug.replace("-", "_"))
     return files | {folder / f"{slug}.yaml": contract + deploy}

@@ -173,30 +173,25 @@ class Linter:
         key = project.path, environment.name
         if key in self._linked:
             return self._linked[key]
-        files, readable, members = project.files(), [], {}
-        findings = [*hub_refusals(environment), *self._shared_names(project, environment)]
-        for file in files:
-            with suppress(InputError):  # Linting that file says why.
-                readable.append(self._member(file, project, environment))
+        readable, members = self._readable(project, environment), {}
+        findings, place = hub_refusals(environment), (environment.account, environment.region)
+        for other in project.environments.values():
+            if other is not environment and all(place) and (other.account, other.region) == place:
+                findings += graph.shared_names(environment, readable, other, self._readable(project, other))
         try:
             members = graph.linked(readable)
         except ContractError as error:
             # A name that seems unknown may be that of a contract which could not be read.
-            has_all = len(readable) == len(files)
+            has_all = len(readable) == len(project.files())
             findings += (each for each in error.findings if has_all or each.code != "unknown-contract")
         return self._linked.setdefault(key, _Linked(members, findings))
 
-    def _shared_names(self, project: Project, environment: Environment) -> Iterator[Finding]:
-        """Finds the gates and hubs that another environment of the same account and region has too."""
-        place = environment.account, environment.region
-        others = (each for each in project.environments.values() if each is not environment)
-        for other in (each for each in others if all(place) and (each.account, each.region) == place):
-            yield from graph.shared_hub_names(environment, other)
-            for file in project.files():
-                with suppress(InputError):  # Linting that file says why.
-                    yield from graph.shared_gate(
-                        *(self._member(file, project, each) for each in (environment, other))
-                    )
+    def _readable(self, project: Project, environment: Environment) -> list[Member]:
+        members = []
+        for file in project.files():
+            with suppress(InputError):  # Linting that file says why.
+                members.append(self._member(file, project, environment))
+        return members
 
 
 def _in_project(member: Member, environment: Environment) -> Iterator[Finding]:
@@ -204,7 +199,7 @@ def _in_project(member: Member, environment: Environment) -> Iterator[Finding]:
     if member.construct is None:
         message = "This contract has no `deploy`, so the project does not enforce it. Say where its data is."
         yield Finding("not-deployed", "warning", message, contract.location_of())
-        yield from literal_variables(contract, environment.variables)
+    yield from literal_variables(contract, environment.variables, is_deployed=member.construct is not None)
 
 
 def _labelled(by_environment: Mapping[str, Sequence[Finding]]) -> tuple[Finding, ...]:

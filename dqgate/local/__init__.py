@@ -28,6 +28,7 @@ def check(
     contract: Contract | _Path,
     data: _Path,
     *,
+    env: str | None = None,
     references: Mapping[str, _Path] | None = None,
     now: date | str | None = None,
     composite: Literal["column", "row"] | None = None,
@@ -46,6 +47,7 @@ def check(
 
     :param contract: A `Contract`, or the path of a contract file or of bare DQDL.
     :param data: A file, a folder, a glob, an `s3://` address, or an Iceberg table as `DATABASE.TABLE`.
+    :param env: For the path of a project's contract: the environment. It is needed only if they differ.
     :param references: The same, for each alias that the rules use.
     :param now: The present, for rules on dates and for the history. Text is ISO 8601. Without a zone it is UTC.
     :param composite: Overrides the contract's `composite`.
@@ -62,8 +64,8 @@ def check(
     :param session: The `boto3.Session` with which to read S3 and the Data Catalog.
     :raises dqgate.DqgateError: The contract or the data cannot be used, or the run could not finish.
     """
-    from dqgate.contract.contract import load
-    from dqgate.local.run import Request, run
+    from dqgate.local.run import Request, as_deployed, run
+    from dqgate.project import open_member
 
     request = Request(
         data=os.fspath(data),
@@ -81,7 +83,11 @@ def check(
         memory_limit=memory_limit,
         session=session,
     )
-    return run(load(contract) if isinstance(contract, str | os.PathLike) else contract, request)[0]
+    if isinstance(contract, str | os.PathLike):
+        contract, request = as_deployed(open_member(contract, env), request)
+    elif env:
+        raise InputError("env= needs the path of a contract, since a Contract has its variables filled in.")
+    return run(contract, request)[0]
 
 
 def _instant(now: date | str) -> datetime:

@@ -4,30 +4,31 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from dqgate.contract import Contract
-from dqgate.local.database import Database, EvaluationError, open_database, text
-from dqgate.local.dataset import Dataset, Field
+from dqgate.local.appending import LandedKeys, keys_across_files, without_copies
+from dqgate.local.database import Database, open_database
+from dqgate.local.dataset import Dataset
 from dqgate.local.evaluation import ContractEvaluation
 from dqgate.local.history import History, SavedRun
 from dqgate.local.patterns import Patterns
 from dqgate.local.progress import CheckProgress
 from dqgate.local.reading import open_datasets, require_outside_tables
+from dqgate.local.reading.data_files import no_data_file
 from dqgate.local.reading.options import ReadOptions
 from dqgate.local.result import Rows
 from dqgate.local.rules.base import Context
-from dqgate.local.run import Request, read_options, validate, version_columns
+from dqgate.local.run import Request, deployment_notes, read_options, validate, version_columns
 from dqgate.local.scan import Scanner
 from dqgate.local.spark_sql import PRIMARY, SparkSql
 from dqgate.local.storage import Storage, StoredFile
 from dqgate_runtime.data.files import data_files, table_of
 from dqgate_runtime.errors import InputError
-from dqgate_runtime.plan import PlanRule
 from dqgate_runtime.verdict import Disposition, Status, Verdict
 
 Grouping = Literal["file", "folder"]
@@ -49,10 +50,6 @@ class Side:
 
     contract: Contract
     request: Request
-    appends: bool = False
-    """Whether it is known to append to a target, against which its keys then hold."""
-    pattern: str | None = None
-    """Which file names are data. Default: all."""
 
 
 @dataclass(frozen=True)
@@ -113,8 +110,8 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
     contract, request = side.contract, side.request
     validate(request)
     storage = Storage(request.paths, request.session)
-    batches = find_batches(storage, request.data, by, side.pattern)
-    replays = [_Replay(each, storage) for each in (side, against) if each]
+    batches = find_batches(storage, request.data, by, request.pattern)
+    replays = [_Replay(each, storage, batches) for each in (side, against) if each]
     progress = request.progress or CheckProgress()
 
     with open_database(request.memory_limit) as db:
@@ -123,13 +120,15 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
         references = open_datasets(
             db, storage, {alias: (path, as_reference) for alias, path in request.references.items()}
         )
-        for done, batch in enumerate(batches):
-            progress.begin(f"Judging {batch.name}", done, len(batches))
-            data = _read(db, storage, batch, replays[0].options)
+        opened: list[Dataset | InputError] = []
+        for replay in replays:
+            if not opened or replay.options != replays[0].options:
+                steps = _counted(batches, "Reading", progress)
+                opened = [_read(db, storage, batch, replay.options) for batch in steps]
+            replay.start(db, opened)
+        for number, _ in enumerate(_counted(batches, "Judging", progress)):
             for replay in replays:
-                if replay.options != replays[0].options:
-                    data = _read(db, storage, batch, replay.options)
-                replay.judge(db, batch, data, references)
+                replay.judge(db, number, references)
 
     now, *before = (Trial(replay.outcomes) for replay in replays)
     if all(outcome.verdict == "failed" for outcome in now.outcomes):
@@ -151,8 +150,7 @@ def find_batches(
     wanted = set(data_files((file.relative for file in listed), pattern))
     files = [file for file in listed if file.relative in wanted]
     if not files:
-        fitting = f" whose name fits `{pattern}`, the `pattern` under `deploy`" if pattern else ""
-        raise InputError(f"There is no data file at {location}{fitting}.")
+        raise no_data_file(location, pattern)
     by = by or ("folder" if len({file.relative.rpartition("/")[0] for file in files}) > 1 else "file")
 
     groups: dict[str, list[StoredFile]] = {}
@@ -196,6 +194,12 @@ def _date_of(name: str, place: str) -> datetime | None:
     return None
 
 
+def _counted(batches: Sequence[Batch], step: str, progress: CheckProgress) -> Iterator[Batch]:
+    for done, batch in enumerate(batches):
+        progress.begin(f"{step} {batch.name}", done, len(batches))
+        yield batch
+
+
 def _read(db: Database, storage: Storage, batch: Batch, options: ReadOptions) -> Dataset | InputError:
     # The files keep their paths under the whole folder, and so the columns of its `key=value` folders.
     narrowed = storage.with_listing(batch.location, batch.files)
@@ -208,19 +212,30 @@ def _read(db: Database, storage: Storage, batch: Batch, options: ReadOptions) ->
 class _Replay:
     """Takes one contract through the batches, and keeps its history."""
 
-    def __init__(self, side: Side, storage: Storage) -> None:
+    def __init__(self, side: Side, storage: Storage, batches: Sequence[Batch]) -> None:
         self._contract, self._request, self._storage = side.contract, side.request, storage
         self._plan = side.contract.plan()
-        self._keys = [rule for rule in self._plan.rules if rule.unique_columns and not rule.batch_only]
-        self._landed = [_LandedKeys(rule) for rule in self._keys if side.appends]
+        self._batches = batches
+        self._opened: Sequence[Dataset | InputError] = ()
+        self._keys = keys_across_files(self._plan)
+        self._landed: list[LandedKeys] = []
         self._runs: list[SavedRun] = []
         self._errors: dict[str, str] = {}
-        self.options = read_options(side.contract, self._plan, side.request.csv, side.request.sequence_by)
+        self.options = read_options(side.contract, self._plan, side.request)
         self.outcomes: list[BatchEffect] = []
 
-    def judge(
-        self, db: Database, batch: Batch, data: Dataset | InputError, references: Mapping[str, Dataset]
-    ) -> None:
+    def start(self, db: Database, opened: Sequence[Dataset | InputError]) -> None:
+        """Takes the rows of each batch, or why they cannot be read."""
+        if self._request.appends:
+            opened = [
+                without_copies(db, data, self._plan) if isinstance(data, Dataset) else data for data in opened
+            ]
+            readable = [data for data in opened if isinstance(data, Dataset)]
+            self._landed = [LandedKeys(db, self._plan, rule, readable) for rule in self._keys]
+        self._opened = opened
+
+    def judge(self, db: Database, number: int, references: Mapping[str, Dataset]) -> None:
+        batch, data = self._batches[number], self._opened[number]
         if isinstance(data, InputError):
             self.outcomes.append(_failed(data))
             return
@@ -248,70 +263,14 @@ class _Replay:
                 self._errors.setdefault(result.rule.text, reason)
 
     def notes(self) -> list[str]:
-        notes = list(self._errors.values())
+        formats = {data.format for data in self._opened if isinstance(data, Dataset)}
+        notes = [*self._errors.values(), *deployment_notes(self._request, formats)]
         alone = {*self._keys, *(rule for rule in self._plan.rules if rule.scope == "table")}
         if alone - {keys.rule for keys in self._landed}:
             notes.append(
                 "Keys and `scope: table` were judged on each batch alone. The job adds the target's rows."
             )
         return notes
-
-
-class _LandedKeys:
-    """Hashes of the values that have landed under one rule of uniqueness, and of their rows.
-
-    A batch that lacks the columns, or on which the rule's filter cannot run, fails that rule by itself.
-    """
-
-    def __init__(self, rule: PlanRule) -> None:
-        self.rule = rule
-        self._table: str | None = None
-
-    def taken(self, context: Context) -> str | None:
-        """Returns SQL that is true of the batch's rows whose value a different row has, or None if none has."""
-        with suppress(EvaluationError):
-            key, row = self._hashes(context)
-            landed = f"FROM {self._table} WHERE key IN (SELECT {key} FROM {context.data.relation})"
-            if self._table and context.db.rows(f"{landed} LIMIT 1"):
-                shared = context.db.store(landed)
-                is_new = f"{row} NOT IN (SELECT whole FROM {shared})"
-                return f"coalesce({key} IN (SELECT key FROM {shared}) AND {is_new}, false)"
-        return None
-
-    def add(self, context: Context, left_out: str) -> None:
-        with suppress(EvaluationError):
-            key, row = self._hashes(context)
-            rows = f"SELECT {key} AS key, {row} AS whole FROM {context.data.relation} WHERE NOT ({left_out})"
-            if self._table:
-                context.db.rows(f"INSERT INTO {self._table} {rows}")
-            else:
-                self._table = context.db.new_name()
-                context.db.rows(f"CREATE TABLE {self._table} AS {rows}")
-
-    def _hashes(self, context: Context) -> tuple[str, str]:
-        """Returns SQL for the hash of a row's key, NULL where the rule does not apply, and of the whole row."""
-        data, where = context.data, self.rule.where
-        parts = [data.require(name).sql for name in self.rule.unique_columns]
-        applies = [
-            *(f"{part} IS NOT NULL" for part in parts),
-            *([context.sql.filter(where)] if where else []),
-        ]
-        declared = set(map(str.lower, context.plan.column_types))
-        # A sum that skips NULLs, since a column that a batch lacks is NULL in the target.
-        cells = ", ".join(_cell_hash(column, declared) for column in data.fields)
-        # Without a declared type, one batch's integers can be another's text.
-        is_typed = all(map(context.plan.type_of, self.rule.unique_columns))
-        key = f"hash({', '.join(part if is_typed else f'{part}::VARCHAR' for part in parts)})"
-        return f"(CASE WHEN {' AND '.join(applies)} THEN {key} END)", f"list_sum([{cells}])"
-
-
-def _cell_hash(column: Field, declared: set[str]) -> str:
-    """Returns SQL for the hash of a value with its column's name, or for NULL where there is no value."""
-    value = column.sql
-    if column.is_numeric and column.name.lower() not in declared:  # one batch's 1 can be another's 1.0
-        value = rf"regexp_replace({value}::VARCHAR, '\.0+$', '')"
-    # Hashed twice, so that the sum changes when two columns swap their values.
-    return f"CASE WHEN {column.sql} IS NOT NULL THEN hash(hash({text(column.name.lower())}, {value})) END"
 
 
 def _failed(error: InputError) -> BatchEffect:

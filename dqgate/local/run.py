@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,6 +13,7 @@ from dqgate.contract import Contract
 from dqgate.contract.contract import is_bare_rules
 from dqgate.dqdl import columns, leaves
 from dqgate.local import distributions, history, rows
+from dqgate.local.appending import without_copies
 from dqgate.local.database import EvaluationError, open_database
 from dqgate.local.dataset import FILE, Dataset
 from dqgate.local.evaluation import ContractEvaluation
@@ -33,6 +34,8 @@ from dqgate_runtime.verdict import Verdict
 
 if TYPE_CHECKING:
     import boto3
+
+    from dqgate.project import Member
 
 _MAX_CHARTS = 24
 
@@ -58,6 +61,31 @@ class Request:
     chart_columns: bool = False
     """Gather the distribution of each column that a rule names, for the HTML report."""
     progress: CheckProgress | None = None
+    deployed: Member | None = None
+    """The contract with its `deploy:`, if it was read from a file."""
+
+    @property
+    def pattern(self) -> str | None:
+        """Which file names are data. None for all."""
+        return self.deployed.source_options.get("pattern") if self.deployed else None
+
+    @property
+    def appends(self) -> bool:
+        """Whether the rows are known to be appended to a target, which has its own way with keys."""
+        if not (self.deployed and self.deployed.loads) or self.merge or self.sequence_by:
+            return False
+        return bool(self.deployed.target_options.get("mode", "append") == "append")
+
+
+def as_deployed(member: Member, request: Request) -> tuple[Contract, Request]:
+    """Adds what `deploy:` says of how the source is read, and of the target."""
+    contract, target = member.contract, member.target_options
+    return contract._of(vars(contract) | {"format": member.source_format}), replace(
+        request,
+        merge=request.merge or target.get("mode") == "merge",
+        sequence_by=request.sequence_by or target.get("sequence_by"),
+        deployed=member,
+    )
 
 
 def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
@@ -72,13 +100,15 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
     storage = Storage(request.paths, request.session)
 
     with open_database(request.memory_limit, request.progress) as db:
-        expected = read_options(contract, plan, request.csv, request.sequence_by)
+        expected = read_options(contract, plan, request)
         wanted = {PRIMARY: (request.data, expected)}
         wanted |= {
             alias: (path, ReadOptions(infer_types=expected.infer_types))
             for alias, path in request.references.items()
         }
         datasets = open_datasets(db, storage, wanted)
+        if request.appends:
+            datasets[PRIMARY] = without_copies(db, datasets[PRIMARY], plan)
         data = datasets[PRIMARY]
         for path in filter(None, (request.rows_out, request.quarantined_out)):
             if any(file.local == path.resolve() for dataset in datasets.values() for file in dataset.files):
@@ -119,7 +149,11 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
             anomalies=evaluation.anomalies(),
             distributions=analyzed | {name: read() for name, read in charts.items() if name not in analyzed},
             csv=data.csv_options or None,
-            notes=(*_notes(contract, datasets), *_notes_on_output(request, verdict)),
+            notes=(
+                *_notes(contract, datasets),
+                *_notes_on_output(request, verdict),
+                *deployment_notes(request, {data.format}),
+            ),
         )
         this_run = SavedRun(
             now,
@@ -164,9 +198,7 @@ def version_columns(request: Request, plan: Plan, data: Dataset) -> list[str]:
         raise InputError(f"sequence_by cannot be used. {error}") from None
 
 
-def read_options(
-    contract: Contract, plan: Plan, csv: Mapping[str, object], sequence_by: str | None = None
-) -> ReadOptions:
+def read_options(contract: Contract, plan: Plan, request: Request) -> ReadOptions:
     promised = plan.data_format
     trees = [rule.tree for rule in contract.rules]
     named = [name for item in (*trees, *contract.analyzers) for name in columns(item)]
@@ -186,12 +218,13 @@ def read_options(
     return ReadOptions(
         if_absent={name: "double" if name in as_numbers else "string" for name in untyped},
         types=plan.column_types,
-        forms=plan.value_forms(sequence_by=sequence_by),
+        forms=plan.value_forms(sequence_by=request.sequence_by),
         nested_fields=plan.nested_fields,
         judges_schema=any(rule.about_schema for rule in plan.rules),
         format=promised.type if promised else None,
         names=list(dict.fromkeys([*contract.columns, *named])),
-        csv={**(asdict(promised.csv or CsvOptions()) if promised else {}), **csv},
+        csv={**(asdict(promised.csv or CsvOptions()) if promised else {}), **request.csv},
+        pattern=request.pattern,
         # Bare rules have nowhere to declare types.
         infer_types=contract.path is not None and is_bare_rules(contract.path),
         keep_as_text=[name for leaf in on_text for name in columns(leaf)],
@@ -223,6 +256,21 @@ def _notes(contract: Contract, datasets: Mapping[str, Dataset]) -> tuple[str, ..
             "Rules with `scope: table` were judged on this data alone. The job adds the target's rows."
         )
     return tuple(notes)
+
+
+def deployment_notes(request: Request, formats: Collection[str]) -> Iterator[str]:
+    """Says where `deploy:` makes the deployed contract act otherwise. `formats` are those of the data."""
+    if (member := request.deployed) is None:
+        return
+    given = {**member.props, **member.source_options, **(member.dataset.options if member.dataset else {})}
+    for key in ("transform", "preprocessing_query", "predicate"):
+        if key in given:
+            yield f"`deploy` has a `{key}`, which was not applied, so the deployed contract may judge other rows."
+    if given.get("enforce") is False:
+        where = f" in `{member.environment.name}`" if member.environment else ""
+        yield f"Judged as if enforced. With `enforce: false`{where}, every row lands and the gate stays open."
+    if member.reads_files and not member.source_format and set(formats) - {"parquet"}:
+        yield "Neither the contract nor its source has a `format`, so the job reads Parquet, and fails on this data."
 
 
 def _notes_on_output(request: Request, verdict: Verdict) -> Iterator[str]:

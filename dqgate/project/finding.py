@@ -89,14 +89,13 @@ def sole_member(
     project: Project, path: Path, env: str | None, odcs_options: Mapping[str, Any] | None
 ) -> Member:
     """Reads a contract as one environment has it. Without `env`, they must all judge the data alike."""
-    first, *others = (
-        project.member(path, each, odcs_options=odcs_options) for each in environments(project, env)
+    (first_name, first), *others = (
+        (each.name, project.member(path, each, odcs_options=odcs_options))
+        for each in environments(project, env)
     )
-    for other in others:
+    for name, other in others:
         if _terms(other) != _terms(first):
-            raise InputError(
-                f"{path} is not the same in `{first.environment}` and `{other.environment}`. Choose one with --env."
-            )
+            raise InputError(f"{path} is not the same in `{first_name}` and `{name}`. Choose one with --env.")
     return first
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
@@ -43,25 +43,26 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
     return {name: replace(by_name[name], upstream=tuple(implied[name] | above[name])) for name in order}
 
 
-def shared_gate(own: Member, other: Member) -> Iterator[Finding]:
-    """Refuses a contract that would have the same gate in two environments of one account and region."""
-    if own.gate_id and own.gate_id == other.gate_id:
-        message = (
-            f"Two environments of one account and region would both have the gate `{own.gate_id}`. "
-            "Put a variable in its `gate_name`."
-        )
-        yield Finding("duplicate-contract", "error", message, own.contract.location_of("deploy"))
+def shared_names(
+    own: Environment, members: Iterable[Member], other: Environment, others: Collection[Member]
+) -> Iterator[Finding]:
+    """Finds each name of a hub, a gate or a stack that two environments of one account and region would both take."""
 
+    def shared(what: str, name: str, fix: str, place: Location) -> Finding:
+        message = f"Two environments of one account and region would both have the {what} `{name}`. {fix}"
+        return Finding("duplicate-contract" if what == "gate" else "cannot-deploy", "error", message, place)
 
-def shared_hub_names(own: Environment, other: Environment) -> Iterator[Finding]:
-    """Finds each name that the hubs of two environments of one account and region would both take."""
     for key in ("hub_name", "results_database"):
         if key in own.hub and own.hub[key] == other.hub.get(key):
-            message = (
-                f"Two environments of one account and region would both have the {key} `{own.hub[key]}`. "
-                "Put a variable in it."
-            )
-            yield Finding("cannot-deploy", "error", message, own.hub_places[key])
+            yield shared(key, own.hub[key], "Put a variable in it.", own.hub_places[key])
+    gates = {member.gate_id for member in others}
+    stacks = {stack for member in others if member.gate_id for stack in (member.stack, member.hub_stack)}
+    for member in (member for member in members if member.gate_id):
+        place = member.contract.location_of("deploy")
+        if member.gate_id in gates:
+            yield shared("gate", str(member.gate_id), "Give it a `gate_name` with a variable in it.", place)
+        if member.stack in stacks:
+            yield shared("stack", str(member.stack), "Rename the folder.", place)
 
 
 def _distinct(found: Iterable[Member], problems: Problems) -> dict[str, Member]:

@@ -89,13 +89,14 @@ def matching(pattern: str, wanted: str) -> Kind:
     return Kind(read, {"type": "string", "pattern": f"^({pattern})$"})
 
 
-def mapping_of(item: Kind) -> Kind:
+def mapping_of(item: Kind, names: Kind = TEXT) -> Kind:
     def read(key: str, node: Node) -> dict[str, Any]:
         if not isinstance(node.value, dict):
             wrong(key, node, "a mapping")
         problems, values = Problems(), {}
         for name, entry in node.value.items():
             with problems:
+                names.read(f"a name under {key}", Node(name, entry.place))
                 values[name] = item.read(name, entry)
         problems.raise_any()
         return values
@@ -295,7 +296,7 @@ _KINDS: dict[str, Callable[[], Kind]] = {
 }
 
 
-BUCKET_KEYS = mapping_of(_KINDS["key"]())
+BUCKET_KEYS = mapping_of(_KINDS["key"](), matching(_BUCKET, "a bucket's name, with no variable"))
 
 
 def _kind_of(form: Any) -> Kind:

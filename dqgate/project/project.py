@@ -92,6 +92,9 @@ class Environment:
     """One place that a project is deployed to."""
 
     name: str
+    project: str
+    """The project's name."""
+    place: Location
     account: str | None = None
     region: str | None = None
     variables: Variables = field(default_factory=dict)
@@ -110,7 +113,7 @@ class Member:
     """A contract with its `deploy:`, as one environment has it."""
 
     contract: Contract
-    environment: str | None = None
+    environment: Environment | None = None
     """None outside a project."""
     construct: Construct | None = None
     """None if the contract has no `deploy:`."""
@@ -133,9 +136,20 @@ class Member:
         return self.props.get("target") or self.props.get("table")
 
     @property
+    def loads(self) -> bool:
+        """Whether dqgate's job loads it into a target."""
+        return "target" in self.props
+
+    @property
+    def reads_files(self) -> bool:
+        """Whether that job reads a folder of files that no other contract writes."""
+        source = self.props.get("source")
+        return isinstance(source, Dataset) and bool(source.location) and not source.table
+
+    @property
     def target_options(self) -> Mapping[str, Any]:
         """What `deploy:` says of the target besides its place, such as `mode`."""
-        return self.props["target"].options if "target" in self.props else {}
+        return self.props["target"].options if self.loads else {}
 
     @property
     def source_options(self) -> Mapping[str, Any]:
@@ -176,6 +190,10 @@ class Project:
         values = read_keys(path.name, document, project_keys(), problems)
         problems.raise_any()
         folder = Path(os.path.normpath(path.parent / values.get("contracts", "contracts").replace("\\", "/")))
+        # The commands find a contract's project by looking upward from the contract.
+        if not folder.resolve().is_relative_to(path.parent.resolve()):
+            message = f"The contracts must lie in or under the folder of {FILE_NAME}. Move it to a folder above them."
+            refuse(document.entries.get("contracts", document).place, "bad-value", message)
         return cls(path, values["name"], folder, _read_environments(values, variables or {}), read)
 
     def environment(self, name: str | None = None) -> Environment:
@@ -206,7 +224,7 @@ class Project:
             whole.is_relative_to(folder)
             and file.suffix.lower() in (".yaml", ".yml")
             and file.name != FILE_NAME
-            and not any(part.startswith((".", "_")) for part in whole.relative_to(folder).parts)
+            and not _is_hidden(whole.relative_to(folder))
         )
 
     def files(self) -> list[Path]:
@@ -215,14 +233,19 @@ class Project:
             raise InputError(
                 f"{self.path}: the folder {self.folder} does not exist. Name yours under `contracts`."
             )
-        for path in self.folder.rglob("*"):
+        top, inside = self.path.parent, self.folder.rglob("*")
+        between = (top / above / FILE_NAME for above in Path(os.path.relpath(self.folder, top)).parents)
+        for path in (*between, *(path for path in inside if not _is_hidden(path.relative_to(self.folder)))):
             self._refuse_if_passed_over(path)
         return sorted(filter(self.holds, yaml_files(self.folder)))
 
     def _refuse_if_passed_over(self, path: Path) -> None:
         """Refuses what someone would take to be deployed, though it is not among the project's files."""
-        if any(part.startswith((".", "_")) for part in path.relative_to(self.folder).parts):
-            return
+        if path.name == FILE_NAME and path.is_file() and not path.samefile(self.path):
+            raise InputError(
+                f"{path} would be taken for the project of contracts that {self.path} deploys. Remove it, or give "
+                "each project a folder of its own."
+            )
         if path.is_symlink() and path.is_dir():
             what = "is a link to a folder, whose changes a review cannot see. Move its contracts here"
         elif path.is_file() and path.suffix.lower() in ("", ".json") and _DEPLOYS.search(path.read_bytes()):
@@ -240,6 +263,10 @@ class Project:
         folder = parts[0] if len(parts) > 1 else ""
         stack, hub_stack = self.stack_name(environment, folder), self.hub_stack_name(environment)
         return replace(member, folder=folder, stack=stack, hub_stack=hub_stack)
+
+
+def _is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "_")) for part in path.parts)
 
 
 def yaml_files(folder: Path) -> Iterable[Path]:
@@ -262,17 +289,19 @@ def read_member(
     given = dict(odcs_options or {})
     variables = {**(environment.variables if environment else {}), **given.get("variables", {})}
     contract = load(file, odcs_options=given | {"variables": variables}, **options)
-    member = Member(contract, environment.name if environment else None)
+    member = Member(contract, environment)
     deploy = contract._document.entries.get("deploy") if contract._document else None
     if deploy is None:
         return member
     # Taken as text, a variable in a filter would match no row, and so switch its rule off.
-    if unfilled := [replace(finding, level="error") for finding in literal_variables(contract, variables)]:
+    if unfilled := [
+        each for each in literal_variables(contract, variables, is_deployed=True) if each.level == "error"
+    ]:
         raise ContractError(unfilled)
     construct = keys.construct_of(deploy)
     taken = keys.deploy_keys(construct)
     unknown = Problems()
-    filled = fill_variables(deploy, variables, unknown, ("deploy",))
+    filled = fill_variables(deploy, variables, unknown, ("deploy",), is_deployed=True)
     if unknown.findings and environment is None:
         return replace(member, props=_without_places(filled))
     defaults = {
@@ -293,23 +322,30 @@ def _places(mapping: Node) -> dict[str, Location]:
     return {key: node.place for key, node in mapping.entries.items()}
 
 
-def literal_variables(contract: Contract, variables: Variables) -> Iterator[Finding]:
-    """Finds each `${NAME}` that was left as text in a rule, though it looks like a variable."""
+def literal_variables(contract: Contract, variables: Variables, *, is_deployed: bool) -> Iterator[Finding]:
+    """Finds each `${NAME}` that was left as text in a rule, though it may be meant as a variable.
+
+    In a deployed contract, one that very likely is meant so is an error, and any other a warning.
+    """
     for rule in () if "literal-variable" in contract.lint_ignore else contract.rules:
-        for found in VARIABLE.finditer(dqdl.emit(rule.tree)):
+        text = dqdl.emit(rule.tree)
+        for found in VARIABLE.finditer(text):
             name, hint = found[1], did_you_mean(found[1], variables)
-            if name in variables:
+            is_whole_value = re.search(rf"""['"\s=<>(]{re.escape(found[0])}['"\s)]""", text)
+            is_likely = name in variables or hint or re.fullmatch("[A-Z][A-Z0-9_]+", name)
+            if not (is_likely or is_deployed):
+                continue
+            if name in variables or (is_deployed and found[2] is not None):
                 cause = "is not filled in here. Write the rule in the contract itself, not in a .dqdl file"
-            elif hint or re.fullmatch("[A-Z][A-Z0-9_]+", name):
+            else:
                 cause = (
                     f"has no value.{hint} Set it under `variables` in dqgate.yaml, or pass `--var {name}=...`"
                 )
-            else:
-                continue
             message = (
                 f"`{found[0]}` {cause}. If it is meant as text, add `literal-variable` to `lint_ignore`."
             )
-            yield Finding("literal-variable", "warning", message, rule.location)
+            is_error = is_deployed and (is_likely or is_whole_value)
+            yield Finding("literal-variable", "error" if is_error else "warning", message, rule.location)
 
 
 def _without_places(deploy: Node) -> dict[str, Dataset]:
@@ -320,7 +356,8 @@ def _without_places(deploy: Node) -> dict[str, Dataset]:
         ("target", "Target.iceberg", ("mode", "sequence_by")),
     ):
         given, taken = deploy.entries[key].entries if key in deploy.entries else {}, keys.props(signature)
-        if options := {name: taken[name].kind.read(name, given[name]) for name in wanted if name in given}:
+        if key in deploy.entries:
+            options = {name: taken[name].kind.read(name, given[name]) for name in wanted if name in given}
             found[key] = Dataset(options=options, is_target=key == "target")
     return found
 
@@ -364,6 +401,8 @@ def _read_environments(project: Mapping[str, Any], overrides: Variables) -> dict
                     merged[key] = _over(merged[key], _read_props(key, node, taken, variables))
         environments[name] = Environment(
             name,
+            project["name"],
+            listed.value[name].place,
             own.get("account"),
             own.get("region"),
             variables,
@@ -379,7 +418,7 @@ def _read_environments(project: Mapping[str, Any], overrides: Variables) -> dict
 
 def _read_props(key: str, node: Node, taken: Mapping[str, Key], variables: Variables) -> dict[str, Any]:
     problems = Problems()
-    node = fill_variables(node, variables, problems, (key,))
+    node = fill_variables(node, variables, problems, (key,), is_deployed=True)
     problems.raise_any()
     return keys.read_all(key, node, taken)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 from dqgate.contract.kinds import spell_seconds
-from dqgate.project import Member
+from dqgate.errors import Location
+from dqgate.project import Environment, Member
 from dqgate.project.keys import ContractName, Dataset, Spec
 from dqgate.review.changes import KINDS, Change, ChangeKind, Review
 from dqgate.review.compare import compare
@@ -23,11 +24,17 @@ _SLACK: dict[str, tuple[Any, Callable[[Any], float]]] = {
     "follow_upstream": (True, lambda follows: not follows),
     "max_unjudged": (None, lambda time: time.total_seconds() if time else 0),
 }
-#: The keys that say which data is judged. The others, such as the number of workers, change no promise.
+#: The keys that say which data is judged.
 _DATA_KEYS = (
     *("source", "target", "table", "job", "references", "file_locations"),
     *("transform", "preprocessing_query", "evaluation_context", "run_arguments"),
 )
+_TRIGGERS = ("schedule", "run_on_arrival")
+#: The keys that change no promise, but say when it runs, what is kept and who has access. Any other only sizes a run.
+_WARNED_KEYS = (*_TRIGGERS, "row_retention", "role", "shared", "share_with")
+_HUB_STORAGE = ("results_bucket", "results_database")
+TRANSFORM_CODE = "transform's code"
+"""A prop that only a review gives its members: the text of the transform's files."""
 
 
 def compare_environments(old: ByEnvironment, new: ByEnvironment, renamed: Mapping[str, str]) -> Review:
@@ -52,6 +59,39 @@ def compare_environments(old: ByEnvironment, new: ByEnvironment, renamed: Mappin
     )
 
 
+def compare_settings(pairs: Iterable[tuple[ByEnvironment, ByEnvironment]]) -> Iterator[Review]:
+    """Yields a review of each dqgate.yaml in which an account, a region or the hub has changed."""
+    by_file: dict[str, dict[str | None, tuple[Environment, Environment]]] = defaultdict(dict)
+    for old, new in pairs:
+        for name in (name for name in new if name in old):
+            was, now = old[name].environment, new[name].environment
+            if was and now and old[name].gate_id and new[name].gate_id:
+                by_file[now.place.file][name] = was, now
+    for file, environments in by_file.items():
+        found = {name: list(_setting_warnings(*pair)) for name, pair in environments.items()}
+        if warnings := tuple(_labelled(found)):
+            _, any_one = next(iter(environments.values()))
+            yield Review(
+                any_one.project, file, (), dict.fromkeys(KINDS, ()), versioned=False, warnings=warnings
+            )
+
+
+def _setting_warnings(old: Environment, new: Environment) -> Iterator[Change]:
+    for key, was, now in (("account", old.account, new.account), ("region", old.region, new.region)):
+        if was != now:
+            afresh = " Every gate starts afresh there, and the old stacks run on until they are deleted."
+            yield _went("changed", key, was, now, Location(new.place.file), afresh if was and now else "")
+    for key in {**old.hub, **new.hub}:
+        if old.hub.get(key) != new.hub.get(key):
+            harm = " The tables of a deployed hub would not follow." if key in _HUB_STORAGE else ""
+            place = new.hub_places.get(key, Location(new.place.file))
+            yield _went("changed", f"hub.{key}", old.hub.get(key), new.hub.get(key), place, harm)
+
+
+def _went(kind: ChangeKind, key: str, was: object, now: object, place: Location, more: str = "") -> Change:
+    return Change(kind, "{} went from {} to {}." + more, (key, _spell(was), _spell(now)), place)
+
+
 def _compare(old: Member | None, new: Member | None, renamed: Mapping[str, str]) -> Review:
     review = compare(old.contract if old else None, new.contract if new else None)
     if not (old and new):
@@ -70,7 +110,7 @@ def _deploy_changes(old: Member, new: Member, renamed: Mapping[str, str]) -> Ite
     place = new.contract.location_of("deploy")
 
     def went(kind: ChangeKind, key: str, was: object, now: object) -> Change:
-        return Change(kind, "{} went from {} to {}.", (f"deploy.{key}", _spell(was), _spell(now)), place)
+        return _went(kind, f"deploy.{key}", was, now, place)
 
     if old.gate_id and not new.gate_id:
         yield Change("loosened", "The project no longer deploys the contract.", (), place)
@@ -90,6 +130,16 @@ def _deploy_changes(old: Member, new: Member, renamed: Mapping[str, str]) -> Ite
     for key in _DATA_KEYS:
         if _spell(was := old.props.get(key)) != _spell(now := new.props.get(key)):
             yield went("changed", key, was, now)
+    if (
+        "transform" in old.props
+        and "transform" in new.props
+        and old.props[TRANSFORM_CODE] != new.props[TRANSFORM_CODE]
+    ):
+        yield Change("changed", "The code of the transform was edited.", (), place)
+    if any(map(old.props.get, _TRIGGERS)) and not any(map(new.props.get, _TRIGGERS)):
+        yield Change(
+            "changed", "Nothing starts its runs any more, unless a person or a workflow does.", (), place
+        )
 
 
 def _gates_above(member: Member, *, implied: bool) -> set[str]:
@@ -102,6 +152,9 @@ def _deploy_warnings(old: Member, new: Member) -> Iterator[Change]:
     if not (old.gate_id and new.gate_id and old.stack and new.stack):
         return
     place = new.contract.location_of("deploy")
+    for key in _WARNED_KEYS:
+        if (was := old.props.get(key) or None) != (now := new.props.get(key) or None):
+            yield _went("changed", f"deploy.{key}", was, now, place)
     if old.hub_stack != new.hub_stack:
         template = (
             "The project is renamed, so {} replaces the hub {}, and every gate starts afresh. Keep the name. Or "

@@ -18,7 +18,7 @@ _HEADINGS: dict[ChangeKind, tuple[str, str]] = {
 
 def as_text(reviews: Sequence[Review]) -> str:
     blocks = []
-    for review in (candidate for candidate in reviews if candidate.changes):
+    for review in (candidate for candidate in reviews if candidate.changes or candidate.warnings):
         lines = [f"{review.name}{_versions(review, str)} ({review.file})"]
         for heading, owners, changes in _sections(review, str):
             lines += ["", f"{heading}{owners}", *(f"  - {change.message}" for change in changes)]
@@ -30,7 +30,7 @@ def as_text(reviews: Sequence[Review]) -> str:
 
 def as_markdown(reviews: Sequence[Review]) -> str:
     blocks = []
-    for review in (candidate for candidate in reviews if candidate.changes):
+    for review in (candidate for candidate in reviews if candidate.changes or candidate.warnings):
         blocks.append(f"### {code_span(review.name)}{_versions(review, code_span)}")
         if review.needs_major:
             blocks.append(f"> [!{'NOTE' if review.accepted else 'WARNING'}]\n> {_conclusion(review)}")

@@ -20,7 +20,7 @@ from dqgate.project.graph import linked
 from dqgate.project.project import FILE_NAME, read_member, yaml_files
 from dqgate.review.changes import Change, Review
 from dqgate.review.compare import review_of
-from dqgate.review.deployment import ByEnvironment, compare_environments
+from dqgate.review.deployment import TRANSFORM_CODE, ByEnvironment, compare_environments, compare_settings
 from dqgate.review.revisions import Revision
 from dqgate_runtime.errors import InputError
 
@@ -99,12 +99,26 @@ class _Side:
     def _members(self, file: Path, odcs: Mapping[str, Any]) -> ByEnvironment:
         project = self.project(file)
         if project is None:
-            return {None: read_member(file, None, odcs_options=odcs, read=self.read)}
+            return {None: self._with_code(read_member(file, None, odcs_options=odcs, read=self.read))}
         return {
-            name: project.member(file, environment, odcs_options=odcs)
+            name: self._with_code(project.member(file, environment, odcs_options=odcs))
             for name, environment in project.environments.items()
             if self._options.env in (None, name)
         }
+
+    def _with_code(self, member: Member) -> Member:
+        """Adds the text of a member's transform, which can change while the contract does not."""
+        if "transform" not in member.props:
+            return member
+        given = member.props["transform"].value
+        code = []
+        with suppress(InputError):  # Lint says what is wrong with it.
+            files = [given["file"]] if "file" in given else self._files_under(given["folder"])
+            code = [self.read(file) for file in files if file.suffix == ".py" and self.has(file)]
+        return replace(member, props={**member.props, TRANSFORM_CODE: sorted(code)})
+
+    def _files_under(self, folder: Path) -> Iterable[Path]:
+        return self._revision.files_under(folder) if self._revision else folder.rglob("*")
 
     def is_project(self, file: Path) -> bool:
         try:
@@ -196,4 +210,4 @@ def _paired(old: Iterable[ByEnvironment], new: Iterable[ByEnvironment], *, one_f
     pairs = [(matched.get(contract, {}), now) for contract, now in current.items()]
     pairs += [(was, {}) for was in waiting.values()]
     renamed = {_any(was).name: contract.name for contract, was in matched.items()}
-    return [compare_environments(was, now, renamed) for was, now in pairs]
+    return [*compare_settings(pairs), *(compare_environments(was, now, renamed) for was, now in pairs)]

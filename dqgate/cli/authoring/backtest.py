@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from dqgate.cli.authoring.check import as_deployed, data_options, unapplied
+from dqgate.cli.authoring.check import data_options
 from dqgate.cli.authoring.odcs_options import env_option, odcs_options
 from dqgate.cli.authoring.progress_bar import progress_bar
 from dqgate.cli.aws import aws_options, aws_session
 from dqgate_runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from dqgate.local.backtest import Side
-    from dqgate.local.run import Request
     from dqgate.project import Member
 
 
@@ -63,9 +60,9 @@ def command(
     A batch with no date in its name is judged at the time of its last file. For a contract that has moved,
     write --against REVISION:OLD_PATH.
     """
-    from dqgate.local.backtest import backtest
+    from dqgate.local.backtest import Side, backtest
     from dqgate.local.reports.backtest import FORMATS
-    from dqgate.local.run import Request
+    from dqgate.local.run import Request, as_deployed
     from dqgate.project import open_member
 
     now = open_member(file, env, odcs)
@@ -74,18 +71,9 @@ def command(
     signed_in = aws_session(profile, region) if profile or region else nullcontext()
     with signed_in as session, progress_bar() as progress:
         request = Request(**options, session=session, progress=progress)
-        result = backtest(_side(now, request), by=by, against=_side(before, request) if before else None)
-    result = replace(result, notes=[*result.notes, *unapplied(now)])
+        earlier = Side(*as_deployed(before, request)) if before else None
+        result = backtest(Side(*as_deployed(now, request)), by=by, against=earlier)
     click.echo(FORMATS[form](result), nl=False)
-
-
-def _side(member: Member, request: Request) -> Side:
-    from dqgate.local.backtest import Side
-
-    contract, request = as_deployed(member, request)
-    appends = "target" in member.props and member.target_options.get("mode", "append") == "append"
-    merges = request.merge or request.sequence_by
-    return Side(contract, request, appends and not merges, member.source_options.get("pattern"))
 
 
 def _earlier(against: str, file: Path, env: str | None, odcs: Mapping[str, Any]) -> Member:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,11 +16,8 @@ from dqgate.cli.authoring.progress_bar import progress_bar
 from dqgate.cli.aws import F, aws_options, aws_session
 
 if TYPE_CHECKING:
-    from dqgate.contract import Contract
     from dqgate.local.history import History
     from dqgate.local.result import CheckResult
-    from dqgate.local.run import Request
-    from dqgate.project import Member
 
 
 def pairs(_context: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, str]:
@@ -87,26 +83,6 @@ def data_options(command: F) -> F:
     return command
 
 
-def as_deployed(member: Member, request: Request) -> tuple[Contract, Request]:
-    """Adds what `deploy:` says of how the source is read, and of the target."""
-    contract, target = member.contract, member.target_options
-    return contract._of(vars(contract) | {"format": member.source_format}), replace(
-        request,
-        merge=request.merge or target.get("mode") == "merge",
-        sequence_by=request.sequence_by or target.get("sequence_by"),
-    )
-
-
-def unapplied(member: Member) -> tuple[str, ...]:
-    """Returns a note for each key of `deploy:` that changes which rows are judged, and that only Glue can apply."""
-    given = {**member.props, **member.source_options, **(member.dataset.options if member.dataset else {})}
-    return tuple(
-        f"`deploy` has a `{key}`, which was not applied, so the deployed contract may judge other rows."
-        for key in ("transform", "preprocessing_query", "predicate")
-        if key in given
-    )
-
-
 @click.command("check")
 @click.argument("file", type=_PATH)
 @click.argument("data")
@@ -166,7 +142,7 @@ def command(
     For an Iceberg table, prefer DATABASE.TABLE, as a failed commit can leave a newer metadata file in its
     folder. Reports, written rows and the history hold values from your data.
     """
-    from dqgate.local.run import Request, run
+    from dqgate.local.run import Request, as_deployed, run
     from dqgate.project import open_member
 
     member = open_member(file, env, odcs)
@@ -180,7 +156,6 @@ def command(
             progress=progress,
         )
         result, history = run(*as_deployed(member, request))
-    result = replace(result, notes=(*result.notes, *unapplied(member)))
     click.echo(_render(form, result, history), nl=False)
     if not result:
         raise click.exceptions.Exit(1)

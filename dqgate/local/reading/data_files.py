@@ -104,12 +104,12 @@ def find_files(
 ) -> list[DataFile]:
     """Picks and fetches the data files of a listing. Empty files come last, so that they shift no file's number."""
     if len(listed) != 1 or Path(location).name != listed[0].name:
-        wanted = set(data_files(file.relative for file in listed))
+        wanted = set(data_files((file.relative for file in listed), options.pattern))
         listed = [file for file in listed if file.relative in wanted]
         if not is_glob(location):
             refuse_non_data([file.uri for file in listed if file.size])
     if not listed:
-        raise InputError(f"There is no data file at {location}.")
+        raise no_data_file(location, options.pattern)
 
     files, uris = [], [file.uri for file in listed]
     encoding = options.csv_options().get("encoding", "utf-8")
@@ -130,6 +130,11 @@ def find_files(
         advice = f" {how_to_leave_out([file.uri for file in strays], uris)}" * (usual in formats)
         raise UnreadableFileError(strays[0].uri, f"is {strays[0].format}, and {others}.{advice}")
     return sorted(files, key=lambda file: file.format is None)
+
+
+def no_data_file(location: str, pattern: str | None) -> InputError:
+    fitting = f" whose name fits `{pattern}`, the `pattern` under `deploy`" if pattern else ""
+    return InputError(f"There is no data file at {location}{fitting}.")
 
 
 def _identified(file: DataFile, promised: FileFormat | None) -> DataFile:

@@ -26,6 +26,8 @@ class ReadOptions:
     """Whether a rule asks which columns there are, which it then asks of each file."""
     format: FileFormat | None = None
     """The format that the contract promises. None lets the files decide."""
+    pattern: str | None = None
+    """Which file names in a folder are data. None for all."""
     csv: Mapping[str, object] = field(default_factory=dict)
     """The CSV options that are given. The others are worked out from the files."""
     infer_types: bool = False

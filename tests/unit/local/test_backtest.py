@@ -184,7 +184,8 @@ def test_a_key_holds_against_what_has_landed_in_a_target_that_is_appended_to(ben
     result = report(bench.contract(BODY + "0.5" + deploy), bench.folder / "in")
     assert column(result, "disposition") == ["split", "load", "split", "hold", "load"]
     assert result["batches"][2]["rows"]["quarantined"] == 1
-    assert (result["rules"], result["notes"]) == ([{"rule": 'IsPrimaryKey "id"', "closed": 1}], [])
+    assert result["rules"] == [{"rule": 'IsPrimaryKey "id"', "closed": 1}]
+    assert [note[:51] for note in result["notes"]] == ["Neither the contract nor its source has a `format`,"]
 
     alone = report(bench.contract(BODY + "0.5"), bench.folder / "in")
     assert (alone["closed"], len(alone["notes"])) == (0, 1)

@@ -6,6 +6,9 @@ import subprocess
 
 import pytest
 
+from dqgate import DqgateError
+from dqgate.local import check
+from dqgate.project import open_member
 from tests.support.projects import ORDERS, PROJECT, dqgate, in_place, loaded, write_project
 
 
@@ -65,7 +68,7 @@ def test_a_deployed_contract_may_not_leave_a_variable_in_a_filter(
     file = here / "contracts/x.yaml"
     for rules, words in (
         (rule % "LAKES", "Did you mean `LAKE`"),
-        (rule % "REGION:-eu", "has no value"),
+        (rule % "region", "has no value"),
         ("more.dqdl", "not in a .dqdl file"),
     ):
         file.write_text(loaded("x", extra=f"rules:\n- {rules}\n"))
@@ -79,6 +82,67 @@ def test_a_deployed_contract_may_not_leave_a_variable_in_a_filter(
     monkeypatch.chdir(producer := tmp_path_factory.mktemp("producer"))
     (producer / "x.yaml").write_text(loaded("x", extra=f"rules:\n- {rule % 'LAKE'}\n"))
     assert "--var LAKE=" in dqgate("check", "x.yaml", "x.csv").output
+
+
+def test_a_deployed_contract_takes_every_default_and_no_variable_as_a_key(project, here):
+    rules = """rules: ['ColumnValues "id" < 5 where "state = \'\'${state:-SENT}\'\'"']\n"""
+    extra = rules + 'format: {type: csv, null_value: "${NULL_TEXT:-NA}"}\n'
+    (file := here / "contracts/x.yaml").write_text(loaded("x", extra=extra))
+    for row, code in (("1,SENT", 0), ("9,SENT", 1), ("9,NA", 0)):
+        (here / "x.csv").write_text(f"id,state\n{row}\n")
+        assert dqgate("check", file, "x.csv").exit_code == code
+    assert open_member(file).contract.format.csv.null_value == "NA"
+
+    edit(file, "${state:-SENT}", "%${state}%")
+    assert dqgate("lint").output.endswith("[literal-variable]\n1 warning in 4 files.\n")
+    edit(file, "{id:", '{"${LAKE}":')
+    assert "A variable cannot be a key" in dqgate("lint").output
+    edit(project, "hub:", 'bucket_keys: {"${LAKE}": "arn:aws:kms:eu-west-1:111111111111:key/k"}\nhub:')
+    assert "with no variable" in dqgate("lint").output
+
+
+def test_a_contract_belongs_to_the_nearest_project_above_it(project, here):
+    (here / "contracts/sales/dqgate.yaml").write_text(PROJECT + "contracts: .")
+    assert "would be taken for the project" in dqgate("synth", "--env", "prod").output
+    (here / "contracts/sales/dqgate.yaml").rename(here / "contracts/dqgate.yaml")
+    edit(project, "name: lake", "name: lake\ncontracts: contracts/sales")
+    assert "would be taken for the project" in dqgate("lint").output
+    (here / "infra").mkdir()
+    (here / "infra/dqgate.yaml").write_text(PROJECT + "contracts: ../contracts")
+    for command in (("lint", "infra"), ("diff", "HEAD", "infra")):
+        result = dqgate(*command)
+        assert (bool(result.exit_code), "Move it to a folder above them" in result.output) == (True, True)
+
+
+def test_two_environments_of_one_account_cannot_have_one_stack(here):
+    environments = PROJECT.replace("111111111111", "222222222222").replace("  dev:", "  prod-eu:")
+    write_project(here, {"sales/a": loaded("a"), "eu-sales/b": loaded("eu_a")}, environments)
+    output = dqgate("lint").output
+    assert "the stack `lake-prod-eu-sales`" in output and "the gate `prod-eu-a`" in output
+
+
+def test_python_checks_a_path_on_the_projects_terms(project, here):
+    (here / "x.csv").write_text("id\n1\n2\nx\n")
+    with pytest.raises(DqgateError, match="not the same in `dev` and `prod`"):
+        check("contracts/sales/orders.yaml", "x.csv")
+    dev, prod = (check("contracts/sales/orders.yaml", "x.csv", env=env) for env in ("dev", "prod"))
+    assert (dev.gate, prod.gate, prod.notes) == ("open", "closed", ())
+    assert "`enforce: false` in `dev`" in dev.notes[0]
+
+
+def test_check_reads_the_files_that_the_job_would(project, here):
+    source = '{location: "s3://${LAKE}/in/", pattern: "orders_*"}'
+    (file := here / "contracts/x.yaml").write_text(loaded("x", source, extra="format: csv\n"))
+    (here / "data").mkdir()
+    for name, rows in (("orders_1", "1,a\n2,b"), ("orders_2", "2,b\n3,c"), ("returns_1", "1,z")):
+        (here / f"data/{name}.csv").write_text(f"id,note\n{rows}\n")
+    result = check(file, "data", rows_out="rows.csv")
+    assert (result.verdict, result.rows.total) == ("passed", 3)
+    assert [line[:3] for line in (here / "rows.csv").read_text().splitlines()[1:]] == ["1,a", "2,b", "3,c"]
+    assert "on 0 of 1 batch" in dqgate("backtest", file, "data", "--by", "folder").output
+    for rows in ("2,other", "3,c\n3,c"):  # another row with the key, and a copy within one file
+        (here / "data/orders_2.csv").write_text(f"id,note\n{rows}\n")
+        assert check(file, "data").gate == "closed"
 
 
 def test_what_looks_deployed_and_would_be_passed_over_is_refused(project, here, tmp_path_factory):
@@ -168,6 +232,51 @@ def test_review_sees_how_a_contract_is_deployed(project, here, file, old, new, k
     assert result.exit_code == (kind == "loosened")
 
 
+@pytest.mark.parametrize(
+    ("file", "old", "new", "words"),
+    [
+        (
+            "dqgate.yaml",
+            '"222222222222"',
+            '"333333333333"',
+            "In `prod`: `account` went from `222222222222` to",
+        ),
+        (
+            "dqgate.yaml",
+            "eu-west-1",
+            "us-east-1",
+            "- `region` went from `eu-west-1` to `us-east-1`. Every gate",
+        ),
+        ("dqgate.yaml", "[data@example.com]", "[]", "`hub.notify` went from `[data@example.com]` to `[]`"),
+        ("dqgate.yaml", "hub: {", "hub: {results_database: other, ", "would not follow"),
+        (
+            "dqgate.yaml",
+            "{enforce: false}",
+            "{enforce: false, row_retention: 1d}",
+            "`deploy.row_retention` went",
+        ),
+        (
+            "contracts/daily.yaml",
+            "  depends",
+            '  share_with: ["333333333333"]\n  depends',
+            "`deploy.share_with`",
+        ),
+        ("contracts/x.yaml", "1h", "1d", "`deploy.schedule` went from `1h` to `1d`"),
+        ("contracts/x.yaml", "  schedule: 1h\n", "", "Nothing starts its runs"),
+        ("contracts/tidy.py", "return rows", "return rows.limit(0)", "code of the transform"),
+    ],
+)
+def test_review_tells_of_what_can_cost_rows_state_or_notices(project, here, file, old, new, words):
+    (here / "contracts/x.yaml").write_text(loaded("x", more="schedule: 1h\ntransform: tidy.py"))
+    (here / "contracts/tidy.py").write_text("def transform(rows):\n    return rows\n")
+    commit()
+    edit(here / file, old, new)
+    for form in ("text", "markdown"):
+        result = dqgate("diff", "--against", "HEAD", "--format", form)
+        assert (result.exit_code, words in result.output) == (0, True), result.output
+    assert result.output.count("`region`") <= 1
+
+
 def commit():
     author = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
     for command in (("add", "."), (*author, "commit", "--quiet", "--message", "Next")):
@@ -226,7 +335,7 @@ def test_check_takes_the_variables_and_the_merge_from_the_project(
 ):
     (here / "data").mkdir()
     for day in (1, 2):
-        (here / f"data/{day}.csv").write_text("id\n1\n2\n")
+        (here / f"data/{day}.csv").write_text(f"id,day\n1,{day}\n2,{day}\n")
     orders = here / "contracts/sales/orders.yaml"
     assert "Choose one with --env" in dqgate("check", orders, "data").output
     assert dqgate("check", orders, "data", "--env", "prod").exit_code == 1
