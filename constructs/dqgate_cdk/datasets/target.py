@@ -98,7 +98,7 @@ class Target:
                 folder=S3Folder.of(bucket, f"{written.database}/{table}" if prefix is None else prefix),
                 table=written,
                 mode=mode,
-                partition_by=_as_tuple(partition_by),
+                partition_by=tuple(partition_by),
                 new_columns=new_columns,
                 sequence_by=sequence_by,
                 delete_when=delete_when,
@@ -119,14 +119,8 @@ class Target:
         :param partition_by: The columns that become sub-folders of a batch's folder.
         """
         return Target(
-            S3TargetKind(
-                folder=S3Folder.of(bucket, prefix), format=format, partition_by=_as_tuple(partition_by)
-            )
+            S3TargetKind(folder=S3Folder.of(bucket, prefix), format=format, partition_by=tuple(partition_by))
         )
-
-
-def _as_tuple(names: Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -94,21 +94,6 @@ class Gate(IGate):
         self._keep_calling(rules, self._function_arn, {"action": "status"})
         return halter.role
 
-    def on_event(
-        self,
-        id: str,
-        *,
-        target: events.IRuleTarget | None = None,
-        detail_type: str | None = None,
-        detail: Mapping[str, Any] | None = None,
-        description: str | None = None,
-    ) -> events.Rule:
-        if self._other_account:
-            self._accept_events()
-        return super().on_event(
-            id, target=target, detail_type=detail_type, detail=detail, description=description
-        )
-
     def metric(self, metric_name: str, **props: Any) -> cloudwatch.MathExpression:
         """Returns one of this gate's metrics as a Metrics Insights query, since its hub is not known at synth.
 
@@ -146,10 +131,8 @@ class Gate(IGate):
 
     def _as_upstream_of(self, contract: Construct) -> str:
         gate_id = super()._as_upstream_of(contract)
-        if not self._other_account:
-            return gate_id
         self._accept_events()
-        return f"{self._other_account}/{gate_id}"
+        return f"{self._other_account}/{gate_id}" if self._other_account else gate_id
 
     def _steps(self, scope: Construct, *, runs: bool = True) -> GateSteps:
         self._require_beside(scope, Stack.of(scope).account, Stack.of(scope).region)
@@ -217,7 +200,9 @@ class Gate(IGate):
         return events.CfnRule(scope, construct_id, targets=[target], **props)
 
     def _accept_events(self) -> None:
-        """Lets the gate's account put dqgate's events on this account's default bus, once for the stack."""
+        """Lets another account put its gate's events on this account's default bus, once for the stack."""
+        if not self._other_account:
+            return
         stack = Stack.of(self)
         construct_id = "DqgateEventsFrom" + short_hash(json.dumps(stack.resolve(self._owner)))
         if not stack.node.try_find_child(construct_id):

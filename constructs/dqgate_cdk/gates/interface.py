@@ -67,6 +67,7 @@ class IGate(Construct, metaclass=jsii.JSIIAbstractClass):
         :param detail: An EventBridge pattern that the event's `detail` must match.
         :param description: The rule's description.
         """
+        self._accept_events()
         pattern = events.EventPattern(
             source=[names.EVENT_SOURCE],
             # A gate of the same name in another account may send its events here too.
@@ -152,6 +153,9 @@ class IGate(Construct, metaclass=jsii.JSIIAbstractClass):
                 "account in this region, use share_with() there and Gate.from_gate_name() here."
             )
         return self.gate_id
+
+    def _accept_events(self) -> None:
+        """Lets the gate's events reach this stack's bus. Those of a gate in the same account already do."""
 
     @property
     def _account(self) -> str:
