@@ -1,18 +1,15 @@
-"""Reads the reply of GetDataQualityResult."""
+"""Fetches the results that Glue Data Quality has published, and reads them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from dqgate_runtime.verdict import RuleOutcome
 
 if TYPE_CHECKING:
     from types_boto3_glue import GlueClient
-    from types_boto3_glue.type_defs import (
-        GetDataQualityResultResponseTypeDef,
-        ListDataQualityResultsRequestTypeDef,
-    )
+    from types_boto3_glue.type_defs import GetDataQualityResultResponseTypeDef
 
 LONGEST_REPORTED_RULE = 2048
 """The API's limit on a rule's text in a result, though a ruleset may hold longer ones."""
@@ -24,15 +21,19 @@ def of_job_run(
     glue: GlueClient, job_name: str, run_id: str, context: str | None = None
 ) -> Iterator[GetDataQualityResultResponseTypeDef]:
     """Yields the results that a job run has published, in one evaluation context or in all."""
-    # A filtered page can be empty and still have a next one. boto3 has no paginator for this call.
-    request: ListDataQualityResultsRequestTypeDef = {"Filter": {"JobName": job_name, "JobRunId": run_id}}
+    of_run = {"JobName": job_name, "JobRunId": run_id}
+    for listed in all_pages(glue.list_data_quality_results, "Results", Filter=of_run):
+        result = glue.get_data_quality_result(ResultId=listed["ResultId"])
+        if context is None or is_from(result, context):
+            yield result
+
+
+def all_pages(call: Callable[..., Any], key: str, **request: Any) -> Iterator[Any]:
+    """Yields the items of every page, as boto3 has no paginator for Glue's data quality calls."""
     while True:
-        page = glue.list_data_quality_results(**request)
-        for listed in page["Results"]:
-            result = glue.get_data_quality_result(ResultId=listed["ResultId"])
-            if context is None or is_from(result, context):
-                yield result
-        if not page.get("NextToken"):
+        page = call(**request)
+        yield from page.get(key, ())
+        if not page.get("NextToken"):  # a filtered page can be empty and still have a next one
             return
         request["NextToken"] = page["NextToken"]
 
