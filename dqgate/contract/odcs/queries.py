@@ -10,7 +10,7 @@ from dqgate import dqdl
 from dqgate.contract.columns import rule_on
 from dqgate.contract.odcs.draft import TableDraft, UnsupportedError
 from dqgate.contract.odcs.vocabulary import listed, physical_name, text_of
-from dqgate.dqdl.sql import identifier
+from dqgate.dqdl.sql import identifier, string_literal
 from dqgate_runtime.plan import EVERY_ELEMENT
 
 
@@ -93,7 +93,7 @@ def literal(value: object) -> str:
         return f"date '{value}'"
     if not isinstance(value, str):
         return format(value, "f")
-    return "'" + re.sub(r"['\\]", r"\\\g<0>", value).replace("\n", "\\n").replace("\r", "\\r") + "'"
+    return string_literal(value).replace("\n", "\\n").replace("\r", "\\r")
 
 
 def to_spark(query: str, draft: TableDraft, column: str | None) -> str:
