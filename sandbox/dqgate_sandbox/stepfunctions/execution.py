@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import time
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -130,9 +129,6 @@ class RunningMachine:
         key = f"state{change}" if is_about_state else event_type[0].lower() + event_type[1:]
         event = {"id": len(self.history) + 1, "type": event_type, "timestamp": time.time()}
         self.history.append(event | {f"{key}EventDetails": details})
-
-    def new_token(self) -> str:
-        return uuid.uuid4().hex
 
     def run_task(self, resource: str, arguments: Any, role: str | None, token: str) -> Steps:
         runner, callbacks = self._services.task_runner(self.machine, role), self._services.callbacks

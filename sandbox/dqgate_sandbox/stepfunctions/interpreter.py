@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import time
+import uuid
 from collections import Counter
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
@@ -42,8 +43,6 @@ class ExecutionHooks(Protocol):
     def record(self, event_type: str, **details: Any) -> None: ...
 
     def run_task(self, resource: str, arguments: Any, role: str | None, token: str) -> Steps: ...
-
-    def new_token(self) -> str: ...
 
 
 @dataclass
@@ -126,7 +125,7 @@ class Interpreter:
                 yield due
 
     def _task(self, flow: Flow) -> Steps:
-        resource, token = flow.state["Resource"], self.execution.new_token()
+        resource, token = flow.state["Resource"], uuid.uuid4().hex
         flow.context["Task"] = {"Token": token}
         arguments, role = flow.arguments(), (flow.setting("Credentials") or {}).get("RoleArn")
         self.execution.record("TaskScheduled", resource=resource, parameters=json.dumps(arguments))
