@@ -2,7 +2,7 @@
 
     python -m benchmarks.job [--rows 1000000 10000000] [--rounds 3] [--only quarantine ...]
 
-Both sides run in one warm JVM, on Deequ and Iceberg, against moto. A side's fixed cost is its time on a
+Both sides run in one warm JVM, on Deequ and Iceberg, against ministack. A side's fixed cost is its time on a
 thousand rows; it is reported apart, and taken off before the ratio. Starting Spark is in neither.
 
 Spark never computes the row outcomes that the bare script drops, so a second bare script writes them with
@@ -37,10 +37,10 @@ from dqgate_runtime.plan import Action
 from tests.job.rig.deequ import evaluate_with_deequ
 from tests.job.rig.glue import Glue
 from tests.job.rig.pipeline import DATABASE, Pipelines
-from tests.job.rig.server import Server
 from tests.job.rig.session import start_spark
 from tests.support import apps
 from tests.support.environment import isolate_from_aws
+from tests.support.server import Server
 
 BARE, BARE_WITH_OUTCOMES = "bare", "bare with outcomes"
 FEW_ROWS = 1000

@@ -20,9 +20,9 @@ from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.csv_records import CsvGrammar
 from dqgate_runtime.data.text_values import ValueForms
 from tests.job.readers import Upload
-from tests.job.rig.server import Server
 from tests.job.rig.session import start_spark
 from tests.support.environment import isolate_from_aws
+from tests.support.server import Server
 
 FILES = 2_000
 RECORDS = 200_000

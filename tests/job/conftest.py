@@ -7,8 +7,8 @@ import pytest
 from dqgate_sandbox.workers.spark_session import FOR_SMALL_DATA, remember_class_lookups
 from tests.job.rig.glue import Glue
 from tests.job.rig.pipeline import Pipelines
-from tests.job.rig.server import Server
 from tests.job.rig.session import start_spark
+from tests.support.server import Server
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -15,7 +15,7 @@ from tests.support import iam
 from tests.support.apps import new_app, synthesized
 from tests.support.gates import Clock
 from tests.support.glue_stub import GlueStub
-from tests.support.moto_deploy import deploy
+from tests.support.stores import deploy
 
 
 @pytest.hookimpl(tryfirst=True)

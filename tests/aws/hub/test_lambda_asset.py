@@ -6,15 +6,12 @@ import sys
 import zipfile
 from pathlib import Path
 
-import boto3
-from moto import mock_aws
-from moto.server import ThreadedMotoServer
-
 from dqgate_runtime.gate.registry import Registry
 from tests.support.gates import Clock, run_to_verdict
-from tests.support.moto_deploy import deploy
+from tests.support.server import Server
+from tests.support.stores import deploy
 
-WHAT_LAMBDA_PROVIDES = ("boto3", "botocore", "dateutil", "jmespath", "s3transfer", "six", "urllib3")
+WHAT_LAMBDA_PROVIDES = ("boto3", "botocore", "dateutil", "jmespath", "s3transfer", "urllib3")
 INVOKE = """
 import importlib, json, sys
 sys.path[:0] = sys.argv[1:3]
@@ -31,11 +28,9 @@ def test_the_handler_from_its_asset_with_only_boto3_stops_executions(assembly, t
         path = (spec.submodule_search_locations or [spec.origin])[0]
         (tmp_path / "runtime" / Path(path).name).symlink_to(path)
 
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
+    server = Server()
     try:
-        url = "http://{}:{}".format(*server.get_host_and_port())
-        session = boto3.Session()
+        url, session = server.url, server.session
         deploy(assembly, session, endpoint_url=url)
         ssm, dynamodb, states = (
             session.client(service, endpoint_url=url) for service in ("ssm", "dynamodb", "stepfunctions")
@@ -57,5 +52,3 @@ def test_the_handler_from_its_asset_with_only_boto3_stops_executions(assembly, t
         ] * 3
     finally:
         server.stop()
-        with mock_aws():  # the server's state is this process's, and entering a mock clears it
-            pass

@@ -13,7 +13,7 @@ from dqgate.cli.aws import _new_session
 from dqgate_runtime.errors import DqgateError
 from tests.support import iam
 from tests.support.environment import ACCOUNT, REGION
-from tests.support.moto_deploy import deploy
+from tests.support.stores import deploy
 
 
 class Cloud:

@@ -21,7 +21,7 @@ CATALOG_COLUMNS = [
 
 
 class Wiring:
-    """What CloudFormation makes beyond `moto_deploy`, and the traces that AWS leaves as a deployment runs."""
+    """What CloudFormation makes beyond `stores.deploy`, and the traces that AWS leaves as a deployment runs."""
 
     def __init__(self, deployed, monkeypatch):
         self.deployed, self.glue, self.client = deployed, deployed.glue, deployed.cloud.session.client

@@ -1,1 +1,1 @@
-"""Stands in for Glue: real Spark, Iceberg and Deequ, against moto on the loopback interface."""
+"""Stands in for Glue: real Spark, Iceberg and Deequ, against the sandbox's services on the loopback interface."""

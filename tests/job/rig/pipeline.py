@@ -26,7 +26,7 @@ from dqgate_runtime.gate.record import GateSettings
 from dqgate_runtime.gate.registry import load_plan
 from dqgate_runtime.gate.table import GateTable
 from tests.job.rig.data_quality import with_deequ
-from tests.support import apps, moto_deploy
+from tests.support import apps, stores
 
 DATABASE = "lake"
 _SLOT = "slot000"
@@ -217,7 +217,7 @@ class Pipelines:
         self._glue = glue
         self._numbers = itertools.count(1)
         self._assembly = _synthesized(folder)
-        moto_deploy.deploy(self._assembly, glue.server.session, endpoint_url=glue.server.url)
+        stores.deploy(self._assembly, glue.server.session, endpoint_url=glue.server.url)
 
     def __call__(self, contract, *, into="Iceberg", **settings):
         model = Pipeline.of(self._glue, self._assembly, into)

@@ -7,7 +7,7 @@ from tests.support.environment import ACCOUNT
 
 def deploy(assembly, session, **client_options):
     """Creates the buckets and assets, the gate table, the parameters, the topic and queue, the state
-    machines, and Glue's databases, tables and jobs. `client_options` can hold the `endpoint_url` of a moto server."""
+    machines, and Glue's databases, tables and jobs. `client_options` can hold the `endpoint_url` of a `Server`."""
 
     def client(service):
         return session.client(service, **client_options)
