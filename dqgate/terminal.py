@@ -1,4 +1,4 @@
-"""Internal. Text for a terminal, for every command."""
+"""Formats numbers, counts and columns of text, for every command."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """The options, the session and the error messages of every command that calls AWS.
 
-Internal. A command takes `@aws_options`, and works inside `with aws_session(profile, region) as session:`.
+A command takes `@aws_options`, and works inside `with aws_session(profile, region) as session:`.
 """
 
 from __future__ import annotations

@@ -20,7 +20,10 @@ _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,14})(\.[0-9]{0,8}[1-9])
 
 @dataclass(frozen=True)
 class Node:
-    """A scalar keeps its text, so that the key it stands under decides what `NO` or `1.10` means."""
+    """One value of a document, with its place in the file.
+
+    A scalar is kept as text, as only its key can tell whether `NO` is a boolean, or `1.10` a number.
+    """
 
     value: str | list[Node] | dict[str, Node] | None
     location: Location

@@ -136,7 +136,7 @@ def list_of(item: Kind) -> Kind:
 
 
 def unread(schema: Mapping[str, Any]) -> Kind:
-    """Yields the node itself, for a value whose meaning depends on other keys."""
+    """Returns a kind that leaves its node to be read later, as its meaning depends on other keys."""
     return Kind(lambda _, node: node, schema)
 
 

@@ -168,9 +168,10 @@ def read_contract(
 
 
 def _presence_rules(columns: Mapping[str, Column], nodes: Mapping[str, Node]) -> list[CompiledRule]:
-    """Rules for a contract that would send Glue none, as dqgate itself checks types and nested fields.
+    """Returns rules that the columns exist, for a contract that would otherwise send Glue no rule.
 
-    The columns are all optional, so an absent one only warns.
+    Such a contract has only types and nested fields, which dqgate checks itself. Its columns are all optional,
+    so an absent one only warns.
     """
     rules = [
         presence_rule(name, replace(column, severity="warn"), nodes[name].place)

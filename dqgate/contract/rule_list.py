@@ -25,6 +25,8 @@ WHOLE_RULESET = re.compile(r"^\s*(Rules|Analyzers)\s*=\s*\[", re.MULTILINE)
 
 
 class RuleList:
+    """Collects a contract's DQDL rules and analyzers, and the files that they came from."""
+
     def __init__(self, folder: Path, read_file: ReadFile, allowed: Sequence[str], problems: Problems) -> None:
         self.rules: list[CompiledRule] = []
         self.analyzers: list[dqdl.Analyzer] = []

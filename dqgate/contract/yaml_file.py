@@ -77,7 +77,7 @@ def _explain(error: MarkedYAMLError, lines: list[str]) -> str:
 
 
 class _TabScanner(Scanner):
-    """YAML allows a tab between tokens and at the end of a line, but ruamel.yaml does not."""
+    """Accepts a tab between tokens and at the end of a line, as YAML does and ruamel.yaml does not."""
 
     def scan_to_next_token(self) -> None:
         super().scan_to_next_token()
@@ -91,7 +91,7 @@ class _TabScanner(Scanner):
 
 
 class _Builder:
-    """Works on the parser's events, so that depth and the size of aliases are known before they cost."""
+    """Builds a document from the parser's events, and refuses deep nesting or huge aliases before expanding them."""
 
     def __init__(self, text: str, file: str) -> None:
         yaml = YAML(typ="safe", pure=True)

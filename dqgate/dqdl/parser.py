@@ -1,4 +1,4 @@
-"""The ways in: text or a file becomes a syntax tree, or a ContractError that lists every mistake."""
+"""Parses text or a file into a syntax tree, or raises a ContractError that lists every mistake."""
 
 from __future__ import annotations
 

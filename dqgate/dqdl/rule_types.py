@@ -44,6 +44,8 @@ class Signature:
 
 @dataclass(frozen=True)
 class RuleType:
+    """How one type of rule is written, and what Glue can do with it."""
+
     name: str
     signatures: tuple[Signature, ...]
     #: A sound rule of this type, for messages.

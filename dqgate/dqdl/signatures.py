@@ -1,4 +1,4 @@
-"""Holds each rule and analyzer against its entry in the table of rule types."""
+"""Checks each rule and analyzer against its entry in the table of rule types."""
 
 from __future__ import annotations
 

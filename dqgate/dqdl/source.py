@@ -1,4 +1,4 @@
-"""The text being read, and what the reader has to say about it."""
+"""The DQDL text that is being parsed: places in it, findings on it, and repairs for `lint --fix`."""
 
 from __future__ import annotations
 
@@ -40,6 +40,8 @@ class Unreadable(Exception):
 
 @dataclass
 class SourceText:
+    """DQDL text, with the findings and the repairs that reading it has led to."""
+
     text: str
     #: Where the text starts. Each of its lines is taken to be indented as far as the first.
     origin: Location

@@ -69,6 +69,8 @@ def classify(source: SourceText, tokens: list[Token]) -> Iterator[list[Classifie
 
 
 class _Classifier:
+    """Classifies the tokens of one rule, from left to right."""
+
     def __init__(self, source: SourceText) -> None:
         self.source = source
         self.done: list[Classified] = []

@@ -70,7 +70,7 @@ def how_it_ended(run: RunInfo) -> str:
 
 
 def what_it_judged(contract: DeployedContract, run: RunInfo) -> str:
-    """Returns a sentence if a run that succeeded gave no verdict, so that the one before is not taken for its own."""
+    """Returns a sentence saying that the run gave no verdict of its own, or nothing if it gave one."""
     end = contract.gate.record().state.end_of(run.id)
     if end and end.result == "no_new_data":
         return " It found no new data, so the verdict is the one from before."

@@ -85,6 +85,8 @@ class Decision:
 
 
 class _PreviewTable(GateTable):
+    """Keeps one record in memory, so that a change can be tried without being stored."""
+
     def __init__(self, record: GateRecord) -> None:
         self._record = record
 
@@ -97,7 +99,10 @@ class _PreviewTable(GateTable):
 
 
 class _GuardedTable(GateTable):
-    """Refuses to load a record that has closed again. Writes are conditional on that load, so none slips by."""
+    """Refuses a decision if a run has breached or failed since the gatekeeper looked.
+
+    It checks on loading the record. Every write is conditional on what was loaded, so none slips by.
+    """
 
     def __init__(self, gate: Gate, seen: GateRecord) -> None:
         super().__init__(gate.table.dynamodb, gate.table.name)

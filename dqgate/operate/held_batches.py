@@ -32,7 +32,7 @@ def located(contract: DeployedContract, batch: Json) -> Json:
 
 
 def earlier(contract: DeployedContract) -> list[Json]:
-    """Returns the batches that close no gate, but whose rows are kept as their files have gone. Oldest first."""
+    """Returns the batches refused earlier whose files have left the source, oldest first. They close no gate."""
     key = names.own_prefix(contract.id) + "held.json"
     # To a caller who may not list the whole bucket, S3 reports a missing object as a denial.
     if not contract.clients.s3.list_objects_v2(Bucket=contract.hub.bucket, Prefix=key)["KeyCount"]:

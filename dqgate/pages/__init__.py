@@ -1,4 +1,4 @@
-"""Internal. Renders dqgate's HTML: `check`'s report, the backtest and the site, in one look and with one set of charts.
+"""Renders dqgate's HTML: `check`'s report, the backtest and the site, in one look and with one set of charts.
 
 A page is whole in itself, and its content security policy lets it fetch nothing. Every value that a template
 prints is escaped, so users' text stays text.

@@ -1,4 +1,4 @@
-"""Internal. Works out the charts that `templates/parts.html` draws."""
+"""Works out the charts that `templates/parts.html` draws."""
 
 from __future__ import annotations
 

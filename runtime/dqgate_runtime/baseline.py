@@ -38,7 +38,10 @@ _DOUBTED = (
 
 
 def baseline_partition(gate_id: str) -> str:
-    """Returns the partition of a gate's baseline. A minimum is a row's value, so a gate's readers cannot read it."""
+    """Returns the DynamoDB partition key of a gate's baseline.
+
+    It is not the gate's own, as a statistic such as a minimum is a row's value, which readers must not see.
+    """
     return f"{gate_id}#baseline"
 
 
@@ -52,6 +55,8 @@ class _BreachedRun:
 
 @dataclass(frozen=True)
 class _Memory:
+    """What dqgate remembers of one gate's baseline, beside Glue's own history."""
+
     passed: Mapping[str, Metrics] = field(default_factory=dict)
     """By rule id: what it measured in the last run that counts as normal."""
     failed: Mapping[str, Metrics] = field(default_factory=dict)
@@ -104,7 +109,7 @@ class Baseline:
     def settle(
         self, run_id: str, verdict: Verdict, profile_id: str | None, batch_id: str | None = None
     ) -> None:
-        """Excludes a breached run, or takes any other as the new normal."""
+        """Excludes a breached run from the baseline. Of any other run, remembers what its rules measured."""
         if not self._plan.exclude_breached_runs:
             return
 

@@ -1,7 +1,7 @@
-"""The note by which the hub can tell, without a Glue run, that an ETL job would find nothing to do.
+"""Lets the hub skip an ETL run that would find nothing to do.
 
 A run notes the version of its source before it selects a batch. If it then leaves no work behind, it stores that
-version. The hub takes the same look before it starts the next run.
+version. Before it starts the next run, the hub compares it with the present one.
 """
 
 from __future__ import annotations

@@ -60,7 +60,7 @@ def hub_parameter(hub_id: str) -> str:
 
 
 def gate_folder(gate_id: str) -> str:
-    """Returns the SSM path above a gate's registration. Gate ids that differ only in their hash share it."""
+    """Returns the SSM folder of a gate's registration, which is named after its id less the hash at the end."""
     return f"{GATES_PATH}/{re.sub(r'-[0-9a-f]{8}$', '', gate_id)}"
 
 

@@ -29,7 +29,10 @@ _SECONDS_TO_END = 20
 
 
 class BackgroundSandbox:
-    """The command line's side. The process holds a lock while it lives, so a stale process id is never signalled."""
+    """Starts, asks and stops the sandbox's process for the command line.
+
+    The process holds a lock while it lives, so a stale process id is never signalled.
+    """
 
     def __init__(self, project: Path) -> None:
         self._folder = tools.cache_folder() / "sandboxes" / hashlib.sha256(bytes(project)).hexdigest()[:16]

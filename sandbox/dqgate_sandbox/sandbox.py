@@ -1,4 +1,4 @@
-"""The `Sandbox` class."""
+"""The public `Sandbox`, with which a test deploys an app, makes things happen and looks at the outcome."""
 
 from __future__ import annotations
 

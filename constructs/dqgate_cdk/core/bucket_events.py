@@ -27,7 +27,10 @@ def send_bucket_events(scope: Construct, bucket: s3.IBucket, why: str | None = N
 
 @jsii.implements(IAspect)
 class _SendEvents:
-    """Waits for synth, as CDK's custom resource for notifications, if one is added, overwrites the bucket's own."""
+    """Turns the events on at synth, when it is known whether the bucket has CDK's notifications resource.
+
+    That resource would overwrite a setting on the bucket itself.
+    """
 
     def __init__(self, bucket: s3.IBucket) -> None:
         self._bucket = bucket

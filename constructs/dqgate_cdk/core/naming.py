@@ -58,7 +58,7 @@ class Arns:
 
 @cache
 def _in_this_account(service: str, resource: str) -> str:
-    """Gives the same token each time, so that a statement can tell that it already has the resource."""
+    """Returns an ARN as one `Fn::Sub`. It is cached, so that a policy can recognise an ARN that it already has."""
     tokens = {f"V{number}": token for number, token in enumerate(_TOKEN.findall(resource))}
     for name, token in tokens.items():
         resource = resource.replace(token, f"${{{name}}}")

@@ -34,6 +34,8 @@ from dqgate_runtime.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class SourceKind(SourceOptions, ABC):
+    """What every kind of source provides. A new kind is a subclass, and a method of `Source` that makes it."""
+
     folder: S3Folder | None
     """Where its files lie. S3 Tables keeps them out of sight."""
     table: CatalogTable | None = None

@@ -33,6 +33,8 @@ from dqgate_runtime.plan import Plan
 
 @dataclass(frozen=True, kw_only=True)
 class TargetKind(ABC):
+    """What every kind of target provides. A new kind is a subclass, and a method of `Target` that makes it."""
+
     folder: S3Folder
     """Where its files lie."""
     table: CatalogTable | None = None

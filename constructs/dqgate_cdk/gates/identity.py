@@ -40,7 +40,10 @@ class GateIdentity:
 
     @property
     def event_rule_name(self) -> str:
-        """The end of the name of the rule on Glue's event. A bare `sweep` or `x-schedule` would be taken."""
+        """The end of the name of the rule on Glue's event.
+
+        A chosen name gets a suffix, as a gate called `sweep` or `x-schedule` would clash with another rule.
+        """
         return self.gate_id if _ENDS_IN_HASH.fullmatch(self.gate_id) else f"{self.gate_id}-glue"
 
     def pin_logical_ids(self, scope: IConstruct) -> None:

@@ -1,4 +1,4 @@
-"""Internal. Prints the operating commands' output: prose wraps, and a suggested command stays on one line."""
+"""Prints the operating commands' output: prose wraps, and a suggested command stays on one line."""
 
 from __future__ import annotations
 

@@ -19,6 +19,8 @@ class UnsupportedError(Exception):
 
 @dataclass
 class TableDraft:
+    """Collects the columns, the rules and the clauses that one table's translation yields."""
+
     root: Node
     table: Node
     allowed_types: tuple[str, ...] = ()
@@ -78,7 +80,7 @@ class TableDraft:
         self.clauses.append(Clause(clause, "enforced", ", ".join(texts), at, severity != "warn"))
 
     def refuse_if_allowed(self, clause: str) -> None:
-        """Leaves a clause on nested data unenforced if the user has said that it may be, as a catalog run needs."""
+        """Gives up a clause on nested data if `allow_unsupported` names it. A catalog run cannot check one."""
         if clause in self.allowed_unsupported:
             raise UnsupportedError("It is on nested data, and is named as one that may go unenforced.")
 

@@ -19,11 +19,13 @@ _TRUTH = {"true": Decimal(1), "false": Decimal(0)}
 
 @dataclass(frozen=True)
 class Limit:
+    """An operator with its number, or with the two ends of its range."""
+
     operator: str
     numbers: tuple[Decimal, ...]
 
     def forbids_any(self, *, percent: bool) -> bool:
-        """Tells whether it allows a count of zero and no other."""
+        """Tells whether the limit allows no bad row at all."""
         if self.operator == "<" and not percent:
             return 0 < self.numbers[0] <= 1
         return self.operator in ("=", "<=", "within") and not any(self.numbers)

@@ -191,7 +191,7 @@ class _Property:
         self.draft.clauses.append(Clause(clause, "enforced", detail, node.place, self.severity != "warn"))
 
     def _excuse_if_optional(self) -> None:
-        """Tells the shorthand that the fields of this object are required only where it is there."""
+        """Marks this object `required: false`, so that a row without it does not break its required fields."""
         is_element = self.address.is_nested and self.owner is None
         if self.address.path in self.draft.never_null and self.owner:
             self.owner._excuse_if_optional()

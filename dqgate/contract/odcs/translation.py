@@ -189,7 +189,7 @@ def _check_unsupported(draft: TableDraft) -> None:
 
 
 def _needed_columns(draft: TableDraft) -> dict[str, Node]:
-    """Leaves out a bare column, which stands for ColumnExists, if as grave a rule already names it."""
+    """Returns the columns, less those that only have to exist and that a rule of no lower severity names."""
 
     def is_covered(name: str, node: Node) -> bool:
         severity = (text_of(node, "severity") or "error").lower()

@@ -97,7 +97,7 @@ def need(what: str, node: Node, key: str) -> Node:
 
 
 def listed(entries: dict[str, Node], key: str) -> list[Node]:
-    """Returns the items under a key that takes a list. None when it is not set."""
+    """Returns the items under a key that takes a list. There are none if it is not set."""
     node = entries.get(key)
     if node is None:
         return []

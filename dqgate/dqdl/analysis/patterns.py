@@ -37,7 +37,7 @@ def grouped(pattern: str) -> str:
 
 
 def as_matched_by_glue(pattern: str) -> str:
-    """Returns one spelling for all that `matches` treats alike. Glue does not group `a|b`, so that stays apart."""
+    """Normalises a pattern for comparing rules. A bare `a|b` stays as it is, since Glue does not group it."""
     return grouped(simplest(pattern)) if _is_one_branch(pattern) else pattern
 
 

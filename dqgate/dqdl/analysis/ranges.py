@@ -41,7 +41,7 @@ class FixedCondition:
 
     operator: str
     points: tuple[Point, ...]
-    #: Tests can be compared only on the same scale: `now()` and a date, say, cannot. None fits any.
+    #: The type of its operands. Conditions on different types, such as `now()` and a date, cannot be compared.
     scale: type | None
 
     @cached_property
@@ -76,7 +76,7 @@ def as_fixed(condition: Condition | None) -> FixedCondition | None:
 
 
 def samples(tests: Iterable[FixedCondition], domain: Domain) -> list[Point]:
-    """Values of the domain among which is one for every way that the tests can come out."""
+    """Returns enough values of the domain to show every way in which these conditions can pass or fail together."""
     points = [point for test in tests for point in test.points]
     null: list[Point] = [None] if domain.nullable else []
     if texts := {point for point in points if isinstance(point, str)}:

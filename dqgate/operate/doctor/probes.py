@@ -58,7 +58,10 @@ def worst(parts: Iterable[DoctorFinding], if_all_ok: str) -> DoctorFinding:
 
 
 class ContractEvidence:
-    """A contract's runs that are old enough to have left metrics, and recent enough for those to be listed."""
+    """A contract's recent verdicts and results, and its ruleset, each fetched once.
+
+    Only runs count that are old enough to have left metrics, and recent enough for those to be listed.
+    """
 
     def __init__(self, contract: DeployedContract) -> None:
         self.contract = contract

@@ -38,6 +38,8 @@ _ONLY_PRETENDED = {
 
 
 class Endpoint:
+    """Answers every AWS call of one sandbox, and hands out the keys and clients that reach it."""
+
     def __init__(self, emulator: Emulator) -> None:
         self.emulator = emulator
         self.policies = Policies()
@@ -68,7 +70,7 @@ class Endpoint:
     # Callers
 
     def access_key(self, principal: Principal) -> str:
-        """Keys are random, as whoever has one can run code through the sandbox."""
+        """Returns a principal's access key. It is random, as whoever has one can run code through the sandbox."""
         key = self._access_keys.setdefault(principal, f"SANDBOX{secrets.token_hex(12).upper()}")
         self._principals[key] = principal
         return key

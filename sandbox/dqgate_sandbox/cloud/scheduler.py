@@ -20,6 +20,8 @@ _MOST_EVENTS = 20_000
 
 
 class Scheduler:
+    """The queues of pending events and Glue runs, and the thread that works them off."""
+
     def __init__(self) -> None:
         self.step_machines: Callable[[], float | None] = lambda: None
         """Takes each execution as far as it can go, and returns when the first of them next has to wake."""

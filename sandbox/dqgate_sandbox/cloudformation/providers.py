@@ -30,7 +30,10 @@ def _nothing(aws: SandboxClients, resource: Resource) -> None:
 
 @dataclass(frozen=True)
 class Provider:
-    """The default is for resources, such as roles and functions, that the sandbox reads from their stack."""
+    """How one type of resource is created, updated and deleted.
+
+    By default nothing is done, for resources such as roles and functions that the sandbox reads from their stack.
+    """
 
     create: _Step = _nothing
     update: _Step = _nothing

@@ -275,6 +275,8 @@ def _failing_as(what: str) -> Iterator[None]:
 
 
 class CloudFormationApi:
+    """Answers CloudFormation's calls that describe stacks."""
+
     def __init__(self, stacks: Stacks) -> None:
         self._stacks = stacks
 

@@ -63,6 +63,8 @@ class FailedDelivery:
 
 
 class Events:
+    """One sandbox's event buses, topics and streams. It is the emulator's `Listener`."""
+
     def __init__(
         self, endpoint: Endpoint, scheduler: Scheduler, stacks: Stacks, functions: Functions
     ) -> None:

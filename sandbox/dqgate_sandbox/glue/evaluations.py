@@ -31,6 +31,8 @@ _RULE_TABLE_FIELDS = (
 
 
 class Evaluations:
+    """Answers Glue's calls on rulesets and evaluation runs, and carries out those runs."""
+
     def __init__(
         self, endpoint: Endpoint, scheduler: Scheduler, spark: SparkDriver, results: ResultStore
     ) -> None:

@@ -42,6 +42,8 @@ class KeptSink(NamedTuple):
 
 
 class JobRuns:
+    """Answers Glue's calls on jobs and runs, and has Spark run each script."""
+
     def __init__(
         self,
         endpoint: Endpoint,

@@ -60,6 +60,8 @@ class _StoredResult:
 
 
 class ResultStore:
+    """Evaluates rulesets, keeps their results, and answers Glue's calls on them."""
+
     def __init__(self, endpoint: Endpoint, events: Events) -> None:
         self._endpoint, self._events = endpoint, events
         self._stored: list[_StoredResult] = []

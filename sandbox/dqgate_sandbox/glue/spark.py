@@ -31,7 +31,10 @@ class _Borrower:
 
 
 class _SharedSpark:
-    """A JVM cannot change its endpoint or its key, so it has its own, which lead to the current borrower."""
+    """The Spark that all sandboxes of this process take turns with.
+
+    A JVM cannot change its endpoint or its key. So it has its own, which lead to the sandbox whose turn it is.
+    """
 
     def __init__(self) -> None:
         self.turn = threading.Lock()

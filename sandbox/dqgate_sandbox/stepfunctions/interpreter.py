@@ -47,6 +47,8 @@ class ExecutionHooks(Protocol):
 
 @dataclass
 class Interpreter:
+    """Takes one execution from state to state."""
+
     execution: ExecutionHooks
     language: str
     changes: Callable[[], int]

@@ -36,7 +36,7 @@ class WorkerFailed(Exception):
 
 
 class Worker:
-    """The parent's side. The child runs `module`, in `folder`, with none of the parent's AWS settings."""
+    """Starts and calls a child, which runs `module` in `folder` with none of the parent's AWS settings."""
 
     def __init__(self, module: str, folder: Path, variables: Mapping[str, str]) -> None:
         self._connection, childs_end = Pipe()
@@ -94,7 +94,7 @@ class Worker:
 
 
 class Parent:
-    """The child's side."""
+    """The child's connection to the process that started it."""
 
     def __init__(self) -> None:
         self._connection = Connection(int(sys.argv[1]))

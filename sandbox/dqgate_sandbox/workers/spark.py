@@ -22,6 +22,8 @@ _EXTENSIONS = {"spark.sql.extensions": "org.apache.iceberg.spark.extensions.Iceb
 
 
 class _Driver:
+    """The tasks that the sandbox can ask of Spark."""
+
     def __init__(self, parent: Parent) -> None:
         self._parent = parent
 
