@@ -24,6 +24,7 @@ class Decision:
     def __init__(self, contract: DeployedContract, reason: str) -> None:
         contract.require_upgraded()
         self.contract = contract
+        contract.gate.hear_of_rollbacks(contract.gate.read_upstream(None))
         self.record = contract.gate.record()
         self.by = contract.account.caller
         self.reason = reason

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import takewhile
+
+from botocore.exceptions import ClientError
 
 from dqgate.operate import commands
 from dqgate.operate.account import DeployedContract
@@ -35,6 +36,7 @@ class Choice:
             by=decision.by,
             reason=decision.reason,
             batches=[str(batch.batch_id) for batch in self.batches],
+            landed_at=None if self.from_above else self.since,
             since=self.since if self.from_above else None,
         )
 
@@ -54,8 +56,8 @@ class Choice:
 def choose(decision: Decision, ids: Sequence[str], *, downstream: bool) -> Choice:
     """Returns the batches with these ids, or those of their runs. Without ids, the landed breaches."""
     contract, state, last = decision.contract, decision.record.state, decision.record.decisions.command
-    breaches = [breach for breach in state.landed_breaches if not rollbacks.is_from_above(breach)]
-    from_above = [breach for breach in state.landed_breaches if rollbacks.is_from_above(breach)]
+    breaches = [breach for breach in state.landed_breaches if not breach.is_from_above]
+    from_above = [breach for breach in state.landed_breaches if breach.is_from_above]
     if not ids and from_above:
         return Choice((), min(breach.at for breach in from_above), from_above=True)
     # The same command, given again, goes on to the contracts that an interruption kept it from.
@@ -76,96 +78,50 @@ def choose(decision: Decision, ids: Sequence[str], *, downstream: bool) -> Choic
     return Choice(tuple(batches), batches[0].at)
 
 
-def contracts_below(contract: DeployedContract) -> list[DeployedContract]:
-    """Returns the contracts of this account below one, at any depth, the nearest first.
+def contracts_reached(
+    contract: DeployedContract, since: datetime, *, downstream: bool
+) -> list[DeployedContract]:
+    """Returns this account's contracts below one that may have taken its rows since a time, the nearest first.
 
-    It leaves out a catalog contract on the target of one of them, as that one's gate stands for the rows.
+    Their gates find that out for themselves. So without `downstream`, it leaves out what the caller may not read.
     """
-    account, ids = contract.account, [contract.id]
-    for gate_id in ids:  # it grows as it is read
-        ids += [below for below in account.registry.below(gate_id) if below not in ids]
-    found = [account.find(gate_id) for gate_id in ids[1:]]
-    targets = {one.registration.settings.subject for one in (contract, *found) if one.runner.job_name}
-    return [one for one in found if one.runner.job_name or one.registration.settings.subject not in targets]
+    account, passing_on, reached = contract.account, [contract], []
+    try:
+        for above in passing_on:  # it grows as it is read
+            seen = {one.id for one in passing_on}
+            for one in (
+                account.find(below) for below in account.registry.below(above.id) if below not in seen
+            ):
+                gate = one.gate
+                if not (one.registration.follows or (downstream and "rollback" in one.runner.commands)):
+                    continue
+                if gate.settings.subject == above.gate.settings.subject:  # the gate above stands for the rows
+                    passing_on.append(one)
+                elif rollbacks.may_have_taken(gate.state(), gate.settings, since, gate.clock()):
+                    passing_on.append(one)
+                    reached.append(one)
+    except ClientError:
+        if downstream:
+            raise
+    return reached
 
 
-def may_have_flowed(decision: Decision, choice: Choice) -> bool:
-    """Tells whether a contract below can have read the rows. It cannot if their breach has kept the gate closed."""
-    standing = {breach.batch_id for breach in decision.record.state.landed_breaches}
-    if choice.from_above or any(batch.batch_id not in standing for batch in choice.batches):
-        return True
-    entries = takewhile(lambda entry: entry.at >= choice.since, decision.contract.gate.news())
-    return any(entry.open for entry in entries)
-
-
-@dataclass(frozen=True)
-class GatesBelow:
-    """The contracts below a rollback, whose data may have been made from its rows."""
-
-    decision: Decision
-    contracts: Sequence[DeployedContract]
-    since: datetime
-
-    def have_loaded(self) -> list[DeployedContract]:
-        def has_loaded(contract: DeployedContract) -> bool:
-            test = rollbacks.has_loaded_since if contract.runner.job_name else rollbacks.has_changed_since
-            return test(contract.gate.state(), self.since)
-
-        return list(filter(has_loaded, self.contracts))
-
-    def close(self) -> list[DeployedContract]:
-        """Closes their gates ahead of the rollback, and returns those that an earlier try had not closed.
-
-        It closes them all, as any can still load the rows, and the command may not live to see that.
-        """
-        decision = self.decision
-        closing = [one for one in self.contracts if not rollbacks.is_noted(one.gate.state(), self.since)]
-        for one in closing:
-            one.gate.note_rollback_above(
-                decision.contract.id, self.since, by=decision.by, reason=decision.reason
-            )
-        return closing
-
-    def reopen(self, contracts: Sequence[DeployedContract], why: str) -> None:
-        note = rollbacks.id_of_note(self.since)
-        for one in contracts:
-            if rollbacks.is_noted(one.gate.state(), self.since):
-                one.gate.release_landed_breach(by=self.decision.by, reason=why, batch_id=note)
-
-    def reopen_untouched(self, tell: Callable[[str], object]) -> list[DeployedContract]:
-        """Once the rows have gone above, reopens the gates that have loaded nothing since. Returns the others."""
-        for one in self.contracts:
-            _wait_until_idle(one, tell)  # a run may have read the rows just before they went
-        loaded = self.have_loaded()
-        untouched = [one for one in self.contracts if one not in loaded]
-        self.reopen(untouched, f"It has loaded none of what gate {self.decision.contract.id} rolled back")
-        return loaded
-
-    def roll_back(
-        self, contracts: Sequence[DeployedContract], tell: Callable[[str], object]
-    ) -> Iterator[tuple[bool, str]]:
-        """Rolls back what each has loaded since. Yields for each whether that worked, and a sentence."""
-        for one in contracts:
-            try:
-                one.runner.require_command("rollback")
-                _wait_until_idle(one, tell)
-                command = Choice((), self.since, from_above=True).give(one.gate, self.decision)
-                tell(f"Rolling back {one.name}.")
-                yield True, f"{one.name}: {commands.wait(one, command, one.runs.start(command))}"
-            except DqgateError as error:
-                yield False, f"{one.name} stays closed. {error}"
-
-
-def was_refused(contract: DeployedContract, run_id: str) -> bool:
-    """Tells whether the job has turned a command down, and so changed nothing."""
-    end = contract.gate.state().end_of(run_id)
-    return end is not None and end.result == "nothing_judged"
-
-
-def _wait_until_idle(contract: DeployedContract, tell: Callable[[str], object]) -> None:
-    if run := contract.runner.active_run(contract.clients):
-        tell(f"Waiting for the end of run {run.id} of {contract.name}.")
-        contract.runs.wait_for_end(run.id)
+def roll_back_below(
+    contracts: Sequence[DeployedContract], since: datetime, decision: Decision, tell: Callable[[str], object]
+) -> Iterator[tuple[bool, str]]:
+    """Rolls back what each has loaded since a time. Yields for each whether that worked, and a sentence."""
+    for one in contracts:
+        try:
+            one.runner.require_command("rollback")
+            if run := one.runner.active_run(one.clients):
+                tell(f"Waiting for the end of run {run.id} of {one.name}.")
+                one.runs.wait_for_end(run.id)
+            one.gate.hear_of_rollbacks(one.gate.read_upstream(None))
+            command = Choice((), since, from_above=True).give(one.gate, decision)
+            tell(f"Rolling back {one.name}.")
+            yield True, f"{one.name}: {commands.wait(one, command, one.runs.start(command))}"
+        except DqgateError as error:
+            yield False, f"{one.name} stays closed. {error}"
 
 
 def _judged(contract: DeployedContract, breaches: Sequence[VerdictSummary], wanted: str) -> VerdictSummary:

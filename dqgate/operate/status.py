@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from itertools import islice
 
 from botocore.exceptions import ClientError
@@ -76,7 +75,7 @@ def details(contract: DeployedContract, history: int) -> Json:
     record = contract.gate.record()
     upstream = contract.gate.read_upstream(None)
     status = contract.gate.status(record, upstream=upstream)
-    state = replace(contract.gate.state(record), above=upstream.roots)
+    state = contract.gate.state(record, upstream)
     report: Json = {
         **_summary(contract, record, status),
         "downstream": [],

@@ -19,7 +19,7 @@ def wake(contract: HubContract) -> None:
     """
     services, gate = contract.services, contract.gate
     key, state = item_key(hub_partition(gate.id), "woken"), gate.record().state
-    news = {"S": codec.digest([state.last_news, state.above])}
+    news = {"S": codec.digest([state.last_news, state.above, state.rollbacks])}
     if (gate.table.get(key) or {}).get("seen") != news:
         below = filter(None, map(services.contract, services.registry.below(gate.id)))
         do_all(partial(follow_upstream, each) for each in below)

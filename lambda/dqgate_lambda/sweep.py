@@ -48,7 +48,7 @@ class _Snapshot:
 
     @property
     def state(self) -> GateState:
-        return self.contract.gate.state(self.record)
+        return self.contract.gate.state(self.record, self.upstream)
 
     @property
     def is_halting(self) -> bool:
@@ -60,7 +60,6 @@ class _Snapshot:
             self.is_halting
             or self.status.condition != self.record.state.condition
             or self.state != self.record.state
-            or self.upstream.roots != self.record.state.above
             or announcing.is_due(self.contract, self.record, self.status, self.announced_item)
             or resuming.is_waiting(self.announced_item)
         )

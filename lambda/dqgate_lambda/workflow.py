@@ -73,6 +73,7 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
             for above in runners_above(contract):
                 above.catch_up()
             upstream = contract.gate.read_upstream(starting.waiting_since(contract))
+            contract.gate.hear_of_rollbacks(upstream)
             if upstream.roots:  # so that the job's next try finds a verdict
                 _seek_verdicts_above(contract, services.clock())
             return dict(codec.encode(upstream))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from dqgate import Column
+from dqgate_runtime.gate.record import Rollback, Upstream
 from tests.job.orders import a_new_step, csv, good, mended, mistyped, typed
 
 KEYED = {"id": Column(type="long", primary_key=True), "amount": Column(type="double")}
@@ -202,10 +203,10 @@ def test_a_contract_below_never_loads_what_was_rolled_back_and_gives_back_what_i
     silver.succeeds()
 
     assert roll_back(bronze, wrong) is None
-    silver.gate.note_rollback_above(bronze.gate.id, since, by="ana", reason="a test")
+    silver.gate.hear_of_rollbacks(Upstream(rollbacks=(Rollback(bronze.gate.id, since, bronze.gate.clock()),)))
     assert silver.gate.status().reason == "breach_landed"
     assert roll_back(silver, since=since) is None
-    assert (silver.everywhere(), silver.gate.status().open) == (([1], [], []), True)
+    assert (silver.everywhere(), silver.gate.status().reason) == (([1], [], []), "unjudged")
 
     lands(bronze, "2.csv", *good(20))
     bronze.table().compact({})

@@ -145,7 +145,7 @@ def rollback(batches: Sequence[str], downstream: bool, **options: Any) -> None:
     GATE is a contract's name or a gate id. The batch then counts as refused, and later batches stay.
 
     --batch takes a batch's id or its run's. A contract below that may have loaded the rows stays closed until
-    it is rolled back or released, so you then need grant_override on the contracts below too.
+    it is rolled back or released. --downstream needs grant_override on those too.
     Exits with 3 if a batch cannot be taken out exactly. If it is interrupted, run it again.
     """
     if downstream and not options["wait"]:
@@ -221,33 +221,25 @@ class _Request:
         report_outcome(self.page, contract, self.output, self._follow(command, run_id), run_id)
 
     def roll_back(self, batches: Sequence[str], *, downstream: bool) -> None:
-        """Closes the gates below, has the job take the batches out, and then deals with the contracts below."""
+        """Has the job take the batches out, and then deals with the contracts below."""
         from dqgate.operate import rollback
 
         decision, contract, prompt = self.decision, self.decision.contract, self.prompt
         self.require_job("rollback")
         choice = rollback.choose(decision, batches, downstream=downstream)
-        reached = rollback.contracts_below(contract) if rollback.may_have_flowed(decision, choice) else []
-        for other in reached:
-            other.require_upgraded()
-        below = rollback.GatesBelow(decision, reached, choice.since)
-        action = _rollback_action(contract, choice, below.have_loaded(), downstream=downstream)
+        reached = rollback.contracts_reached(contract, choice.since, downstream=downstream)
+        action = _rollback_action(contract, choice, reached, downstream=downstream)
         self._confirm_job(action, decision.preview(lambda gate: choice.as_the_job_would(gate, decision)))
 
-        closed = below.close()
         command = choice.give(decision.guarded_gate(), decision)
         run_id = contract.runs.start(command)
-        try:
-            done = [self._follow(command, run_id)]
-        except UnfinishedError:
-            if rollback.was_refused(contract, run_id):
-                below.reopen(closed, f"Gate {contract.id} has rolled nothing back")
-            raise
+        done = [self._follow(command, run_id)]
 
-        left = below.reopen_untouched(prompt.say) if self.wait else reached
+        # Again, as a run below may have read the rows just before they went.
+        left = rollback.contracts_reached(contract, choice.since, downstream=downstream)
         failures: list[str] = []
         jobs = [other for other in left if downstream and other.runner.job_name]
-        for has_worked, sentence in below.roll_back(jobs, prompt.say):
+        for has_worked, sentence in rollback.roll_back_below(jobs, choice.since, decision, prompt.say):
             (done if has_worked else failures).append(sentence)
         report_outcome(self.page, contract, self.output, " ".join(done), run_id)
         for other in left:

@@ -45,7 +45,6 @@ _CHANGES = {
     "order_replay": "Replay started",
     "order_rollback": "Rollback started",
     "rollback": "Rolled back",
-    "rollback_above": "Rolled back above",
     "order_migrate": "Migration started",
     "migrate": "Migrated",
     "pause": "Paused",

@@ -120,7 +120,10 @@ class Chain:
         readings = [self._reading(gate_id, path) for gate_id in gate_ids]
         roots = {root.gate_id: root for reading in readings for root in reading.roots}
         gravest = sorted(roots.values(), key=lambda root: (not root.halts, root.gate_id))[:_MOST_ROOTS]
-        return Upstream(tuple(gravest), " ".join(reading.progress for reading in readings).strip())
+        progress = " ".join(reading.progress for reading in readings).strip()
+        return Upstream(
+            tuple(gravest), progress, tuple(one for reading in readings for one in reading.rollbacks)
+        )
 
     def _reading(self, gate_id: str, path: tuple[str, ...]) -> Upstream:
         """Returns what one gate means for those directly below it."""
@@ -139,17 +142,17 @@ class Chain:
             return Upstream((_unreadable(gate_id, _NOT_FOUND),))
         upstream = self._combined(registration.follows, (*path, gate_id))
         gate = registration.gate(self._clients.dynamodb, self._clock)
-        status, state = gate.status(record, self._asked_at, upstream), record.state
+        status, state = gate.status(record, self._asked_at, upstream), gate.state(record, upstream)
         # A gate on trial is open whatever it reads, and must not hide from those below what is closed above it.
         roots = upstream.roots if status.closed_by else ()
-        if not status.open and status.reason != "upstream_closed":
+        if _holds_back(status) and status.reason != "upstream_closed":
             own = replace(
                 _root(gate_id, status), owners=registration.owners.everyone, hub_id=registration.hub_id
             )
             roots = (replace(own, closings=state.closings), *roots)
         judged = [end.run.id for end in state.ended if end.result == "verdict"][-1:]
         last_run = next(iter(judged), state.verdict and state.verdict.run_id)
-        return Upstream(roots, f"{last_run}/{state.command_done}" if last_run else "")
+        return Upstream(roots, f"{last_run}/{state.command_done}" if last_run else "", status.rollbacks)
 
     def _of_other_account(self, address: str) -> Upstream:
         account, _, gate_id = address.partition("/")
@@ -163,14 +166,28 @@ class Chain:
         batch = (
             zlib.crc32(((verdict.refused and verdict.input_id) or verdict.run_id).encode()) if verdict else 0
         )
-        root = replace(_root(address, status), halts=status.halts or status.halted_above, closings=batch)
-        return Upstream(
-            (root,) if status.closed_by or not status.open else (), str(verdict and verdict.run_id)
+        root = _root(address, status)
+        root = replace(root, halts=root.halts or status.halted_above, closings=batch)
+        # Its table is not this account's, even under the same name.
+        rollbacks = (
+            replace(one, gate_id=f"{account}/{one.gate_id}", subject=None) for one in status.rollbacks
         )
+        roots = (root,) if status.closed_by or _holds_back(status) else ()
+        return Upstream(roots, str(verdict and verdict.run_id), tuple(rollbacks))
+
+
+def _holds_back(status: GateStatus) -> bool:
+    """Tells whether a gate closes those below. One on trial does only if it has rows that were rolled back above."""
+    return not status.open or _has_rows_from_above(status)
+
+
+def _has_rows_from_above(status: GateStatus) -> bool:
+    return status.reason == "breach_landed" and bool(status.verdict and status.verdict.is_from_above)
 
 
 def _root(gate_id: str, status: GateStatus) -> RootCause:
-    return RootCause(gate_id, status.reason, clipped(status.explanation, _LONGEST_EXPLANATION), status.halts)
+    explanation = clipped(status.explanation, _LONGEST_EXPLANATION)
+    return RootCause(gate_id, status.reason, explanation, status.halts or _has_rows_from_above(status))
 
 
 def _unreadable(gate_id: str, why: str) -> RootCause:

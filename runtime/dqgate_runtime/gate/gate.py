@@ -63,12 +63,13 @@ class Gate:
         upstream: Upstream | None = None,
     ) -> GateStatus:
         """Reads the gate, and those above it unless `upstream` has them. `status.read` explains `asked_at`."""
-        record = _with_roots(self._current(record or self.record()), upstream or self.read_upstream(asked_at))
+        record = self._below(upstream or self.read_upstream(asked_at), self._current(record or self.record()))
         return read(record, self.settings, self.clock(), asked_at)
 
-    def state(self, record: GateRecord | None = None) -> GateState:
+    def state(self, record: GateRecord | None = None, upstream: Upstream | None = None) -> GateState:
         """Returns the record's state as it stands now, with each run past its timeout counted as failed."""
-        return self._current(record or self.record()).state
+        record = self._current(record or self.record())
+        return (self._below(upstream, record) if upstream else record).state
 
     def news(self) -> Iterator[HistoryEntry]:
         """Yields the history, newest first, without the runs that changed nothing."""
@@ -129,7 +130,7 @@ class Gate:
         def end(record: GateRecord) -> GateRecord:
             backlog = is_brief or record.state.backlog is not None
             state = transitions.end_run(record.state, run, at, "nothing_judged", backlog=backlog)
-            return _with_roots(replace(record, state=state), upstream)
+            return self._below(upstream, replace(record, state=state))
 
         return self.change("end_run", end, note=note)
 
@@ -178,7 +179,15 @@ class Gate:
 
         def complete(state: GateState) -> GateState:
             return rollbacks.complete(
-                state, run, command, at, batch_ids=batch_ids, refusal=refusal, verdict=verdict
+                state,
+                run,
+                command,
+                at,
+                gate_id=self.id,
+                settings=self.settings,
+                batch_ids=batch_ids,
+                refusal=refusal,
+                verdict=verdict,
             )
 
         return self._report("rollback", complete, command.by, note)
@@ -188,9 +197,16 @@ class Gate:
 
         def note(record: GateRecord) -> GateRecord:
             state = transitions.note_other_terms(record.state, self.settings, self.clock())
-            return _with_roots(replace(record, state=state), self.read_upstream(None))
+            return self._below(self.read_upstream(None), replace(record, state=state))
 
         return self.change("time_passed", note)
+
+    def hear_of_rollbacks(self, upstream: Upstream) -> None:
+        """Writes down the rollbacks above, ahead of a load or a decision that has to come after them."""
+        if upstream.rollbacks:
+            self._report(
+                "time_passed", lambda state: rollbacks.hear(state, self.settings, upstream.rollbacks)
+            )
 
     def note_deployment(self, seen: GateRecord) -> GateRecord:
         """Writes an entry for a gate that a deployment has opened or closed, unless one follows `seen` already."""
@@ -252,12 +268,6 @@ class Gate:
         note = _reason(reason) + (f" (batch {batch_id})" if batch_id else "")
         return self._report("release", lambda state: transitions.release(state, by, batch_id), by, note)
 
-    def note_rollback_above(self, gate_id: str, since: datetime, *, by: str, reason: str) -> GateRecord:
-        note = f"{_reason(reason)} (gate {gate_id})"
-        return self._report(
-            "rollback_above", lambda state: rollbacks.note_above(state, since, gate_id), by, note
-        )
-
     def pause(self, until: datetime, *, by: str, reason: str) -> GateRecord:
         """Keeps the hub from starting runs. One that is asked for in the meantime starts afterwards."""
         pause = Pause(by, _reason(reason), self.clock(), until)
@@ -278,13 +288,14 @@ class Gate:
         files: Sequence[str] = (),
         waiting: bool = False,
         batches: Sequence[str] = (),
+        landed_at: datetime | None = None,
         since: datetime | None = None,
     ) -> Command:
         """Leaves a command for the job, which the caller then starts with the command's id."""
         command = Command(
             uuid.uuid4().hex, kind, by, _reason(reason), self.clock(), batch_id, tuple(files), waiting
         )
-        command = replace(command, batches=tuple(batches), since=since)
+        command = replace(command, batches=tuple(batches), landed_at=landed_at, since=since)
         self._decide(f"order_{kind}", lambda record: replace(record.decisions, command=command), by, reason)
         return command
 
@@ -323,6 +334,10 @@ class Gate:
             state = transitions.note_change(state, midnight, "The predicate moved on to a new day", [{}])
         return replace(record, state=transitions.with_leases_expired(state, now))
 
+    def _below(self, upstream: Upstream, record: GateRecord) -> GateRecord:
+        state = rollbacks.hear(record.state, self.settings, upstream.rollbacks)
+        return replace(record, state=replace(state, above=upstream.roots))
+
     def _end(self, run: Run, result: RunResult, note: str | None) -> GateRecord:
         at = self.clock()
         return self._report("end_run", lambda state: transitions.end_run(state, run, at, result), note=note)
@@ -342,10 +357,6 @@ class Gate:
         return self.change(
             name, lambda record: replace(record, decisions=decide(record)), by, _reason(reason)
         )
-
-
-def _with_roots(record: GateRecord, upstream: Upstream) -> GateRecord:
-    return replace(record, state=replace(record.state, above=upstream.roots))
 
 
 def _reason(text: str) -> str:

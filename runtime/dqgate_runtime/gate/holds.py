@@ -9,6 +9,7 @@
 | `failed_run`    | a run that gave no verdict                    | a later run on those rows that ends well     |
 | `change`        | data that has changed since it was judged     | a later verdict on those rows                |
 | `absence`       | a time in which the gate was not deployed     | a later verdict on all rows                  |
+| `reload`        | good rows that a rollback took out with bad   | a later run that leaves no data waiting      |
 | `predecessor`   | a closed gate that was removed from this data | `dqgate migrate`                             |
 
 Reports arrive late, twice or out of order. So the same test runs when a hold arrives and when a run ends.
@@ -22,7 +23,7 @@ from dataclasses import replace
 from dqgate_runtime.gate import predicates
 from dqgate_runtime.gate.record import Cause, EndedRun, GateState, Hold, Run, clipped
 
-UNSEEN: tuple[Cause, ...] = ("change", "absence")
+UNSEEN: tuple[Cause, ...] = ("change", "absence", "reload")
 """The causes that say nothing against the data, only that no one has looked at it."""
 WHOLE_TABLE = ""
 """The `predicate` of a breach that stands for several, so that only a run on the whole table clears it."""
@@ -79,6 +80,8 @@ def _clears(end: EndedRun, hold: Hold, state: GateState) -> bool:
     # A run that began earlier may not have seen the data that the hold is about.
     if run.started_at < hold.at:
         return False
+    if hold.cause == "reload":
+        return end.result in ("verdict", "no_new_data") and state.backlog is None
     has_read_its_rows = run.predicate in (None, hold.predicate)
     if hold.cause in ("failed_run", "warning"):
         return has_read_its_rows and not state.is_running(hold.origin)

@@ -102,7 +102,9 @@ def _merged_state(old: GateState, new: GateState, now: datetime, *, carries_pass
         new = replace(new, verdict=old.verdict, table=old.table)
         if old.verdict.terms:  # a catalog table may have been written since the old gate last watched it
             carried.append(Hold("absence", "", now.replace(microsecond=0), what="The gate was moved"))
-    return holds.settled(new, *carried)
+    # The successor has judged the rollbacks above by its own runs, which say nothing of the old gate's.
+    own = (one for one in new.rollbacks if one.reaches_below and one not in old.rollbacks)
+    return holds.settled(replace(new, rollbacks=(*old.rollbacks, *own)), *carried)
 
 
 def _merged_decisions(old: GateRecord, new: GateRecord, merged: GateState, now: datetime) -> Decisions:

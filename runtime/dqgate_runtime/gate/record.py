@@ -12,6 +12,8 @@ from dqgate_runtime.verdict import Disposition, Outcome, Status, Verdict
 
 RECORD_FORMAT = 2
 
+FROM_ABOVE = "since-"
+
 CommandKind = Literal["release", "discard", "replay", "rollback", "migrate"]
 
 # A record holds a few whole summaries, and must stay far below DynamoDB's 400 kB for an item.
@@ -201,6 +203,11 @@ class VerdictSummary:
         return (self.closes or self.would_close) and self.released_by is None
 
     @property
+    def is_from_above(self) -> bool:
+        """Whether it is no run's verdict, but stands for the rows taken from a batch that was rolled back above."""
+        return self.run_id.startswith(FROM_ABOVE)
+
+    @property
     def landed(self) -> bool:
         """Whether it is such a breach, and its rows go to the target."""
         return self.breaches and bool(self.rows_loaded)
@@ -221,7 +228,15 @@ class RunFailure:
 
 
 Cause = Literal[
-    "landed_breach", "refusal", "breach", "warning", "failed_run", "change", "absence", "predecessor"
+    "landed_breach",
+    "refusal",
+    "breach",
+    "warning",
+    "failed_run",
+    "change",
+    "absence",
+    "reload",
+    "predecessor",
 ]
 
 
@@ -277,6 +292,21 @@ class RootCause:
 
 
 @dataclass(frozen=True)
+class Rollback:
+    """Rows that were taken out of a target, and that the contracts below may have read first."""
+
+    gate_id: str
+    since: datetime
+    """When the first of them landed."""
+    at: datetime
+    """When they were taken out. It also tells one rollback from another."""
+    subject: str | None = None
+    """The data of the gate that passes this on."""
+    reaches_below: bool = True
+    """False at a gate that has heard of it, and took none of the rows."""
+
+
+@dataclass(frozen=True)
 class Upstream:
     """How the gates above a gate read."""
 
@@ -284,6 +314,8 @@ class Upstream:
     """Empty if all are open."""
     progress: str = ""
     """Changes whenever a gate directly above gets a verdict or lands rows."""
+    rollbacks: tuple[Rollback, ...] = ()
+    """The recent ones whose rows were in the data of a gate directly above."""
 
 
 @dataclass(frozen=True)
@@ -300,6 +332,8 @@ class GateState:
     """Whether the verdict is from format 1. It counts, and the hub judges a catalog table again to be sure."""
     above: tuple[RootCause, ...] = ()
     """The closed gates above, as the hub last saw them. This is for the history: a reading looks for itself."""
+    rollbacks: tuple[Rollback, ...] = ()
+    """The recent ones of this gate, and those above that it has heard of."""
     unwatched_since: datetime | None = None
     """When the gate before this one last saw a run of the team's job. The runs since are this gate's to judge."""
     closings: int = 0
@@ -389,7 +423,8 @@ class Command:
     waiting: bool = False
     """Whether a discard is of all that waits in the source."""
     batches: tuple[str, ...] = ()
-    """The ids of the batches to roll back."""
+    landed_at: datetime | None = None
+    """The ids of the batches to roll back, and when the first of them was judged."""
     since: datetime | None = None
     """Set to roll back all that has landed since a batch above did, which has been rolled back itself."""
 

@@ -1,20 +1,30 @@
-"""How a rollback changes a gate's state, as pure functions.
+"""How a rollback changes a gate and the gates below it, as pure functions.
 
-The gate ends as if the batches had been refused. A gate below that has loaded since counts that as a landed
-breach, until its own rollback or a release. So it stays closed if the command gets no further.
+The gate ends as if the batches had been refused, and notes the rollback in its state. A gate directly below
+finds that note when it is read, in any account. If it may have taken the rows, it counts that as a landed
+breach until its own rollback or a release, and passes the note on.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
+from dqgate_runtime import names
 from dqgate_runtime.gate import holds, transitions
-from dqgate_runtime.gate.record import Command, GateState, Hold, Run, VerdictSummary
+from dqgate_runtime.gate.record import (
+    FROM_ABOVE,
+    Command,
+    GateSettings,
+    GateState,
+    Hold,
+    Rollback,
+    Run,
+    VerdictSummary,
+)
 
-_FROM_ABOVE = "since-"
-"""Begins the id of the landed breach that stands for all that was loaded since a time."""
+_KEPT_FOR = timedelta(days=30)
 
 
 def as_refusal(judged: VerdictSummary, command: Command, run: Run, rows: int) -> VerdictSummary:
@@ -47,6 +57,8 @@ def complete(
     command: Command,
     at: datetime,
     *,
+    gate_id: str,
+    settings: GateSettings,
     batch_ids: Collection[str],
     refusal: VerdictSummary | None,
     verdict: VerdictSummary | None,
@@ -63,50 +75,72 @@ def complete(
         state = replace(state, verdict=verdict)
     if refusal:
         state = holds.settled(state, Hold("refusal", run.id, run.started_at, refusal))
-    # Another run would only find the same files.
-    backlog = state.backlog is not None and refusal is None
+    needs_reload = command.since is not None and bool(batch_ids)
+    if needs_reload:
+        state = holds.settled(
+            state, Hold("reload", run.id, at, what="Rows were taken out to be loaded again")
+        )
+    # A command that is given again finds its batches gone.
+    is_repeated = any((old.gate_id, old.since) == (gate_id, command.landed_at) for old in state.rollbacks)
+    if (since := command.since or command.landed_at) and batch_ids and not is_repeated:
+        state = _noted(state, Rollback(gate_id, since, at, settings.subject))
+    # After a refusal, another run would only find the same files.
+    backlog = needs_reload or (state.backlog is not None and refusal is None)
     return transitions.end_run(replace(state, command_done=command.id), run, at, "command", backlog=backlog)
 
 
-def has_loaded_since(state: GateState, since: datetime) -> bool:
-    """Tells whether rows may have landed since a time. A run that failed may have committed first."""
-    has_failed = state.failure is not None and state.failure.at >= since
-    return has_failed or (state.verdict is not None and state.verdict.at >= since)
+def hear(state: GateState, settings: GateSettings, above: Iterable[Rollback]) -> GateState:
+    """Takes in each rollback above once, and closes the gate if it may have taken the rows."""
+    for rollback in above:
+        if any(old.at == rollback.at for old in state.rollbacks):
+            continue
+        # A catalog contract on the very table that was rolled back sees that as a change.
+        is_same_data = rollback.subject is not None and rollback.subject == settings.subject
+        has_taken = not is_same_data and may_have_taken(state, settings, rollback.since, rollback.at)
+        if has_taken:
+            state = _with_breach_from_above(state, rollback)
+        state = _noted(
+            state, replace(rollback, subject=settings.subject, reaches_below=is_same_data or has_taken)
+        )
+    return state
 
 
-def has_changed_since(state: GateState, since: datetime) -> bool:
-    """Tells whether a table that others write may have changed since a time, judged or not, whole or in part."""
-    is_judged = any(end.result == "verdict" and end.at >= since for end in state.ended)
-    return is_judged or has_loaded_since(state, since) or bool(state.holding(*holds.UNSEEN))
+def may_have_taken(state: GateState, settings: GateSettings, since: datetime, until: datetime) -> bool:
+    """Tells whether a gate's data may hold rows that could be read above it between these times."""
+    times = [state.verdict.at] if state.verdict else []
+    times += [hold.at for hold in state.holding("failed_run")]  # a run that failed may have committed first
+    times += [until for run in state.running if run.started_at <= until]
+    # Where dqgate does not do the writing, any run or change may stand for a write.
+    if settings.terms or str(settings.subject).startswith(names.JOB_SUBJECT):
+        times += [end.at for end in state.ended if end.result == "verdict"]
+        times += [until for hold in state.holding(*holds.UNSEEN) if hold.at <= until]
+    return any(time >= since for time in times)
 
 
-def note_above(state: GateState, since: datetime, gate_id: str) -> GateState:
-    """Closes a gate that has loaded since a batch landed above it which has now been rolled back."""
-    if is_noted(state, since):
+def reaching_below(state: GateState, now: datetime) -> tuple[Rollback, ...]:
+    return tuple(one for one in state.rollbacks if one.reaches_below and now - one.at < _KEPT_FOR)
+
+
+def _noted(state: GateState, rollback: Rollback) -> GateState:
+    kept = (old for old in state.rollbacks if rollback.at - old.at < _KEPT_FOR)
+    return replace(state, rollbacks=(*kept, rollback))
+
+
+def _with_breach_from_above(state: GateState, rollback: Rollback) -> GateState:
+    origin = f"{FROM_ABOVE}{rollback.since:%Y%m%dt%H%M%S}"
+    if any(hold.origin == origin for hold in state.holds):
         return state
-    origin = id_of_note(since)
-    cause = f"What it has loaded since then may come from a batch that gate {gate_id} has rolled back."
-    verdict = VerdictSummary(origin, since, "breached", True, "load", 0.0, causes=(cause,))
-    return holds.settled(state, Hold("landed_breach", origin, since, verdict))
-
-
-def id_of_note(since: datetime) -> str:
-    """Returns the id of the landed breach that `note_above` adds."""
-    return f"{_FROM_ABOVE}{since:%Y%m%dt%H%M%S}"
-
-
-def is_noted(state: GateState, since: datetime) -> bool:
-    return any(hold.origin == id_of_note(since) for hold in state.holds)
-
-
-def is_from_above(breach: VerdictSummary) -> bool:
-    return breach.run_id.startswith(_FROM_ABOVE)
+    cause = (
+        f"What it has loaded since then may come from a batch that gate {rollback.gate_id} has rolled back."
+    )
+    verdict = VerdictSummary(origin, rollback.since, "breached", True, "load", 0.0, causes=(cause,))
+    return holds.settled(state, Hold("landed_breach", origin, rollback.since, verdict))
 
 
 def _is_undone(hold: Hold, command: Command, batch_ids: Collection[str]) -> bool:
     # One that stands for earlier batches too is still true of those.
     if hold.cause != "landed_breach" or hold.verdict is None or hold.verdict.earlier_batches:
         return False
-    if is_from_above(hold.verdict):
+    if hold.verdict.is_from_above:
         return command.since is not None and command.since <= hold.at
     return hold.verdict.batch_id in batch_ids

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from typing import Literal, get_args
 
+from dqgate_runtime.gate import holds, rollbacks
 from dqgate_runtime.gate.record import (
     FailedRule,
     GateRecord,
@@ -14,11 +15,11 @@ from dqgate_runtime.gate.record import (
     GateState,
     Hold,
     Override,
+    Rollback,
     RootCause,
     VerdictSummary,
     clipped,
 )
-from dqgate_runtime.gate.rollbacks import is_from_above
 
 _ClosedReason = Literal[
     "breached",
@@ -60,6 +61,8 @@ class GateStatus:
     """The ids of the gates above that are closed for a reason of their own."""
     halted_above: bool = False
     """Whether one of those stops executions, which a gate that is not enforced passes on to the gates below."""
+    rollbacks: tuple[Rollback, ...] = ()
+    """The recent rollbacks whose rows were in its data. A gate below that may have read them closes."""
 
     @property
     def failed_rules(self) -> tuple[FailedRule, ...]:
@@ -115,6 +118,7 @@ def read(
         status = replace(
             status, closed_by=tuple(root.gate_id for root in state.above), halted_above=halted_above
         )
+    status = replace(status, rollbacks=rollbacks.reaching_below(state, now))
     return status if settings.enforce else replace(status, open=True, enforced=False, halts=False)
 
 
@@ -205,6 +209,8 @@ def _on_its_merits(
     if shown and shown[-1].refused:
         verdict = shown[-1]
     if verdict is None:
+        if reloads := state.holding("reload"):
+            return _unjudged(reloads[0], None)
         if any(end.result == "verdict" and end.run.predicate for end in state.ended):
             return GateStatus(False, "unjudged", "No run has judged the whole table yet.")
         return GateStatus(False, "no_verdict", "No run has given a verdict yet.")
@@ -231,12 +237,16 @@ def _gap(
         return GateStatus(False, "stale", text, verdict)
     if other_contract := mismatch(verdict, settings):
         return GateStatus(False, "unjudged", other_contract, verdict)
-    for hold in state.holding("change", "absence"):
+    for hold in state.holding(*holds.UNSEEN):
         allowed = settings.max_unjudged_seconds if hold.cause == "change" else 0
         if not allowed or now - hold.at > timedelta(seconds=allowed):
-            text = f"{hold.what} on {timestamp(hold.at)}, and no verdict covers that yet."
-            return GateStatus(False, "unjudged", text, verdict)
+            return _unjudged(hold, verdict)
     return None
+
+
+def _unjudged(hold: Hold, verdict: VerdictSummary | None) -> GateStatus:
+    text = f"{hold.what} on {timestamp(hold.at)}, and no verdict covers that yet."
+    return GateStatus(False, "unjudged", text, verdict)
 
 
 def _what_landed(breaches: list[VerdictSummary]) -> str:
@@ -249,7 +259,7 @@ def _what_landed(breaches: list[VerdictSummary]) -> str:
         )
         others = f" So {'does 1 other part' if earlier == 1 else f'do {earlier} other parts'} of the table."
         return f"{rows} the contract, as of {timestamp(newest.at)}.{others if earlier else ''}"
-    if is_from_above(newest):
+    if newest.is_from_above:
         return f"Bad rows landed above on {timestamp(newest.at)}. {newest.causes[0]}"
     text = f"Rows that breach the contract landed in the target on {timestamp(newest.at)}."
     return f"{text} So did {earlier} earlier {'batch' if earlier == 1 else 'batches'}." if earlier else text

@@ -2,12 +2,12 @@
 
 import json
 from dataclasses import replace
-from datetime import timedelta
 
 import pytest
 
 from dqgate_runtime import codec, names
-from dqgate_runtime.gate import rollbacks
+from dqgate_runtime.gate import chain, rollbacks
+from dqgate_runtime.gate.record import Rollback, Upstream
 from tests.support import gates
 
 
@@ -32,18 +32,30 @@ def job(deployed):
 
 
 @pytest.fixture
-def below(deployed):
+def below(deployed, monkeypatch):
     """Two contracts below orders, each of which has passed."""
-    ssm, contracts = deployed.account.clients.ssm, []
+    contracts = []
     for name in ("silver", "idle"):
-        registration = replace(deployed.orders.registration, gate_id=name, contract=name)
-        edge = f"{names.below_path(deployed.orders.id)}/{name}"
-        ssm.put_parameter(Name=names.gate_parameter(name), Value=codec.dumps(registration), Type="String")
-        ssm.put_parameter(Name=edge, Value=json.dumps({"gate_id": name}), Type="String")
-        contracts.append(contract := deployed.account.find(name))
-        contract.gate.clock = deployed.clock
+        settings = replace(deployed.orders.gate.settings, subject=f"sales.{name}")
+        registration = replace(deployed.orders.registration, gate_id=name, contract=name, terms=settings)
+        contracts.append(contract := follow_orders(deployed, registration, monkeypatch))
         deployed.judge("pass", contract)
     return contracts
+
+
+def follow_orders(deployed, registration, monkeypatch):
+    """Registers a contract below orders. The gates above are read as the hub would read them."""
+    ssm, gate_id = deployed.account.clients.ssm, registration.gate_id
+    registration = replace(registration, depends_on=(deployed.orders.id,), chain_function="hub")
+    edge = f"{names.below_path(deployed.orders.id)}/{gate_id}"
+    ssm.put_parameter(Name=names.gate_parameter(gate_id), Value=codec.dumps(registration), Type="String")
+    ssm.put_parameter(Name=edge, Value=json.dumps({"gate_id": gate_id}), Type="String")
+    monkeypatch.setattr(
+        chain, "ask_hub", lambda *_: chain.Chain(deployed.account.clients).above(registration)
+    )
+    contract = deployed.account.find(gate_id)
+    contract.gate.clock = deployed.clock
+    return contract
 
 
 def reasons(contracts):
@@ -84,7 +96,7 @@ def test_a_batch_that_passed_has_to_be_named_and_closes_the_gate(deployed, job):
 
 def test_a_gate_that_loaded_since_a_rollback_above_is_closed_until_its_own(deployed, job):
     since, gate = deployed.judge("pass").at, deployed.orders.gate
-    gate.note_rollback_above("bronze", since, by="ana", reason="celsius")
+    gate.hear_of_rollbacks(Upstream(rollbacks=(Rollback("bronze", since, deployed.clock()),)))
     deployed.judge("pass")
 
     shown = deployed.run("status orders")
@@ -94,36 +106,33 @@ def test_a_gate_that_loaded_since_a_rollback_above_is_closed_until_its_own(deplo
     assert (gate.record().decisions.command.since, gate.status().open) == (since, True)
 
 
-def test_the_gates_below_close_first_and_one_that_has_loaded_the_rows_stays_closed(deployed, job, below):
-    batch, carry_out, meanwhile = deployed.judge("pass").batch_id, job.on_poll, []
-    deployed.judge("pass", below[0])
-    job.on_poll = lambda run: (meanwhile.extend(reasons(below)), carry_out(run))
-    line = f"rollback orders --batch {batch} --reason celsius"
-
-    denied = deployed.run(f"{line} --yes", may_be_denied=True)
-    assert ("grant_override()" in denied.words, job.sent("StartJobRun")) == (True, [])
-    result = deployed.run(line, role="GatekeeperOfAll", answer="y")
-
-    assert (meanwhile, reasons(below)) == (["breach_landed"] * 2, ["breach_landed", "passed"])
-    assert "It also closes silver," in result.words and "dqgate rollback silver" in result.words
-
-
-def test_a_table_that_was_built_from_the_rows_stays_closed_until_a_release(deployed, job):
-    table = deployed.customers
-    edge = f"{names.below_path(deployed.orders.id)}/{table.id}"
-    deployed.account.clients.ssm.put_parameter(
-        Name=edge, Value=json.dumps({"gate_id": table.id}), Type="String"
-    )
+@pytest.mark.parametrize("role", ["GatekeeperOfOrders", "GatekeeperOfAll"])
+def test_a_gate_below_that_has_loaded_the_rows_closes_whatever_the_caller_may_do(deployed, job, below, role):
     batch = deployed.judge("pass").batch_id
+    deployed.judge("pass", below[0])
+
+    line = f"rollback orders --batch {batch} --reason celsius"
+    result = deployed.run(line, role=role, answer="y", may_be_denied=role == "GatekeeperOfOrders")
+
+    assert (result.code, reasons(below)) == (0, ["breach_landed", "upstream_closed"])
+    if role == "GatekeeperOfAll":
+        assert "It also closes silver," in result.words and "dqgate rollback silver" in result.words
+
+
+def test_a_table_that_was_built_behind_the_closed_gate_stays_closed_until_a_release(
+    deployed, job, monkeypatch
+):
+    table = follow_orders(deployed, replace(deployed.customers.registration, gate_id="mart"), monkeypatch)
+    deployed.judge("landed")
     deployed.judge("pass", table)
 
-    line = f"rollback orders --batch {batch} --downstream --reason x --yes"
-    result = deployed.run(line, role="GatekeeperOfAll")
+    result = deployed.run("rollback orders --downstream --reason x --yes", role="GatekeeperOfAll")
+    deployed.judge("pass")
     deployed.judge("pass", table)
 
     assert (result.code, reasons([table])) == (0, ["breach_landed"])
-    assert f"dqgate release {table.id}" in result.words
-    deployed.run("release customers --reason rebuilt --yes", role="GatekeeperOfCustomers")
+    assert "dqgate release mart" in result.words
+    deployed.run("release mart --reason rebuilt --yes", role="GatekeeperOfAll")
     assert table.gate.status().open
 
 
@@ -139,22 +148,6 @@ def test_a_rollback_that_the_job_refuses_leaves_the_gates_below_open(deployed, j
     result = deployed.run(f"rollback orders --batch {batch} --reason x --yes", role="GatekeeperOfAll")
 
     assert (result.code, reasons(below)) == (3, ["passed"] * 2)
-
-
-@pytest.mark.parametrize(("was_opened", "reason"), [(False, "passed"), (True, "breach_landed")])
-def test_a_breach_reaches_the_gates_below_only_if_its_gate_was_opened(
-    deployed, job, below, was_opened, reason
-):
-    deployed.judge("landed")
-    if was_opened:
-        expiry = deployed.clock() + timedelta(minutes=5)
-        deployed.orders.gate.override("open", by="ana", reason="urgent", expires_at=expiry)
-    deployed.judge("pass", below[0])
-
-    role = "GatekeeperOfAll" if was_opened else "GatekeeperOfOrders"
-    result = deployed.run("rollback orders --reason x --yes", role=role)
-
-    assert (result.code, reasons(below)) == (0, [reason, "passed"])
 
 
 def test_only_a_gatekeeper_may_and_only_where_dqgate_writes_the_target(deployed, job):
