@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from dqgate.dqdl import Ruleset, document
+from dqgate.dqdl import Ruleset, parser
 from dqgate.dqdl.source import Edit, Repair, SourceText
 from dqgate.errors import Location
 from dqgate.lint.context import LintContext, LintedRule
@@ -46,12 +46,12 @@ def fix_text(text: str, shape: Shape, at: Location, options: Options, around: Si
 
 def _read(source: SourceText, shape: Shape) -> Ruleset:
     if shape == "rule":
-        rule = document.read_rule(source)
+        rule = parser.read_rule(source)
         return Ruleset(rules=(rule,) if rule else ())
     if shape == "analyzer":
-        analyzer = document.read_analyzer(source)
+        analyzer = parser.read_analyzer(source)
         return Ruleset(analyzers=(analyzer,) if analyzer else ())
-    return document.read_document(source)
+    return parser.read_document(source)
 
 
 def _apply(text: str, repairs: Iterable[Repair]) -> str:
