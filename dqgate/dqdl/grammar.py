@@ -1,7 +1,7 @@
 """The grammar of one rule, and of one setting above the rules.
 
 It is looser than DQDL: any rule may have any clause, in any order, with operands of any kind. That way a
-mistake is met by `signatures`, which knows the rule type and can say what belongs there.
+mistake is met by `statements`, which knows the rule type and can say what belongs there.
 """
 
 from __future__ import annotations
