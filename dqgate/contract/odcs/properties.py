@@ -27,13 +27,12 @@ from dqgate.contract.kinds import (
 from dqgate.contract.nested import breaks_rule
 from dqgate.contract.odcs import queries
 from dqgate.contract.odcs.draft import TableDraft, UnsupportedError
-from dqgate.contract.odcs.limits import NONE_AT_ALL
 from dqgate.contract.odcs.quality import (
     QualityTarget,
     add_quality,
     listed_values,
 )
-from dqgate.contract.odcs.queries import FieldAddress
+from dqgate.contract.odcs.queries import NONE_AT_ALL, FieldAddress
 from dqgate.contract.odcs.vocabulary import (
     entries_of,
     listed,

@@ -14,8 +14,7 @@ from dqgate.contract.keys import SCOPE
 from dqgate.contract.kinds import as_number, choice, read_text
 from dqgate.contract.odcs import queries
 from dqgate.contract.odcs.draft import TableDraft, UnsupportedError
-from dqgate.contract.odcs.limits import NONE_AT_ALL, Limit, read_limit
-from dqgate.contract.odcs.queries import FieldAddress
+from dqgate.contract.odcs.queries import NONE_AT_ALL, FieldAddress, Limit, read_limit
 from dqgate.contract.odcs.relationships import resolve
 from dqgate.contract.odcs.vocabulary import (
     ENGINE,

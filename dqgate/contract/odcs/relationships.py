@@ -11,7 +11,7 @@ from dqgate.contract.document import Node, refuse
 from dqgate.contract.kinds import items, read_text
 from dqgate.contract.odcs import queries
 from dqgate.contract.odcs.draft import TableDraft, UnsupportedError
-from dqgate.contract.odcs.limits import NONE_AT_ALL, Limit
+from dqgate.contract.odcs.queries import NONE_AT_ALL, Limit
 from dqgate.contract.odcs.vocabulary import clause_name, entries_of, listed, need, physical_name, text_of
 from dqgate.dqdl.sql import identifier
 
