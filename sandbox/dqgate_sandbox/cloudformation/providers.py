@@ -1,4 +1,7 @@
-"""Creates, updates and deletes each type of resource through its service's API."""
+"""Creates, updates and deletes each type of resource through its service's API.
+
+It also creates the buckets, databases and topics that an app names but does not define.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import posixpath
 import re
 import secrets
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -16,12 +19,20 @@ from typing import Any
 
 from botocore.exceptions import ClientError
 
-from dqgate_sandbox.arns import Arn, Json
+from dqgate_sandbox.arns import Arn, Env, Json
 from dqgate_sandbox.cloud.sessions import SandboxClients, fitted_request
 from dqgate_sandbox.iam.policies import AWS_MANAGED
 from dqgate_sandbox.resources import Resource
 
 _Step = Callable[[SandboxClients, Resource], object]
+
+_BUCKET, _DATABASE, _TOPIC = "AWS::S3::Bucket", "AWS::Glue::Database", "AWS::SNS::Topic"
+# Whatever a contract uses is granted to some role, so its ARN stands in a policy.
+_ARNS = {
+    _BUCKET: r'arn:aws:s3:::(?P<name>[a-z0-9][a-z0-9.-]{1,61}[a-z0-9])["/]',
+    _DATABASE: r'arn:aws:glue:(?P<region>[\w-]+):(?P<account>\d{12}):database/(?P<name>[\w-]+)"',
+    _TOPIC: r'arn:aws:sns:(?P<region>[\w-]+):(?P<account>\d{12}):(?P<name>[\w-]+)"',
+}
 
 
 def _nothing(aws: SandboxClients, resource: Resource) -> None:
@@ -57,11 +68,11 @@ def _named(key: str) -> Callable[[Resource], Json]:
 
 
 def _create_bucket(aws: SandboxClients, bucket: Resource) -> None:
-    create_new_bucket(aws, bucket.name)
+    _create_new_bucket(aws, bucket.name)
     _configure_bucket(aws, bucket)
 
 
-def create_new_bucket(aws: SandboxClients, name: str) -> None:
+def _create_new_bucket(aws: SandboxClients, name: str) -> None:
     """Fails if the bucket exists, which S3 alone does not for its owner."""
     if name in (bucket["Name"] for bucket in aws.s3.list_buckets()["Buckets"]):
         raise ClientError(
@@ -74,10 +85,10 @@ def _configure_bucket(aws: SandboxClients, bucket: Resource) -> None:
     if versioning := bucket.properties.get("VersioningConfiguration"):
         aws.s3.put_bucket_versioning(Bucket=bucket.name, VersioningConfiguration=versioning)
     if bucket.find("NotificationConfiguration.EventBridgeConfiguration"):
-        send_events(aws, bucket.name)
+        _send_events(aws, bucket.name)
 
 
-def send_events(aws: SandboxClients, bucket: str) -> None:
+def _send_events(aws: SandboxClients, bucket: str) -> None:
     """Has a bucket send its events to EventBridge."""
     aws.s3.put_bucket_notification_configuration(
         Bucket=bucket, NotificationConfiguration={"EventBridgeConfiguration": {}}
@@ -290,3 +301,61 @@ def gaps_of(resource: Resource) -> Iterator[str]:
             for policy in map(Arn.parse, properties.get("ManagedPolicyArns", ())):
                 if policy.account == "aws" and policy.name not in AWS_MANAGED:
                     yield f"the managed policy {policy.name} is not known, and grants nothing"
+
+
+class OutsideResources:
+    """The resources that would be in the account before the app is deployed."""
+
+    def __init__(self, clients: Callable[[Env], SandboxClients]) -> None:
+        self._clients = clients
+        self._seen: set[tuple[str, Env | None, str]] = set()
+        self._created: set[tuple[str, Env | None, str]] = set()
+
+    def ensure_named_by(self, resources: Iterable[Resource]) -> None:
+        for resource in resources:
+            text = json.dumps(resource.properties)
+            for kind, pattern in _ARNS.items():
+                for arn in re.finditer(pattern, text):
+                    env = resource.env if kind == _BUCKET else Env(arn["account"], arn["region"])
+                    self.ensure(kind, env, arn["name"])
+
+    def ensure_container_of(self, resource: Resource) -> None:
+        """Creates the database, bucket or topic to which a resource is about to be added."""
+        properties = resource.properties
+        if resource.type == "AWS::Glue::Table":
+            self.ensure(_DATABASE, resource.env, properties["DatabaseName"])
+        elif resource.type == "Custom::S3BucketNotifications":
+            self.ensure(_BUCKET, resource.env, properties["BucketName"])
+        elif resource.type == "Custom::CDKBucketDeployment":
+            self.ensure(_BUCKET, resource.env, properties["DestinationBucketName"])
+        elif resource.type == "AWS::SNS::Subscription":
+            self.ensure_named_by([resource])
+
+    def ensure(self, kind: str, env: Env, name: str, *, for_assets: bool = False) -> None:
+        key = _key(kind, env, name)
+        if key in self._seen:
+            return
+        self._seen.add(key)
+        aws = self._clients(env)
+        with suppress(ClientError):  # a test has made it already
+            if kind == _DATABASE:
+                aws.glue.create_database(DatabaseInput={"Name": name})
+            elif kind == _TOPIC:
+                aws.sns.create_topic(Name=name)
+            else:
+                _create_new_bucket(aws, name)
+                if not for_assets:
+                    _send_events(aws, name)  # synth cannot tell whether an imported bucket does
+            self._created.add(key)
+
+    def hand_over(self, resource: Resource) -> bool:
+        """Notes that a stack defines this resource. Returns whether it exists because another app named it first."""
+        key = _key(resource.type, resource.env, resource.name)
+        was_created = key in self._created
+        self._seen.add(key)
+        self._created.discard(key)
+        return was_created
+
+
+def _key(kind: str, env: Env, name: str) -> tuple[str, Env | None, str]:
+    return kind, None if kind == _BUCKET else env, name

@@ -18,8 +18,7 @@ from dqgate_sandbox.cloud.calls import AwsCall
 from dqgate_sandbox.cloud.sessions import SandboxClients
 from dqgate_sandbox.cloudformation.assembly import StackArtifact
 from dqgate_sandbox.cloudformation.intrinsics import Resolver
-from dqgate_sandbox.cloudformation.outside import OutsideResources
-from dqgate_sandbox.cloudformation.providers import PROVIDERS, Provider
+from dqgate_sandbox.cloudformation.providers import PROVIDERS, OutsideResources, Provider
 from dqgate_sandbox.errors import AwsError, SandboxError
 from dqgate_sandbox.resources import Resource
 
