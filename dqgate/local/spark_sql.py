@@ -52,18 +52,20 @@ class SparkSql:
         match = _AGGREGATE.fullmatch(query)
         if match is None:
             return None
-        function, value = match["function"] or "count", "1"
+        function, value, cast = match["function"] or "count", "1", ""
         if match["column"]:
             column = self.datasets[PRIMARY].find(match["column"])
             is_plain = column and (column.kind == "integer" or column.type == "DOUBLE")
             if column is None or not (is_plain or function.lower() == "count"):
                 return None
             value = column.sql
+            if function.lower() == "sum" and column.kind == "integer":
+                cast = "::BIGINT"  # DuckDB's sum has 128 bits, and would pass where Spark's overflows
         try:
             where = self.filter(match["where"]) if match["where"] else "true"
         except EvaluationError:  # what follows `where` is more than a filter
             return None
-        return f"{function}(CASE WHEN {where} THEN {value} END)"
+        return f"{function}(CASE WHEN {where} THEN {value} END){cast}"
 
     def _translated_filter(self, where: str) -> str:
         data = self.datasets[PRIMARY]

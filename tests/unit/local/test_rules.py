@@ -262,3 +262,23 @@ def test_analyzers(bench):
     assert size.counts == (2, *[0] * 18, 1)
     assert raw.labels == ("02/29", "7", "7.9", "x")
     assert result.verdict == "passed"
+
+
+@pytest.mark.parametrize(
+    "rows", [[(2**62, float("nan")), (2**62, 1.5), (None, None)], [(1, 0.1), (2, 0.2)], []]
+)
+def test_an_aggregate_that_shares_the_scan_gives_what_the_translator_gives(bench, rows):
+    queries = [
+        f"select {function}({column}) from primary{where}"
+        for function in ("count", "sum", "avg", "min", "max")
+        for column in ("n", "d")
+        for where in ("", " where d > 1")
+    ]
+    data = bench.table("n BIGINT, d DOUBLE", rows)
+
+    def outcomes(comment):
+        rules = bench.rules(*(f'CustomSql "{comment}{query}" > 0' for query in queries))
+        return [(rule.outcome, str(list(rule.metrics.values()))) for rule in check(rules, data).rules]
+
+    # A comment sends a query to the translator.
+    assert outcomes("") == outcomes("/**/ ")
