@@ -23,8 +23,8 @@ from dqgate_runtime.gate.record import (
     Override,
     Pause,
     Run,
+    RunEnding,
     RunFailure,
-    RunResult,
     Upstream,
     VerdictSummary,
     clipped,
@@ -338,7 +338,7 @@ class Gate:
         state = rollbacks.hear(record.state, self.settings, upstream.rollbacks)
         return replace(record, state=replace(state, above=upstream.roots))
 
-    def _end(self, run: Run, result: RunResult, note: str | None) -> GateRecord:
+    def _end(self, run: Run, result: RunEnding, note: str | None) -> GateRecord:
         at = self.clock()
         return self._report("end_run", lambda state: transitions.end_run(state, run, at, result), note=note)
 

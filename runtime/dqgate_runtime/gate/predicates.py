@@ -7,6 +7,7 @@ import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
 
+from dqgate_runtime.data.files import HIVE_NULL
 from dqgate_runtime.errors import InputError
 
 _TOKEN = re.compile(
@@ -18,7 +19,6 @@ _CLOCK_AS_TEXT = ("now", "today", "yesterday", "tomorrow")
 _COMPARISONS = {"=", "!=", "<>", "<", "<=", ">", ">=", "and", "or", "not", "in", "between", "(", ")", ","}
 # Spark takes `2026-3-1` for a date, and a time may be written in several ways. Neither compares as text.
 _PLAIN_TEXT = re.compile(r"'(?!\d{4}-(\d\b|\d\d-\d\b))[^\\:]*'")
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def narrowed(own: str | None, predicate: str) -> str:
@@ -64,7 +64,7 @@ def selects(predicate: str, partition: Mapping[str, str]) -> bool | None:
             condition.append(token[0])
         else:
             return None
-    if not values or _NULL_PARTITION in values.values():
+    if not values or HIVE_NULL in values.values():
         return None
 
     # Whether `01` is text or a number depends on the column's type, so an answer counts only if both agree.

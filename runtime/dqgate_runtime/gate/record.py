@@ -66,7 +66,7 @@ class Run:
         return cls(run_id, now, now + timeout)
 
 
-RunResult = Literal["verdict", "no_new_data", "command", "nothing_judged", "failure"]
+RunEnding = Literal["verdict", "no_new_data", "command", "nothing_judged", "failure"]
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class EndedRun:
 
     run: Run
     at: datetime
-    result: RunResult
+    result: RunEnding
     released_by: str | None = None
     """Who accepted its breach, if that happened before its verdict came."""
 

@@ -19,8 +19,8 @@ from dqgate_runtime.gate.record import (
     GateState,
     Hold,
     Run,
+    RunEnding,
     RunFailure,
-    RunResult,
     VerdictSummary,
 )
 
@@ -100,7 +100,7 @@ def record_verdict(
 
 
 def end_run(
-    state: GateState, run: Run, at: datetime, result: RunResult, *, backlog: bool = False
+    state: GateState, run: Run, at: datetime, result: RunEnding, *, backlog: bool = False
 ) -> GateState:
     """Notes how a run ended, which clears the holds that it has made up for."""
     end = state.end_of(run.id)
