@@ -17,7 +17,7 @@ from dqgate_runtime.gate import reports
 from dqgate_runtime.gate.chain import Chain
 from dqgate_runtime.gate.executions import Executions
 from dqgate_runtime.gate.holds import WHOLE_TABLE
-from dqgate_runtime.gate.record import GateRecord, GateState, HistoryEntry, Upstream
+from dqgate_runtime.gate.record import GateRecord, GateState, HistoryEntry
 from dqgate_runtime.gate.sharing import SharedHalts, account_of
 from dqgate_runtime.gate.status import GateStatus, is_overtaken
 
@@ -48,18 +48,17 @@ def overview(contracts: Sequence[DeployedContract]) -> list[Json]:
         is_at_hand = contract.id in records and all(above in records for ids in follows for above in ids)
         if not is_at_hand:
             return _summary_if_readable(contract)
-        return summary(contract, records[contract.id], chain.above(contract.registration))
+        record = records[contract.id]
+        return summary(
+            contract, record, contract.gate.status(record, upstream=chain.above(contract.registration))
+        )
 
     summaries = [summarized(contract) | {"downstream": below[contract.id]} for contract in contracts]
     return sorted(summaries, key=lambda gate: (_CLOSED_FIRST.index(gate["gate"]), gate["gate_id"]))
 
 
-def summary(contract: DeployedContract, record: GateRecord, upstream: Upstream | None = None) -> Json:
-    """Returns what the gate's record, and those above it, can tell."""
-    return _summary(contract, record, contract.gate.status(record, upstream=upstream))
-
-
-def _summary(contract: DeployedContract, record: GateRecord, status: GateStatus) -> Json:
+def summary(contract: DeployedContract, record: GateRecord, status: GateStatus) -> Json:
+    """Returns what the gate's record and its reading can tell."""
     now = contract.gate.clock()
     age = status.verdict and round((now - status.verdict.at).total_seconds())
     facts = {
@@ -77,7 +76,7 @@ def details(contract: DeployedContract, history: int) -> Json:
     status = contract.gate.status(record, upstream=upstream)
     state = contract.gate.state(record, upstream)
     report: Json = {
-        **_summary(contract, record, status),
+        **summary(contract, record, status),
         "downstream": [],
         "anomalies": list(status.verdict.anomalies if status.verdict else ()),
         "overrides": list(_overrides(contract, record, state)),
@@ -172,7 +171,8 @@ def _records(contracts: Sequence[DeployedContract]) -> dict[str, GateRecord]:
 
 def _summary_if_readable(contract: DeployedContract) -> Json:
     try:
-        return summary(contract, contract.gate.record())
+        record = contract.gate.record()
+        return summary(contract, record, contract.gate.status(record))
     except ClientError as error:
         unknown = {"gate": "unknown", "reason": "unreadable", "explanation": contract.account.explain(error)}
         return (

@@ -10,6 +10,8 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -21,6 +23,7 @@ from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate.redrive import is_halting
 from dqgate_runtime.gate.registry import HaltRegistration
 from dqgate_runtime.gate.sharing import ANSWER_FORMAT, SharedHalts
+from dqgate_runtime.gate.status import GateStatus
 
 _NAME = r"[^:\s]{1,170}"
 
@@ -37,7 +40,7 @@ def answer(event: Mapping[str, Any], context: LambdaContext | None) -> dict[str,
             case {"action": "require_open"}:
                 return _require_open(_contract(context), event)
             case {"action": "status"}:
-                return {"format": ANSWER_FORMAT, "status": codec.encode(_contract(context).gate.status())}
+                return {"format": ANSWER_FORMAT, "status": codec.encode(_status(_contract(context), event))}
             case {"action": "execution_started"}:
                 _report_start(_contract(context), _execution(event))
                 return {}
@@ -47,9 +50,23 @@ def answer(event: Mapping[str, Any], context: LambdaContext | None) -> dict[str,
 
 
 def _require_open(contract: HubContract, event: Mapping[str, Any]) -> dict[str, Any]:
-    """Lets an execution past the gate. This role cannot write a gate, so the hub's handler brings it up to date."""
     execution_arn, visit = _execution(event), workflow.visit_of(event)
     asked_at = visit.entered_at if visit else None
+    return workflow.let_through(contract, execution_arn, asked_at, is_coming=_ask_handler(contract, asked_at))
+
+
+def _status(contract: HubContract, event: Mapping[str, Any]) -> GateStatus:
+    """Reads the gate. For a caller who says since when it has been waiting, a changed table is judged."""
+    asked_at = codec.decode(datetime, event["asked_at"], "`asked_at`") if event.get("asked_at") else None
+    status = contract.gate.status(asked_at=asked_at)
+    if not (asked_at and status.awaits_verdict):
+        return status
+    is_coming = _ask_handler(contract, asked_at)
+    return replace(contract.gate.status(asked_at=asked_at), is_being_judged=is_coming)
+
+
+def _ask_handler(contract: HubContract, asked_at: datetime | None) -> bool:
+    """Has the hub bring the gate up to date, as this role cannot write one. Returns whether a verdict is coming."""
     request = {"action": "consumer_asks", "gate": contract.gate.id, "asked_at": codec.encode(asked_at)}
     reply = contract.services.aws.lambda_.invoke(
         FunctionName=os.environ["HANDLER_ARN"], Payload=json.dumps(request)
@@ -58,9 +75,7 @@ def _require_open(contract: HubContract, event: Mapping[str, Any]) -> dict[str, 
         raise UnfinishedError(
             f"The hub could not bring gate {contract.gate.id} up to date. See its handler's log."
         )
-    return workflow.let_through(
-        contract, execution_arn, asked_at, is_coming=json.load(reply["Payload"]) is True
-    )
+    return json.load(reply["Payload"]) is True
 
 
 def register_halt(event: Mapping[str, Any], context: LambdaContext | None) -> None:

@@ -14,9 +14,8 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from dqgate_lambda import succession
+from dqgate_lambda.chains import Consumer
 from dqgate_lambda.runners import hub_runner, starting
-from dqgate_lambda.runners.above import runners_above
 from dqgate_lambda.runners.base import RunFailed, StillRunning
 from dqgate_lambda.services import HubContract, LambdaContext, Services, services_for
 from dqgate_runtime import codec, names
@@ -24,6 +23,7 @@ from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate import reports
 from dqgate_runtime.gate.client import GateClosed
 from dqgate_runtime.gate.executions import Executions, StepVisit
+from dqgate_runtime.gate.record import Upstream
 from dqgate_runtime.gate.status import GateStatus
 from dqgate_runtime.runners import runner_for
 from dqgate_runtime.runners.base import Narrowing
@@ -45,7 +45,7 @@ def _require_permitted(event: Mapping[str, Any], invoked_arn: str) -> None:
     if event["action"] == "require_open":
         # The state that `dqgate state` prints names the bare function.
         permitted += [names.ask_alias(gate_id), "", "$LATEST"]
-    if event["action"] == "read_upstream":
+    if event["action"] in ("read_upstream", "ask_for_verdict"):
         permitted.append(names.read_alias(gate_id))
     if alias not in permitted:
         raise InputError(
@@ -63,27 +63,24 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
     executions, runner = Executions(contract.gate), hub_runner(contract)
     match event["action"], visit_of(event):
         case "require_open", visit:
-            asked_at = visit.entered_at if visit else None
-            return let_through(
-                contract, execution, asked_at, is_coming=prepare_for_consumer(contract, asked_at)
-            )
+            return _require_open(contract, execution, visit.entered_at if visit else None)
+        case "ask_for_verdict", _:
+            asked_at = datetime.fromisoformat(event["asked_at"])
+            consumer = Consumer(contract, asked_at)
+            consumer.catch_up()
+            consumer.seek_verdicts()
+            return dict(codec.encode(contract.gate.status(asked_at=asked_at)))
         case "read_upstream", _:
-            if not event.get("catch_up"):
-                return dict(codec.encode(contract.gate.read_upstream(None)))
-            for above in runners_above(contract):
-                above.catch_up()
-            upstream = contract.gate.read_upstream(starting.waiting_since(contract))
-            contract.gate.hear_of_rollbacks(upstream)
-            if upstream.roots:  # so that the job's next try finds a verdict
-                _seek_verdicts_above(contract, services.clock())
+            upstream = (
+                _upstream_of_job(contract) if event.get("catch_up") else contract.gate.read_upstream(None)
+            )
             return dict(codec.encode(upstream))
         case "start", _:
             narrowing = Narrowing(event.get("predicate"), event.get("backfill"))
             return {"run_id": runner_for(contract.registration).start(services.impatient, None, narrowing)}
         case "enter_run", StepVisit() as visit:
-            if runner_for(contract.registration).job_name and _seek_verdicts_above(
-                contract, visit.entered_at
-            ):
+            has_job = runner_for(contract.registration).job_name
+            if has_job and Consumer(contract, visit.entered_at).seek_verdicts_above():
                 raise StillRunning(
                     "A table above has changed, and the job would load nothing before its verdict."
                 )
@@ -106,32 +103,24 @@ def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
     raise InputError(f"Unknown action {event['action']!r}.")
 
 
-def prepare_for_consumer(contract: HubContract, asked_at: datetime | None) -> bool:
-    """Brings a gate up to date for someone who is about to read it. Returns whether a verdict is on its way."""
-    succession.check_if_new(contract)
-    for runner in (hub_runner(contract), *runners_above(contract)):
-        runner.catch_up()
-    return _seek_verdicts(contract, asked_at)
+def _require_open(contract: HubContract, execution_arn: str, asked_at: datetime | None) -> dict[str, Any]:
+    consumer = Consumer(contract, asked_at)
+    consumer.catch_up()
+    status = Executions(contract.gate).admit(execution_arn, asked_at)
+    if status.awaits_verdict:
+        return let_through(contract, execution_arn, asked_at, is_coming=consumer.seek_verdicts())
+    return _report(contract, status, fail_if_closed=True)
 
 
-def _seek_verdicts(contract: HubContract, asked_at: datetime | None) -> bool:
-    """Asks for a run on each changed table that keeps the gate closed. Returns whether to wait for the verdicts."""
-    status = contract.gate.status(asked_at=asked_at)
-    if status.open or status.halts:
-        return False
-    are_coming = [
-        runner.seek_verdict(asked_at) for runner in (hub_runner(contract), *runners_above(contract))
-    ]
-    return any(are_coming)
-
-
-def _seek_verdicts_above(contract: HubContract, asked_at: datetime) -> bool:
-    """Does the same for a job, which is held up only by the gates above its own."""
-    roots = contract.gate.read_upstream(asked_at).roots
-    if not roots or any(root.halts for root in roots):
-        return False
-    are_coming = [runner.seek_verdict(asked_at) for runner in runners_above(contract)]
-    return any(are_coming)
+def _upstream_of_job(contract: HubContract) -> Upstream:
+    """Reads the gates above for a job that is about to load."""
+    consumer = Consumer(contract, contract.gate.clock())
+    consumer.catch_up_above()
+    upstream = contract.gate.read_upstream(starting.waiting_since(contract))
+    contract.gate.hear_of_rollbacks(upstream)
+    if upstream.roots:  # so that the job's next try finds a verdict
+        consumer.seek_verdicts_above()
+    return upstream
 
 
 def let_through(
@@ -156,7 +145,7 @@ def _leave_run(contract: HubContract, event: Mapping[str, Any], visit: StepVisit
     if record.state.backlog and not (record.pause(gate.clock()) or gate.read_upstream(asked_at).roots):
         raise StillRunning("More data waits, for which the hub starts further runs.")
     # Its own run may have judged only some partitions. A step that goes on only if all is good waits for the rest.
-    if fail_if_closed and _seek_verdicts(contract, asked_at):
+    if fail_if_closed and Consumer(contract, asked_at).seek_verdicts():
         raise StillRunning("Other changes of the table are being judged.")
     status = executions.leave_run(event["execution"], visit, asked_at)
     report = _report(contract, status, fail_if_closed=fail_if_closed)

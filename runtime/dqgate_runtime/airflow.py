@@ -10,7 +10,7 @@ from airflow.exceptions import AirflowFailException
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.chain import gate_of
-from dqgate_runtime.gate.client import closed_message, gate_status
+from dqgate_runtime.gate.client import closed_message, read_gate
 from dqgate_runtime.gate.record import utc_now
 from dqgate_runtime.gate.registry import Registry
 from dqgate_runtime.gate.reports import status_report
@@ -55,10 +55,9 @@ class GateSensor(BaseSensorOperator):  # type: ignore[misc]
         self.region_name = region_name
 
     def poke(self, context: Any) -> PokeReturnValue:
-        """Reads the gate once."""
-        status = gate_status(
-            self.gate, session=_session(self.aws_conn_id, self.region_name), account=self.account
-        )
+        """Reads the gate once, and has a changed table judged."""
+        asked_at = getattr(context.get("ti"), "start_date", None) or utc_now()
+        status = read_gate(self.gate, _session(self.aws_conn_id, self.region_name), self.account, asked_at)
         if not status.open:
             self.log.info("%s", closed_message(self.gate, status))
         return PokeReturnValue(status.open, status_report(status))

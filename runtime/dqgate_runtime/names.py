@@ -120,7 +120,7 @@ def ask_alias(gate_id: str) -> str:
 
 
 def read_alias(gate_id: str) -> str:
-    """Names the alias through which a gate's readers and its job learn how the gates above it read."""
+    """Names the alias through which a gate's readers and its job ask the hub what they cannot see."""
     return f"read_{gate_id}"
 
 

@@ -265,7 +265,7 @@ class ContractBase(IGate):
     def _allow_reading(self, permissions: Permissions) -> None:
         grants.allow_reading_gate(permissions, self.hub, self.gate_id, self.contract.name)
         self._readers.append(permissions)
-        if self._registration.chain_function:
+        if self.node.try_find_child("ReadAlias"):
             grants.allow_asking_hub(permissions, self.hub, self.gate_id)
 
     def _allow_gatekeeping(self, permissions: Permissions) -> None:
@@ -417,6 +417,8 @@ class ContractBase(IGate):
         )
         # The hub acts on a contract once it is registered, and drops a request for a run before then.
         parameter.node.add_dependency(*self._before_registration, *self._lake_grants, *needed)
+        if registration.kind == "catalog":  # a reader that waits has a changed table judged
+            self._let_readers_ask_hub()
         for later in (*copies, *self._triggers):
             later.node.add_dependency(parameter)
         if self._identity.has_function:
@@ -459,12 +461,17 @@ class ContractBase(IGate):
         for parameter in self._parameters:
             parameter.value = registration_text(self, self._registration)
 
+    def _let_readers_ask_hub(self) -> None:
+        if not self.node.try_find_child("ReadAlias"):
+            alias = new_alias(self, "ReadAlias", self.hub.workflow_handler, names.read_alias(self.gate_id))
+            self._parameters[0].node.add_dependency(alias)
+            for permissions in self._readers:
+                grants.allow_asking_hub(permissions, self.hub, self.gate_id)
+
     def _chain_function(self) -> str:
         """Makes the alias of the hub's function that tells this gate's job and readers how the gates above read."""
         function, name = self.hub.workflow_handler, names.read_alias(self.gate_id)
-        self._parameters[0].node.add_dependency(new_alias(self, "ReadAlias", function, name))
-        for permissions in self._readers:
-            grants.allow_asking_hub(permissions, self.hub, self.gate_id)
+        self._let_readers_ask_hub()
         if self._plan.lands_rows and self._plan.enforce:
             grants.allow_asking_hub(self._permissions, self.hub, self.gate_id)
             self._wait_for_upstream(f"{function.function_arn}:{name}")

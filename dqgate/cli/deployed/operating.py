@@ -114,15 +114,20 @@ def ask_at_a_terminal(page: Page, contract: DeployedContract, action: str, *, ye
 
 
 def report_outcome(
-    page: Page, contract: DeployedContract, output: str, done: str, run_id: str | None = None
+    page: Page,
+    contract: DeployedContract,
+    output: str,
+    done: str,
+    run_id: str | None = None,
+    status: GateStatus | None = None,
 ) -> bool:
-    """Prints what was done and how the gate reads afterwards. Returns whether it is open."""
+    """Prints what was done and how the gate reads afterwards, unless `status` has that. Returns whether it is open."""
     from dqgate.operate.status import summary
 
     record = contract.gate.record()
-    status = contract.gate.status(record)
+    status = status or contract.gate.status(record)
     if output == "json":
-        print_json(summary(contract, record) | {"done": done, "order_run_id": run_id})
+        print_json(summary(contract, record, status) | {"done": done, "order_run_id": run_id})
         return status.open
     page.say(done)
     page.say(f"The gate of {contract.name} is {_state(status)}. {status.explanation}")
@@ -172,12 +177,13 @@ def report_shared_gate(
     gate: str, owner: str, output: str, profile: str | None, region: str | None, wait: timedelta = timedelta()
 ) -> NoReturn:
     """Prints how the gate reads, once it is open or `wait` is over, and exits with 0 if it is open."""
-    from dqgate_runtime.gate.client import gate_status
+    from dqgate_runtime.gate.client import read_gate
+    from dqgate_runtime.gate.record import utc_now
     from dqgate_runtime.gate.reports import status_report
 
-    seconds_left = wait.total_seconds()
+    seconds_left, asked_at = wait.total_seconds(), utc_now() if wait else None
     with aws_session(profile, region, grant=READER) as session:
-        while not (status := gate_status(gate, session=session, account=owner)).open and seconds_left > 0:
+        while not (status := read_gate(gate, session, owner, asked_at)).open and seconds_left > 0:
             time.sleep(min(_POLL_SECONDS, seconds_left))
             seconds_left -= _POLL_SECONDS
     if output == "json":

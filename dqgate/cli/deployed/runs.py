@@ -99,7 +99,8 @@ def wait(
     GATE is a contract's name or a gate id. Exits with 0 as soon as the gate is open, and with 1 if it is
     still closed when the time is up.
 
-    It reads the gate every five seconds, and does not wait for a run that is going behind an open gate.
+    It reads the gate every five seconds, and has a changed table judged. It does not wait for a run that is going
+    behind an open gate.
     """
     if owner:
         report_shared_gate(gate, owner, output, profile, region, limit)
@@ -111,7 +112,7 @@ def wait(
             )
             status = contract.runs.wait_until_open(limit)
         done = "The wait is over." if status.open else "The time is up."
-        is_open = report_outcome(Page(profile, region), contract, output, done)
+        is_open = report_outcome(Page(profile, region), contract, output, done, status=status)
     raise click.exceptions.Exit(0 if is_open else 1)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from dqgate_lambda import downstream
+from dqgate_lambda import chains
 from dqgate_lambda.notices import digest, policy
 from dqgate_lambda.notices.delivery import publish, send_events
 from dqgate_lambda.notices.messages import MAX_LISTED, Follower, Notice
@@ -202,7 +202,7 @@ class _Announcer:
 
     def _below(self) -> list[Follower]:
         """Lists the gates that this one closes, with the workflows of as many as a notice names."""
-        registry, followers = self._contract.services.registry, list(downstream.followers(self._contract))
+        registry, followers = self._contract.services.registry, list(chains.followers(self._contract))
         return [
             Follower(gate, registry.halts(gate.gate_id) if number < MAX_LISTED else ())
             for number, gate in enumerate(followers)

@@ -18,6 +18,12 @@ from dqgate_runtime.gate.table import Item, hub_partition, item_key
 from dqgate_runtime.runners import RunInProgress, runner_for
 
 START_KEY = "start"
+"""The hub's item on a gate's starts. Its attributes are written apart, so that none undoes another:
+
+- `request`: a token, while a run is wanted.
+- `backlog`, `progress`: the run that left data waiting, and how far the gates above had come, at the last start.
+- `waiting_since`: since when the job has waited for a verdict above.
+"""
 
 
 def request_run(contract: HubContract) -> None:
@@ -40,7 +46,7 @@ def is_due(contract: HubContract, record: GateRecord, start_item: Item | None, u
     has_news_above = (
         registration.runs_after_upstream
         and upstream.progress
-        and _progress(upstream) != _text(start_item, "seen")
+        and _progress(upstream) != _text(start_item, "progress")
     )
     is_wanted = _text(start_item, "request") or has_backlog or has_news_above
     is_stopped_above = _follows(contract) and any(root.halts for root in upstream.roots)
@@ -58,18 +64,18 @@ def start_if_due(contract: HubContract) -> None:
     since = _waiting_since(record, item)
     upstream = gate.read_upstream(since)
     is_waiting_above = upstream.roots and contract.registration.settings.enforce
-    if is_waiting_above and contract.registration.runs_after_upstream and _text(item, "seen"):
-        table.write(table.update(key, {"seen": {"S": ""}}))  # so that their reopening counts as a change
+    if is_waiting_above and contract.registration.runs_after_upstream and _text(item, "progress"):
+        table.write(table.update(key, {"progress": {"S": ""}}))  # so that their reopening counts as a change
     if not is_due(contract, record, item, upstream):
         return
     if upstream.roots and _follows(contract):  # the job would load nothing
         if since is None:
-            table.write(table.update(key, {"at": {"S": gate.clock().isoformat()}}))
+            table.write(table.update(key, {"waiting_since": {"S": gate.clock().isoformat()}}))
         _ask_for_first_verdicts(contract, upstream)
         return
-    served = {"backlog": {"S": record.state.backlog or ""}, "seen": {"S": _progress(upstream)}}
+    served = {"backlog": {"S": record.state.backlog or ""}, "progress": {"S": _progress(upstream)}}
     if would_be_idle(contract, record):
-        served["at"] = {"S": ""}
+        served["waiting_since"] = {"S": ""}
     else:
         try:
             runner_for(contract.registration).start(contract.services.impatient)
@@ -89,7 +95,7 @@ def _follows(contract: HubContract) -> bool:
 
 
 def _waiting_since(record: GateRecord, item: Item | None) -> datetime | None:
-    if not (text := _text(item, "at")):
+    if not (text := _text(item, "waiting_since")):
         return None
     since = datetime.fromisoformat(text)
     served = (end for end in record.state.ended if end.result in ("verdict", "no_new_data"))

@@ -158,7 +158,7 @@ class Chain:
         account, _, gate_id = address.partition("/")
         try:
             caller = self._clients.sts.get_caller_identity()["Arn"]
-            status = sharing.ask_other_account(self._clients, gate_id, account, caller)
+            status = sharing.ask_other_account(self._clients, gate_id, account, caller, self._asked_at)
         except _READ_ERRORS as error:
             return Upstream((_unreadable(address, str(error).partition("\n")[0]),))
         verdict = status.verdict
@@ -167,7 +167,12 @@ class Chain:
             zlib.crc32(((verdict.refused and verdict.input_id) or verdict.run_id).encode()) if verdict else 0
         )
         root = _root(address, status)
-        root = replace(root, halts=root.halts or status.halted_above, closings=batch)
+        root = replace(
+            root,
+            halts=root.halts or status.halted_above,
+            closings=batch,
+            is_being_judged=status.is_being_judged,
+        )
         # Its table is not this account's, even under the same name.
         rollbacks = (
             replace(one, gate_id=f"{account}/{one.gate_id}", subject=None) for one in status.rollbacks

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import json
+import logging
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from botocore.exceptions import BotoCoreError, ClientError
+
+from dqgate_runtime import codec, names
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import DqgateError
 from dqgate_runtime.gate import sharing
 from dqgate_runtime.gate.chain import gate_of
-from dqgate_runtime.gate.registry import Registry
+from dqgate_runtime.gate.record import utc_now
+from dqgate_runtime.gate.registry import GateRegistration, Registry
 from dqgate_runtime.gate.status import GateStatus
 
 if TYPE_CHECKING:
     import boto3
+
+log = logging.getLogger(__name__)
 
 
 class GateClosed(DqgateError):
@@ -48,13 +57,7 @@ def gate_status(
     :param account: The account that shares the gate with the caller's. `contract` is then its `gate_name`.
         Default: the caller's own.
     """
-    clients = Clients(session)
-    if account is not None:
-        sharing.require_account(account)
-        caller = clients.sts.get_caller_identity()
-        if caller["Account"] != account:
-            return sharing.ask_other_account(clients, contract, account, caller["Arn"])
-    return gate_of(Registry(clients.ssm).find(contract), clients).status()
+    return read_gate(contract, session, account, None)
 
 
 def require_open(
@@ -62,12 +65,50 @@ def require_open(
 ) -> GateStatus:
     """Returns the gate's status if it is open, and otherwise raises GateClosed.
 
+    If a changed table keeps the gate closed, it also has the hub judge that table, so a later call can pass.
+
     :param contract: The contract's name, or its gate id.
     :param session: The boto3 session to ask with. Default: a new one.
     :param account: The account that shares the gate with the caller's. `contract` is then its `gate_name`.
         Default: the caller's own.
     """
-    status = gate_status(contract, session=session, account=account)
+    status = read_gate(contract, session, account, utc_now())
     if not status.open:
         raise GateClosed(contract, status)
+    return status
+
+
+def read_gate(
+    contract: str, session: boto3.Session | None, account: str | None, asked_at: datetime | None
+) -> GateStatus:
+    """Reads a gate of any account. With `asked_at`, the caller is a consumer that has been waiting since then."""
+    clients = Clients(session)
+    if account is not None:
+        sharing.require_account(account)
+        caller = clients.sts.get_caller_identity()
+        if caller["Account"] != account:
+            return sharing.ask_other_account(clients, contract, account, caller["Arn"], asked_at)
+    registration = Registry(clients.ssm).find(contract)
+    return read_own_gate(registration, clients, asked_at)
+
+
+def read_own_gate(registration: GateRegistration, clients: Clients, asked_at: datetime | None) -> GateStatus:
+    """Does the same for a gate of the caller's account. For a consumer, the hub judges the tables that have changed."""
+    status = gate_of(registration, clients).status()
+    if not (asked_at and status.awaits_verdict and (registration.follows or registration.kind == "catalog")):
+        return status
+    request = {"action": "ask_for_verdict", "gate": registration.gate_id, "asked_at": asked_at.isoformat()}
+    try:
+        function = Registry(clients.ssm).hub(registration.hub_id).workflow_handler_name
+        reply = clients.lambda_.invoke(
+            FunctionName=f"{function}:{names.read_alias(registration.gate_id)}", Payload=json.dumps(request)
+        )
+        answer = json.load(reply["Payload"])
+        if "FunctionError" not in reply:
+            return codec.decode(GateStatus, answer, "The hub's answer")
+        problem = answer.get("errorMessage")
+    except (BotoCoreError, ClientError) as error:
+        problem = str(error)
+    # The gate is closed all the same, and the hub will come to the table within an hour.
+    log.warning("Could not ask the hub for a verdict on gate %s: %s", registration.gate_id, problem)
     return status

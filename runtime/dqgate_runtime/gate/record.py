@@ -284,6 +284,7 @@ class RootCause:
     """Its gatekeeper first. Another account's are not known."""
     hub_id: str | None = None
     closings: int = 0
+    is_being_judged: bool = field(default=False, compare=False)
 
     @property
     def incident(self) -> str:

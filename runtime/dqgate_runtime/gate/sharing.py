@@ -47,16 +47,19 @@ def function_arn(partition: str, region: str, owner: str, name: str) -> str:
     return f"arn:{partition}:lambda:{region}:{owner}:function:{name}"
 
 
-def ask_other_account(clients: Clients, gate_id: str, owner: str, caller_arn: str) -> GateStatus:
-    """Reads a gate that the account `owner` has shared with the caller's."""
+def ask_other_account(
+    clients: Clients, gate_id: str, owner: str, caller_arn: str, asked_at: datetime | None = None
+) -> GateStatus:
+    """Reads a gate that the account `owner` has shared with the caller's. `asked_at` has a changed table judged."""
     if not is_gate_id(gate_id):
         raise InputError(f"Another account's gate goes by its gate_name, which has {GATE_ID_RULE}.")
     _, partition, _, _, caller, _ = caller_arn.split(":", 5)
     functions = clients.lambda_
     region = functions.meta.region_name
     arn = function_arn(partition, region, owner, function_name(gate_id, caller))
+    request = {"action": "status", "asked_at": codec.encode(asked_at)}
     try:
-        reply = functions.invoke(FunctionName=arn, Payload=json.dumps({"action": "status"}))
+        reply = functions.invoke(FunctionName=arn, Payload=json.dumps(request))
     except functions.exceptions.ClientError as error:
         # Lambda does not tell another account whether a function is missing or merely not shared.
         if error_code(error) not in ("AccessDeniedException", "ResourceNotFoundException"):

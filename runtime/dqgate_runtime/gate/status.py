@@ -63,6 +63,13 @@ class GateStatus:
     """Whether one of those stops executions, which a gate that is not enforced passes on to the gates below."""
     rollbacks: tuple[Rollback, ...] = ()
     """The recent rollbacks whose rows were in its data. A gate below that may have read them closes."""
+    is_being_judged: bool = False
+    """Whether another account has answered that a verdict is on its way."""
+
+    @property
+    def awaits_verdict(self) -> bool:
+        """Whether it is closed only until its data, or the data above it, has been judged."""
+        return not (self.open or self.halts) and self.reason in ("unjudged", "upstream_closed")
 
     @property
     def failed_rules(self) -> tuple[FailedRule, ...]:

@@ -41,7 +41,18 @@ EXECUTION_ATTRIBUTES = (
     "token",
     "announced",
 )
-_HUB_NOTES = ("done", "claimed_until", "notices", "waiting", "request", "backlog", "sweeps", "seen")
+_HUB_NOTES = (
+    "done",
+    "claimed_until",
+    "notices",
+    "waiting",
+    "request",
+    "backlog",
+    "progress",
+    "waiting_since",
+    "sweeps",
+    "seen",
+)
 HUB_ATTRIBUTES = tuple(dict.fromkeys((*RUN_ATTRIBUTES, *EXECUTION_ATTRIBUTES, *_HUB_NOTES)))
 GATEKEEPER_ATTRIBUTES = (*RUN_ATTRIBUTES, "decisions")
 

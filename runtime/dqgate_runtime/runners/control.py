@@ -13,6 +13,7 @@ from dqgate_runtime import names
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.chain import gate_of
+from dqgate_runtime.gate.client import read_own_gate
 from dqgate_runtime.gate.record import Command
 from dqgate_runtime.gate.registry import GateRegistration, Registry
 from dqgate_runtime.gate.status import GateStatus, timestamp
@@ -110,9 +111,13 @@ class RunControl:
 
     def wait_until_open(self, limit: timedelta) -> GateStatus:
         """Reads the gate until it is open or the time is up, and returns the last reading."""
-        seconds_left = limit.total_seconds()
+        registration, asked_at, seconds_left = (
+            self._runner.registration,
+            self._gate.clock(),
+            limit.total_seconds(),
+        )
         deadline = time.monotonic() + seconds_left
-        while not (status := self._gate.status()).open and seconds_left > 0:
+        while not (status := read_own_gate(registration, self._clients, asked_at)).open and seconds_left > 0:
             pause = min(_POLL_SECONDS, seconds_left)
             time.sleep(pause)
             seconds_left = min(seconds_left - pause, deadline - time.monotonic())

@@ -74,7 +74,7 @@ class Cloud:
 
     def __init__(self, clock):
         self.clock, self.calls = clock, Counter()
-        self.before_call = self.after_call = self.calls_to_live = None
+        self.before_call = self.after_call = self.calls_to_live = self.functions = None
         self.partitions, self.parameters, self.objects = defaultdict(dict), {}, {}
         self.executions, self.stops, self.redrives = {}, Counter(), Counter()
         self.job_runs, self.evaluations, self.results = defaultdict(list), {}, {}
@@ -210,6 +210,12 @@ class Cloud:
 
     def get_caller_identity(self):
         return {"Account": ACCOUNT, "Arn": f"arn:aws:iam::{ACCOUNT}:role/on-call"}
+
+    # Lambda
+
+    def invoke(self, FunctionName, Payload):
+        answer = self.functions(FunctionName, json.loads(Payload))
+        return {"Payload": io.BytesIO(json.dumps(answer).encode())}
 
     # Step Functions
 

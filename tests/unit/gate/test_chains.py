@@ -5,10 +5,10 @@ import json
 import pytest
 
 from dqgate_lambda.runners.base import RunFailed, StillRunning
-from dqgate_runtime import GateClosed, names
-from dqgate_runtime.gate import sharing
+from dqgate_runtime import GateClosed, gate_status, names, require_open
+from dqgate_runtime.gate.client import read_gate
 from tests.unit.gate import growth
-from tests.unit.gate.world import WHO, World
+from tests.unit.gate.world import WHO
 
 
 def layer(world, name, *above, **more):
@@ -194,12 +194,8 @@ def is_running(job):
 
 
 @pytest.fixture
-def other_account(monkeypatch):
-    other = World()
-    monkeypatch.setattr(
-        sharing, "ask_other_account", lambda _, gate_id, *__: other.services().contract(gate_id).gate.status()
-    )
-    return other
+def other_account(world):
+    return world.beside_another_account()
 
 
 def test_a_gate_on_trial_hides_no_closing_from_another_account(world, other_account):
@@ -278,3 +274,52 @@ def test_a_step_fails_if_its_job_was_turned_away_by_a_gate_that_has_opened_since
     failed = {"Error": "States.TaskFailed", "Cause": json.dumps({"Id": run.id})}
     with pytest.raises(RunFailed):
         world.step("leave_run", team, run=failed, fail_if_closed=True)
+
+
+@pytest.mark.parametrize("gate", ["raw", "silver"])
+def test_pythons_require_open_has_a_changed_table_judged_and_gate_status_only_reads(world, gate):
+    table = world.deploy("halt_downstream", "raw", table="events", max_age=None)
+    table.run("good")
+    layer(world, "silver", "raw", max_age=None)
+    table.write("day=1/a.json")
+    table.deliver()
+    assert (gate_status(gate, session=world.cloud).open, len(world.cloud.evaluations)) == (False, 1)
+    for _ in range(2):
+        with pytest.raises(GateClosed):
+            require_open(gate, session=world.cloud)
+    _, asked_for = world.cloud.evaluations
+    table.end(asked_for, "good")
+    assert require_open(gate, session=world.cloud).open
+
+
+def test_a_reader_that_waits_gets_past_a_table_that_is_always_written(world):
+    table = world.deploy("halt_downstream", "raw", table="events", max_age=None)
+    table.run("good")
+    table.write("day=1/a.json")
+    table.deliver()
+    asked_at = world.clock()
+    assert not read_gate("raw", world.cloud, None, asked_at).open
+    table.write("day=1/b.json")
+    table.deliver()
+    table.end(next(reversed(world.cloud.evaluations)), "good")
+    assert (read_gate("raw", world.cloud, None, asked_at).open, table.reads[1]) == (True, "unjudged")
+
+
+def test_a_step_waits_for_the_verdict_on_a_changed_table_of_another_account(world, other_account):
+    table = other_account.deploy("halt_downstream", "raw", table="events")
+    table.run("good")
+    far = layer(world, "far", "222222222222/raw")
+    table.write("day=1/a.json")
+    table.deliver()
+    world.sweep()
+    assert len(other_account.cloud.evaluations) == 1
+    with pytest.raises(StillRunning):
+        world.step("require_open", far)
+    table.end(next(reversed(other_account.cloud.evaluations)), "good")
+    assert world.step("require_open", far)["gate"] == "open"
+
+
+def test_a_step_at_an_open_gate_reads_the_gates_above_once(world, lake):
+    world.cloud.calls.clear()
+    world.step("require_open", lake[2])
+    assert (world.cloud.calls["get_parameters"], world.cloud.calls["batch_get_item"]) == (2, 1)

@@ -1,11 +1,13 @@
 """A hub, its contracts and a stand-in for their job, on the real handlers and the in-memory cloud."""
 
 import json
+import os
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from unittest.mock import patch
 
-from dqgate_lambda import handler, workflow
+from dqgate_lambda import gate_function, handler, workflow
 from dqgate_lambda.runners.base import RunFailed
 from dqgate_lambda.services import Services
 from dqgate_runtime import codec, names
@@ -33,14 +35,35 @@ def machine_arn(machine):
 
 
 class World:
-    def __init__(self):
-        self.clock = Clock()
+    def __init__(self, clock=None):
+        self.clock = clock or Clock()
         self.cloud = Cloud(self.clock)
         self.deaths, self._streamed = 0, {}
         self.mail = []
         """AWS's events, until someone delivers them."""
-        hub = HubRegistration("hub", "Shop", "gates", "quality", "results", "notices", "handler", "queue")
+        hub = HubRegistration(
+            "hub", "Shop", "gates", "quality", "results", "notices", "handler", "queue", "workflow"
+        )
         self.cloud.parameters[names.hub_parameter("hub")] = codec.dumps(hub)
+        self.cloud.functions, self.other_account = self._answer, None
+
+    def _answer(self, function, event):
+        """Stands in for Lambda: the hub's two functions, and those of the gates that `other_account` shares."""
+        if function == "handler":
+            return handler.dispatch(self.services(), event)
+        if function.startswith("workflow:"):
+            workflow._require_permitted(event, f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{function}")
+            return workflow.dispatch(self.services(), event)
+        gate_id = function.partition(":dqgate-")[2].rpartition("-")[0]
+        with (
+            patch.dict(os.environ, GATE_ID=gate_id, HANDLER_ARN="handler"),
+            patch.object(gate_function, "services_for", lambda _: self.other_account.services()),
+        ):
+            return gate_function.answer(event, None)
+
+    def beside_another_account(self):
+        self.other_account = World(self.clock)
+        return self.other_account
 
     def deploy(
         self,
@@ -90,7 +113,7 @@ class World:
             gate_id, name, kind, stack, "hub", gate_table, owners,
             action, settings, plan_uri, ruleset, "rule", starter_role_arn="starter",
             request=request if table else {}, team_job=job and TeamJobSettings(job, 60, node), depends_on=above,
-            chain_function="hub" if follows else None, runs_after_upstream=on_arrival,
+            chain_function=f"workflow:{names.read_alias(gate_id)}" if follows else None, runs_after_upstream=on_arrival,
         )  # fmt: skip
         for parameter in names.gate_parameters(gate_id, name):
             self.cloud.parameters[parameter] = codec.dumps(registration)
