@@ -266,7 +266,12 @@ class Gate:
     def release_landed_breach(self, *, by: str, reason: str, batch_id: str | None = None) -> GateRecord:
         """Accepts one landed breach, or with no id, all. Raises an InputError for one that is still loading."""
         note = _reason(reason) + (f" (batch {batch_id})" if batch_id else "")
-        return self._report("release", lambda state: transitions.release(state, by, batch_id), by, note)
+
+        def release(state: GateState) -> GateState:
+            released = transitions.release(state, by, batch_id)
+            return rollbacks.after_release(state, released, self.settings, self.clock())
+
+        return self._report("release", release, by, note)
 
     def pause(self, until: datetime, *, by: str, reason: str) -> GateRecord:
         """Keeps the hub from starting runs. One that is asked for in the meantime starts afterwards."""

@@ -105,13 +105,24 @@ def hear(state: GateState, settings: GateSettings, above: Iterable[Rollback]) ->
     return state
 
 
+def after_release(before: GateState, state: GateState, settings: GateSettings, at: datetime) -> GateState:
+    """Counts the release of a table that was built again as its rollback, as it may have been read until then."""
+    released = {
+        hold.at for hold in before.holds if hold.origin.startswith(FROM_ABOVE) and hold not in state.holds
+    }
+    rebuilt = [one for one in state.rollbacks if one.since in released and _is_written_by_others(settings)]
+    if not rebuilt:
+        return state
+    return _noted(state, replace(min(rebuilt, key=lambda one: one.since), at=at, reaches_below=True))
+
+
 def may_have_taken(state: GateState, settings: GateSettings, since: datetime, until: datetime) -> bool:
     """Tells whether a gate's data may hold rows that could be read above it between these times."""
     times = [state.verdict.at] if state.verdict else []
     times += [hold.at for hold in state.holding("failed_run")]  # a run that failed may have committed first
     times += [until for run in state.running if run.started_at <= until]
     # Where dqgate does not do the writing, any run or change may stand for a write.
-    if settings.terms or str(settings.subject).startswith(names.JOB_SUBJECT):
+    if _is_written_by_others(settings):
         times += [end.at for end in state.ended if end.result == "verdict"]
         times += [until for hold in state.holding(*holds.UNSEEN) if hold.at <= until]
     return any(time >= since for time in times)
@@ -119,6 +130,10 @@ def may_have_taken(state: GateState, settings: GateSettings, since: datetime, un
 
 def reaching_below(state: GateState, now: datetime) -> tuple[Rollback, ...]:
     return tuple(one for one in state.rollbacks if one.reaches_below and now - one.at < _KEPT_FOR)
+
+
+def _is_written_by_others(settings: GateSettings) -> bool:
+    return settings.terms is not None or str(settings.subject).startswith(names.JOB_SUBJECT)
 
 
 def _noted(state: GateState, rollback: Rollback) -> GateState:

@@ -11,7 +11,7 @@ from dqgate_lambda import gate_function, handler, workflow
 from dqgate_lambda.runners.base import RunFailed
 from dqgate_lambda.services import Services
 from dqgate_runtime import codec, names
-from dqgate_runtime.gate import migration
+from dqgate_runtime.gate import migration, rollbacks
 from dqgate_runtime.gate.record import GateSettings, Run, RunFailure, Upstream, VerdictSummary
 from dqgate_runtime.gate.registry import GateRegistration, HaltRegistration, HubRegistration, TeamJobSettings
 from dqgate_runtime.plan import Owners, Plan, PlanRule
@@ -407,7 +407,7 @@ class Job(_DeployedContract):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.source, self.target, self.log = [], [], []
-        self.pending = self.refused = self.stage = None
+        self.pending = self.removal = self.refused = self.stage = None
 
     def start(self, *files, command=None):
         self.source += files
@@ -457,6 +457,10 @@ class Job(_DeployedContract):
         yield "recovering"
         if self.pending:
             self._finish(self.pending)
+        if self.removal:
+            self._report_removal()
+        if command and command.kind == "rollback":
+            return (yield from self._roll_back(run, command))
         if command:
             if self.refused:
                 del self.source[: len(self.refused.files)]
@@ -492,6 +496,33 @@ class Job(_DeployedContract):
         yield "committed"
         self._finish(batch)
         return "FAILED" if summary.refused else "SUCCEEDED"
+
+    def _roll_back(self, run, command):
+        since = command.since
+        taken = [
+            one
+            for one in self.target
+            if (one.summary.at >= since if since else one.summary.batch_id in command.batches)
+        ]
+        if taken and self.refused:
+            self.gate.end_run(run, recovered=False)
+            return "FAILED"
+        yield "removing"
+        self.target[:] = [one for one in self.target if one not in taken]
+        self.removal = run, command, taken
+        yield "removed"
+        self._report_removal()
+        return "SUCCEEDED"
+
+    def _report_removal(self):
+        (run, command, taken), self.removal, refusal = self.removal, None, None
+        if taken and not command.since:
+            refusal = rollbacks.as_refusal(taken[-1].summary, command, run, 10)
+            self.refused = JudgedBatch(run, refusal, [])
+        batch_ids = {*command.batches, *(one.summary.batch_id for one in taken)}
+        verdict = self.target[-1].summary if self.target else None
+        self.gate.complete_rollback(run, command, batch_ids=batch_ids, refusal=refusal, verdict=verdict)
+        self.log.append(("rolled back", taken))
 
     def _ask_hub(self):
         if not self.registration.follows:
