@@ -19,8 +19,20 @@ _SAMENESS, _COPIES = "dqgate_sameness", "dqgate_copies"
 
 def digest(values: Iterable[Column]) -> Column:
     """Returns a hash that is equal only for equal values of equal types."""
-    parts = (value.alias(f"_{index}") for index, value in enumerate(values))
-    return F.sha2(F.to_json(F.struct(*parts), EXACT_JSON), 256)
+    return F.sha2(F.to_json(as_one(values), EXACT_JSON), 256)
+
+
+def comparable(values: Iterable[Column], schema: T.StructType) -> Column:
+    """Returns the values of these fields as one. It tells rows apart as `digest` does, and is far quicker to make."""
+    parts = (
+        value if isinstance(field.dataType, _ORDERED) else F.to_json(F.struct(value.alias("_")), EXACT_JSON)
+        for value, field in zip(values, schema.fields, strict=True)
+    )
+    return as_one(parts)
+
+
+def as_one(values: Iterable[Column]) -> Column:
+    return F.struct(*(value.alias(f"_{index}") for index, value in enumerate(values)))
 
 
 def texts(rows: DataFrame, names: Iterable[str]) -> list[Column]:
@@ -74,21 +86,16 @@ def within_range(rows: DataFrame, name: str, *, alias: str = "", slack: str | No
     def constant(text: str) -> str:
         return f"cast({sql_text(text)} AS {data_type.simpleString()})"
 
-    some = (
-        values.select(F.col("value").cast("string")).limit(_LONGEST_LIST + 1).collect() if not slack else None
-    )
-    if some is not None and len(some) <= _LONGEST_LIST:
-        listed = sorted({text for (text,) in some if text is not None})
-        has_null = any(text is None for (text,) in some)
-        condition = f"{subject} IN ({', '.join(map(constant, listed))})" if listed else "false"
+    ends = (end("value").cast("string") for end in (F.min, F.max))
+    least, most, count, has_null = values.agg(
+        *ends, F.count("value"), F.count_if(F.isnull("value"))
+    ).collect()[0]
+    if not count:
+        condition = "false"
+    elif count <= _LONGEST_LIST and not slack:
+        listed = {text for (text,) in values.dropna().select(F.col("value").cast("string")).collect()}
+        condition = f"{subject} IN ({', '.join(map(constant, sorted(listed)))})"
     else:
-        least, most, has_null = values.agg(
-            F.min("value").cast("string"), F.max("value").cast("string"), F.count_if(F.isnull("value"))
-        ).collect()[0]
         less, more = (f" - INTERVAL {slack}", f" + INTERVAL {slack}") if slack else ("", "")
-        condition = (
-            "false"
-            if least is None
-            else f"{subject} BETWEEN {constant(least)}{less} AND {constant(most)}{more}"
-        )
+        condition = f"{subject} BETWEEN {constant(least)}{less} AND {constant(most)}{more}"
     return f"({condition} OR {subject} IS NULL)" if has_null else condition

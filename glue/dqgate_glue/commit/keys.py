@@ -5,7 +5,6 @@ A row that is identical to one that has landed is left out. Any other row with a
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pyspark.errors import AnalysisException
@@ -18,6 +17,8 @@ from dqgate_glue.engine.own_rules import FailingRows, OwnOutcomes
 from dqgate_glue.frames import REPEATS, SOURCE_FILE, any_of, column, data_columns, data_of, is_repeat
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.matching import (
+    as_one,
+    comparable,
     digest,
     flag_recurring,
     has_columns,
@@ -63,13 +64,14 @@ class Keys:
             landed = self.target.read_near(rows, rule.unique_columns[0])
             if landed and (matched := self._with_landed_rows(rule, batch, rows, landed)):
                 is_same = F.coalesce(
-                    F.array_contains(_LANDED, self._own_digest(rows, landed.schema)), F.lit(False)
+                    F.array_contains(_LANDED, self._as_stored(rows, landed.schema)), F.lit(False)
                 )
                 flags = {
                     f"dqgate_taken_{rule.id}": F.col(_LANDED).isNotNull(),
                     REPEATS: is_repeat(rows) | is_same,
                 }
-                rows = matched.withColumns(flags).drop(_VALUE, _LANDED)
+                # Every later step would join them again.
+                rows = matched.withColumns(flags).drop(_VALUE, _LANDED).persist()
                 taken.append(rule)
         conditions = {rule: F.col(f"dqgate_taken_{rule.id}") & ~F.col(REPEATS) for rule in taken}
         counts = rows.agg(*map(F.count_if, conditions.values())).collect()[0] if taken else ()
@@ -133,7 +135,7 @@ class Keys:
     def _with_landed_rows(
         self, rule: PlanRule, batch: Batch, rows: DataFrame, landed: DataFrame
     ) -> DataFrame | None:
-        """Gives each row the digests of the target's rows with its value. Returns None if no row has any."""
+        """Gives each row the target's rows with its value. Returns None if no row has any."""
         mode, names = self.target.write_mode, rule.unique_columns
         if not has_columns(landed, names):
             return None
@@ -163,18 +165,26 @@ class Keys:
             replaced = rows.select(digest(texts(rows, self.plan.primary_key)).alias(_VALUE))
             keyed = landed.withColumn(_VALUE, digest(texts(landed, self.plan.primary_key)))
             landed = keyed.join(replaced, _VALUE, "left_anti").select(*map(column, landed.columns))
-        keyed = rows.withColumn(_VALUE, F.when(applies, _as_one(own)))
+        keyed = rows.withColumn(_VALUE, F.when(applies, as_one(own)))
+        matches = landed.withColumn(_VALUE, as_one(theirs)).join(keyed.select(_VALUE), _VALUE, "left_semi")
+        # Scattered values can be in any file. So only they are read at first, and whole rows only near a match.
+        found = matches.select(column(names[0])).localCheckpoint()
+        if found.isEmpty():
+            return None
         versions = (
-            landed.withColumn(_VALUE, _as_one(theirs))
-            .join(keyed.select(_VALUE), _VALUE, "left_semi")
+            matches.where(within_range(found, names[0]))
             .groupBy(_VALUE)
-            .agg(F.collect_set(digest(map(column, data_columns(landed)))).alias(_LANDED))
+            .agg(
+                F.collect_set(comparable(map(column, data_columns(landed)), data_of(landed).schema)).alias(
+                    _LANDED
+                )
+            )
             .localCheckpoint()
         )
-        return None if versions.isEmpty() else keyed.join(versions, _VALUE, "left")
+        return keyed.join(versions, _VALUE, "left")
 
-    def _own_digest(self, rows: DataFrame, table: StructType) -> Column:
-        """Returns a row's digest as the target would store it, or NULL if it has more to say than that."""
+    def _as_stored(self, rows: DataFrame, table: StructType) -> Column:
+        """Returns a row as the target would store it, or NULL if it has more to say than that."""
         table = StructType([field for field in table if not field.name.startswith("dqgate_")])
         aligned = schema_alignment.align(rows.schema, table).values()
         more = [part.misfit for part in aligned if part.misfit is not None]
@@ -184,8 +194,4 @@ class Keys:
             more += (column(name).isNotNull() for name in typed if name.lower() not in known)
         if self.plan.enforce and self.plan.on_failure not in ("continue", "halt_downstream"):
             more.append(has_unread_text(rows))  # the other actions load such a row as NULL
-        return F.when(~any_of(more), digest(part.value for part in aligned))
-
-
-def _as_one(values: Sequence[Column]) -> Column:
-    return F.struct(*(value.alias(f"_{index}") for index, value in enumerate(values)))
+        return F.when(~any_of(more), comparable((part.value for part in aligned), table))
