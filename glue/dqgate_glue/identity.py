@@ -35,11 +35,9 @@ def is_from(rows: DataFrame, uris: Collection[str]) -> Column:
 
 def with_arrival(rows: DataFrame, files: Sequence[SourceObject]) -> DataFrame:
     """Adds the `ARRIVAL` of each row's file. A row that has lost its file's name counts as of the newest."""
-    newest = F.lit(max((file.arrival for file in files), default=""))
     if len(files) < 2:
-        return rows.withColumn(ARRIVAL, newest)
-    arrivals = {file.uri: file.arrival for file in files}
-    return _with_note(rows, ARRIVAL, arrivals).withColumn(ARRIVAL, F.coalesce(ARRIVAL, newest))
+        return rows.withColumn(ARRIVAL, _newest_arrival(files))
+    return _with_notes(rows, files).drop(FILE_HASH)
 
 
 def identified(rows: DataFrame, batch_rows: DataFrame, files: Sequence[SourceObject]) -> DataFrame:
@@ -47,20 +45,27 @@ def identified(rows: DataFrame, batch_rows: DataFrame, files: Sequence[SourceObj
     if FILE_HASH in rows.columns:
         return rows
     piece = F.shiftright(POSITION, _COUNTING_BITS)
-    pieces = batch_rows.groupBy(F.col(SOURCE_FILE).alias("dqgate_file"), piece.alias("dqgate_piece")).agg(
+    pieces = batch_rows.groupBy(SOURCE_FILE, piece.alias("dqgate_piece")).agg(
         F.min(POSITION).alias("first"), F.max(POSITION).alias("last")
     )
-    up_to_here = Window.partitionBy("dqgate_file").orderBy("dqgate_piece")
+    up_to_here = Window.partitionBy(SOURCE_FILE).orderBy("dqgate_piece")
     shift = F.sum(F.col("last") - F.col("first") + 1).over(up_to_here) - F.col("last")
-    shifts = pieces.select("dqgate_file", "dqgate_piece", shift.alias("dqgate_shift"))
+    # The notes go onto the few pieces, so that the many rows need only one join.
+    notes = _with_notes(pieces.select(SOURCE_FILE, "dqgate_piece", shift.alias("dqgate_shift")), files)
+    notes = notes.withColumnRenamed(SOURCE_FILE, "dqgate_file").drop(*{ARRIVAL}.intersection(rows.columns))
     same_piece = F.col(SOURCE_FILE).eqNullSafe(F.col("dqgate_file")) & (piece == F.col("dqgate_piece"))
-    placed = rows.join(F.broadcast(shifts), same_piece, "left")
-    placed = placed.withColumn(POSITION, F.col(POSITION) + F.col("dqgate_shift")).drop(*shifts.columns)
-    placed = placed if ARRIVAL in rows.columns else with_arrival(placed, files)
-    return _with_note(placed, FILE_HASH, {file.uri: file.content for file in files})
+    placed = rows.join(F.broadcast(notes), same_piece, "left")
+    placed = placed.withColumn(POSITION, F.col(POSITION) + F.col("dqgate_shift"))
+    return placed.drop("dqgate_file", "dqgate_piece", "dqgate_shift")
 
 
-def _with_note(rows: DataFrame, name: str, by_uri: dict[str, str] | dict[str, str | None]) -> DataFrame:
-    notes = ({"dqgate_uri": uri, name: value} for uri, value in by_uri.items())
-    files = small_frame(rows.sparkSession, notes, f"dqgate_uri:string,{name}:string")
-    return rows.join(F.broadcast(files), file_of(rows) == F.col("dqgate_uri"), "left").drop("dqgate_uri")
+def _with_notes(rows: DataFrame, files: Sequence[SourceObject]) -> DataFrame:
+    """Adds the `ARRIVAL` and the `FILE_HASH` of each row's file."""
+    notes = ({"dqgate_uri": file.uri, ARRIVAL: file.arrival, FILE_HASH: file.content} for file in files)
+    known = small_frame(rows.sparkSession, notes, f"dqgate_uri:string,{ARRIVAL}:string,{FILE_HASH}:string")
+    joined = rows.join(F.broadcast(known), file_of(rows) == F.col("dqgate_uri"), "left").drop("dqgate_uri")
+    return joined.withColumn(ARRIVAL, F.coalesce(ARRIVAL, _newest_arrival(files)))
+
+
+def _newest_arrival(files: Sequence[SourceObject]) -> Column:
+    return F.lit(max((file.arrival for file in files), default=""))

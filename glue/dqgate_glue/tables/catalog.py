@@ -28,6 +28,8 @@ def catalog_settings(name: str = DEFAULT_CATALOG) -> dict[str, str]:
         "": "org.apache.iceberg.spark.SparkCatalog",
         ".catalog-impl": "org.apache.iceberg.aws.glue.GlueCatalog",
         ".io-impl": "org.apache.iceberg.aws.s3.S3FileIO",
+        # A manifest never changes, and a merge would read each one four times.
+        ".io.manifest.cache-enabled": "true",
         # Amazon's build would otherwise call an endpoint that needs glue:GetCatalog, and log the denial.
         ".glue.extensions-enabled": "false",
     }

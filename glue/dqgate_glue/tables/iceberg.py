@@ -50,6 +50,11 @@ def lenient_catalog(catalog: str) -> str:
 
 
 class IcebergTable:
+    """Rows, snapshots and properties are looked up anew each time, at the cost of a call to Glue.
+
+    The schema and the comments are as they were at the last such look, or the last commit from here.
+    """
+
     def __init__(
         self,
         spark: SparkSession,
@@ -68,11 +73,16 @@ class IcebergTable:
         getattr(spark._jvm, "org.apache.spark.sql.SparkSession").setActiveSession(spark._jsparkSession)
         self._catalog = self._java("spark.Spark3Util").loadIcebergCatalog(spark._jsparkSession, catalog)
         self._identifier = self._java("catalog.TableIdentifier").parse(self.name)
+        self._catalog.invalidateTable(self._identifier)
         self._exists = False
 
     def exists(self) -> bool:
         self._exists = self._exists or bool(self._catalog.tableExists(self._identifier))
         return self._exists
+
+    def refresh(self) -> None:
+        if self.exists():
+            self._fresh()
 
     def create(
         self,
@@ -92,6 +102,11 @@ class IcebergTable:
             if not self.exists():  # otherwise another job was first, which is as good
                 raise
 
+    def append(self, rows: DataFrame) -> None:
+        """Appends rows that fall into few partitions. Each task writes its own, which spares a shuffle and a sort."""
+        options = {"distribution-mode": "none", "fanout-enabled": "true"}
+        rows.writeTo(self.sql_name).options(**options).append()
+
     def replace(self, rows: DataFrame, properties: Mapping[str, str]) -> None:
         """Replaces the table's schema and rows, and sets these properties, in one commit."""
         writer = rows.writeTo(self.sql_name).using("iceberg")
@@ -100,12 +115,12 @@ class IcebergTable:
         writer.createOrReplace()
 
     def schema(self) -> T.StructType:
-        converted = self._java("spark.SparkSchemaUtil").convert(self._fresh().schema())
+        converted = self._java("spark.SparkSchemaUtil").convert(self._last_seen().schema())
         return T._parse_datatype_json_string(converted.json())  # type: ignore[return-value]
 
     def partitioning(self) -> set[tuple[str, str, tuple[int, ...]]]:
         """Returns the partition fields as `partition_field` would, with names in lower case."""
-        table = self._fresh()
+        table = self._last_seen()
         found: set[tuple[str, str, tuple[int, ...]]] = set()
         for field in table.spec().fields().toArray():
             transform, _, width = field.transform().toString().rstrip("]").partition("[")
@@ -115,8 +130,8 @@ class IcebergTable:
         return found
 
     def last_commit(self, branch: str = "main") -> tuple[int, int]:
-        """Returns the id of a branch's newest snapshot, and how many rows Iceberg says that it added."""
-        snapshot = self._fresh().snapshot(branch)
+        """Returns the id of the snapshot just committed to a branch, and how many rows Iceberg says that it added."""
+        snapshot = self._last_seen().snapshot(branch)
         return int(snapshot.snapshotId()), int(snapshot.summary().get("added-records") or 0)
 
     def add_columns(self, schema: T.StructType) -> None:
@@ -128,7 +143,7 @@ class IcebergTable:
         return value
 
     def ensure_properties(self, wanted: Mapping[str, str]) -> None:
-        table = self._fresh()
+        table = self._last_seen()
         if any(table.properties().get(name) != value for name, value in wanted.items()):
             update = table.updateProperties()
             for name, value in wanted.items():
@@ -140,7 +155,7 @@ class IcebergTable:
 
     def comments(self) -> dict[str, str]:
         """Returns the comment of each top-level column, which is empty if it has none."""
-        schema = json.loads(self._java("SchemaParser").toJson(self._fresh().schema()))
+        schema = json.loads(self._java("SchemaParser").toJson(self._last_seen().schema()))
         return {field["name"]: field.get("doc", "") for field in schema["fields"]}
 
     def annotate(self, properties: Mapping[str, str], comments: Mapping[str, str]) -> None:
@@ -182,7 +197,7 @@ class IcebergTable:
         return snapshots
 
     def io(self) -> Any:
-        return self._fresh().io()
+        return self._last_seen().io()
 
     def scan_tasks(self, snapshot_id: int) -> Any:
         """Returns each data file of a snapshot, with the delete files that apply to it."""
@@ -243,9 +258,10 @@ class IcebergTable:
 
     def start_branch(self, name: str) -> int | None:
         """Makes the branch, anew if it exists, and returns the snapshot of `main` that it starts from."""
-        self.drop_branches([name])
         for _ in attempts(f"make a branch of {self.name}"):
             transaction = self._fresh().newTransaction()
+            if transaction.table().refs().containsKey(name):
+                transaction.manageSnapshots().removeBranch(name).commit()
             base = _id_of(transaction.table().currentSnapshot())
             transaction.manageSnapshots().createBranch(name).commit()
             if _committed(transaction):
@@ -332,9 +348,13 @@ class IcebergTable:
             if path.removeprefix(f"{table.location()}/").startswith(("metadata/", *own)):
                 table.io().deleteFile(path)
 
+    def _last_seen(self) -> Any:
+        """Returns the Java table that Spark shares."""
+        return self._catalog.loadTable(self._identifier)
+
     def _fresh(self) -> Any:
-        """Returns the refreshed Java table. Spark shares it, so its next query also sees the latest commit."""
-        table = self._catalog.loadTable(self._identifier)
+        """Returns the refreshed Java table, so that Spark's next query also sees the latest commit."""
+        table = self._last_seen()
         table.refresh()
         return table
 

@@ -41,7 +41,8 @@ class Quarantine:
 
     def append_stored(self, rows: DataFrame) -> None:
         """Appends rows that have the quarantine's own columns already."""
-        row_tables.append(self._table, rows)
+        # Bad rows are few and scattered. Gathered, they make one file, and not one for each task.
+        row_tables.append(self._table, rows.hint("rebalance"))
 
     def last_added(self) -> int:
         """Returns how many rows the table says that its last commit added."""

@@ -40,10 +40,11 @@ class ResultTables:
 
     def write(self, batch: Batch, report: BatchDetails | None, *, again: bool = False) -> None:
         """Appends a decided batch's results. With `again`, it skips the tables that an earlier run has written."""
+        # Even an empty table is made, so that a query on it works from the first verdict on.
+        is_first = not self._tables["verdicts"].exists()
         for name, rows in rows_of(self.plan, self.gate_id, batch, report).items():
             table = self._tables[name]
-            # Even an empty table is made, so that a query on it works from the first verdict on.
-            if not table.exists() or (rows and not (again and self._has(table, batch))):
+            if (rows or is_first) and not (again and self._has(table, batch)):
                 _append(table, rows, ",".join(f"{column}:{kind}" for column, kind in SCHEMAS[name].items()))
 
     @cached_property
@@ -53,7 +54,7 @@ class ResultTables:
     def _has(self, table: IcebergTable, batch: Batch) -> bool:
         same = (F.col("recorded_at") == batch.decided_at) & (F.col("run_id") == batch.run.id)
         own = (F.col("contract") == self.plan.name) & (F.col("gate_id") == self.gate_id)
-        return not table.read().where(same & own).isEmpty()
+        return table.exists() and not table.read().where(same & own).isEmpty()
 
 
 def _append(table: IcebergTable, rows: list[Row], fields: str) -> None:
@@ -71,7 +72,4 @@ def _append(table: IcebergTable, rows: list[Row], fields: str) -> None:
     if schema.names != frame.columns:
         columns = schema_alignment.align(frame.schema, schema)
         frame = frame.select(*(aligned.value.alias(name) for name, aligned in columns.items()))
-    # The rows share one partition, so they need no shuffle.
-    frame.writeTo(table.sql_name).option("distribution-mode", "none").option(
-        "fanout-enabled", "true"
-    ).append()
+    table.append(frame)

@@ -87,7 +87,7 @@ def append(table: IcebergTable, rows: DataFrame) -> None:
     if any(schema_alignment.new_fields(schema, schema_alignment.typed_fields(rows.schema))):
         schema = schema_alignment.widened(schema, rows.schema)
         table.add_columns(schema)
-    schema_alignment.align_keeping_text(rows, schema).writeTo(table.sql_name).append()
+    table.append(schema_alignment.align_keeping_text(rows, schema))
 
 
 def union(rows: DataFrame, more: DataFrame) -> DataFrame:

@@ -60,6 +60,7 @@ class IcebergTarget(BatchTarget):
         return self._table.read() if snapshot_id else None
 
     def prepare(self, batch: Batch, rows: DataFrame, count: int) -> Write:
+        self._table.refresh()  # another writer may have added a column while the batch was judged
         present = self.schema()
         of_batch = schema_alignment.typed_fields(data_of(rows).schema)
         # Rows of nothing but NULLs still need columns.

@@ -67,7 +67,11 @@ class IcebergMerge:
 
     def changes(self, batch: Batch, rows: DataFrame, landed: DataFrame | None) -> DataFrame:
         """Returns the latest version of each key in the rows, unless a later one has landed."""
-        changes, near = self._latest_versions(rows), within_range(rows, self.key[0])
+        # A batch whose files are the newest can be outdated only by a sequence, and the table has that of each row.
+        changes, is_behind = self._latest_versions(rows), batch.is_late or batch.is_behind
+        if not (is_behind or self.sequence_by):
+            return changes.localCheckpoint()
+        near = within_range(rows, self.key[0])
         same = F.expr(same_key("kept", "changes", self.key))
         if landed and self.sequence_by:
             kept, incoming = (F.col(f"{side}.{quoted(self.sequence_by)}") for side in ("kept", "changes"))
@@ -77,9 +81,7 @@ class IcebergMerge:
             changes = changes.alias("changes").join(
                 landed.where(near).alias("kept"), same & is_newer, "left_anti"
             )
-        # A batch whose files are the newest can be outdated only by a sequence, and the table has that of each row.
-        is_behind = batch.is_late or batch.is_behind
-        if (is_behind or (self.sequence_by and self.delete_when)) and (known := self._known(rows)):
+        if (is_behind or self.delete_when) and (known := self._known(rows)):
             order = [*filter(None, [self.sequence_by]), ARRIVAL]
             kept, incoming = (
                 F.struct(*(F.col(f"{side}.{quoted(name)}").alias(name) for name in order))
@@ -200,4 +202,4 @@ def add_versions(table: IcebergTable, rows: DataFrame) -> None:
         table.add_columns(StructType(wider))
         schema = table.schema()
     aligned = schema_alignment.align(rows.schema, schema)
-    rows.select(*(part.value.alias(name) for name, part in aligned.items())).writeTo(table.sql_name).append()
+    table.append(rows.select(*(part.value.alias(name) for name, part in aligned.items())))
