@@ -19,7 +19,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -32,20 +33,20 @@ from pyspark.sql import DataFrame
 from benchmarks.team_job import use_enforce
 from benchmarks.timing import print_table
 from dqgate import Column, Rule
-from dqgate_glue.tables.iceberg import IcebergTable
 from dqgate_runtime.plan import Action
 from tests.job.rig.deequ import evaluate_with_deequ
 from tests.job.rig.glue import Glue
-from tests.job.rig.pipeline import DATABASE, Pipelines
+from tests.job.rig.pipeline import Pipeline, Pipelines
 from tests.job.rig.session import start_spark
 from tests.support import apps
 from tests.support.environment import isolate_from_aws
 from tests.support.server import Server
 
-BARE, BARE_WITH_OUTCOMES = "bare", "bare with outcomes"
+BARE_SIDES = BARE, BARE_WITH_OUTCOMES, BARE_MERGE = "bare", "bare with outcomes", "bare merge"
 FEW_ROWS = 1000
 FILES = 4
 BROKEN_RULE = 'ColumnValues "amount" >= 0'
+CLEAN_RULE = 'ColumnValues "amount" >= -1'
 RULES = [
     'IsComplete "id"',
     'IsComplete "customer_id"',
@@ -73,10 +74,12 @@ class Side:
 SIDES = {
     BARE: Side(),
     BARE_WITH_OUTCOMES: Side(),
-    "no breach": Side("quarantine", rules=('ColumnValues "amount" >= -1',)),
+    BARE_MERGE: Side(rules=(CLEAN_RULE, 'IsPrimaryKey "id"'), into_loaded_table=True),
+    "no breach": Side("quarantine", rules=(CLEAN_RULE,)),
     **{action: Side(action) for action in get_args(Action)},
-    "enforce, no breach": Side("quarantine", rules=('ColumnValues "amount" >= -1',), in_own_script=True),
+    "enforce, no breach": Side("quarantine", rules=(CLEAN_RULE,), in_own_script=True),
     "enforce, quarantine": Side("quarantine", in_own_script=True),
+    "merge, no breach": Side(mode="merge", rules=(CLEAN_RULE, 'IsPrimaryKey "id"'), into_loaded_table=True),
     "merge": Side(mode="merge", rules=(BROKEN_RULE, 'IsPrimaryKey "id"'), into_loaded_table=True),
     "table-wide audit": Side(
         "write_audit_publish",
@@ -90,17 +93,29 @@ _ORDERS = """
         CASE WHEN i % 100 = 0 THEN -1 ELSE hash(i, 1) % 50000 / 100 END AS amount,
         'user' || hash(i) % 100000 || '@example.com' AS email, md5(i :: VARCHAR) AS token,
         TIMESTAMPTZ '2026-01-01 00:00:00+00' + to_seconds(i % 86400) AS placed_at
-    FROM range(?, ?) t(i)
 """
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    reads: int
-    """How many times over the source's objects were read."""
+    calls: list[tuple[str, str, dict]]
+    """The service, operation and parameters of each call to AWS."""
+    spark_jobs: int
     collected: int
     """How many rows of any frame were collected on the driver."""
+
+    @property
+    def commits(self) -> int:
+        return sum(operation in ("CreateTable", "UpdateTable") for _, operation, _ in self.calls)
+
+    @property
+    def reads(self) -> int:
+        """How many times over Spark read the source. Parquet's first column starts after four bytes."""
+        gets = (request for _, operation, request in self.calls if operation == "GetObject")
+        return sum(
+            get["Key"].endswith("/0.parquet") and get.get("Range", "").startswith("bytes=4-") for get in gets
+        )
 
 
 Costs = dict[tuple[str, int], list[Cost]]
@@ -119,61 +134,95 @@ class Bench:
         self.deploy = Pipelines(Glue(self.spark, self.server), folder / "cdk.out")
         self._folder = folder
 
+    def orders(self, ids: Sequence[int], format: str = "parquet") -> bytes:
+        """Returns a file of the orders with these ids."""
+        numbers = (
+            f"range({ids.start}, {ids.stop}, {ids.step})" if isinstance(ids, range) else f"unnest({ids})"
+        )
+        path = self._folder / f"orders.{format}"
+        duckdb.sql(f"COPY ({_ORDERS} FROM {numbers} t(i)) TO '{path}'")
+        return path.read_bytes()
+
     def files(self, rows: int) -> list[bytes]:
-        path, each, files = self._folder / "orders.parquet", rows // FILES, []
-        for number in range(FILES):
-            duckdb.sql(_ORDERS, params=[number * each, (number + 1) * each]).write_parquet(str(path))
-            files.append(path.read_bytes())
-        return files
+        return [self.orders(range(start, start + rows // FILES)) for start in range(0, rows, rows // FILES)]
 
-    def time(self, name: str, files: list[bytes]) -> Cost:
-        side = SIDES[name]
+    def pipeline(self, side: Side, format: str = "parquet") -> Pipeline:
         contract = apps.contract(on_failure=side.action, columns=COLUMNS, rules=[*RULES, *side.rules])
-        pipeline = self.deploy(contract, source={"format": "parquet"}, target={"mode": side.mode})
-        for number, body in enumerate(files):
-            pipeline.put(f"{number}.parquet", body)
-        if side.into_loaded_table:
-            self._bare(pipeline, ruleset=None)
-        if side.in_own_script:
-            use_enforce(pipeline, partial(self._write, pipeline))
+        return self.deploy(contract, source={"format": format}, target={"mode": side.mode})
 
+    def cost(self, work: Callable[[], object]) -> Cost:
+        """Measures some work. As in a new run on Glue, Spark knows no table when it starts."""
+        self.spark._jsparkSession.sessionState().catalogManager().reset()
+        scheduler = self.spark._jsc.sc().dagScheduler()
         collect, collected = DataFrame.collect, []
 
         def counting(frame: DataFrame) -> list:
             collected.extend(rows := collect(frame))
             return rows
 
-        first_call, start = len(self.server.calls), time.perf_counter()
+        calls, jobs, start = len(self.server.calls), scheduler.numTotalJobs(), time.perf_counter()
         with patch.object(DataFrame, "collect", counting), redirect_stdout(io.StringIO()):
-            if name in (BARE, BARE_WITH_OUTCOMES):
-                self._bare(pipeline, contract.plan().ruleset, with_outcomes=name == BARE_WITH_OUTCOMES)
-            else:
-                run = pipeline.run()
-                if not any(end.result == "verdict" for end in pipeline.gate.record().state.ended):
-                    raise RuntimeError(pipeline.own(f"errors/{run.id}.txt"))
+            work()
         seconds = time.perf_counter() - start
+        return Cost(seconds, self.server.calls[calls:], scheduler.numTotalJobs() - jobs, len(collected))
 
-        gets = [request for _, call, request in self.server.calls[first_call:] if call == "GetObject"]
-        # Parquet's first column starts after the four bytes of its magic number.
-        reads = sum(
-            get["Key"].endswith("/0.parquet") and get.get("Range", "").startswith("bytes=4-") for get in gets
+    def bytes_read(self) -> int:
+        """Returns how many bytes Iceberg has read from S3 since Spark started."""
+        return sum(
+            one.getBytesRead() for one in self.spark._jvm.org.apache.hadoop.fs.FileSystem.getAllStatistics()
         )
+
+    def time(self, name: str, files: list[bytes]) -> Cost:
+        side = SIDES[name]
+        pipeline = self.pipeline(side)
+        for number, body in enumerate(files):
+            pipeline.put(f"{number}.parquet", body)
+        if side.into_loaded_table:
+            self.append(pipeline, self.spark.read.parquet(pipeline.source_uri))
+        if side.in_own_script:
+            use_enforce(pipeline, partial(self.append, pipeline))
+
+        if name in BARE_SIDES:
+            cost = self.cost(partial(self._bare, name, pipeline, pipeline.plan.ruleset))
+        else:
+            runs = []
+            cost = self.cost(lambda: runs.append(pipeline.run()))
+            if not any(end.result == "verdict" for end in pipeline.gate.record().state.ended):
+                raise RuntimeError(pipeline.own(f"errors/{runs[0].id}.txt"))
         for uri in (pipeline.source_uri, pipeline.deployment.target.uri, pipeline.deployment.own_uri):
             pipeline.store.delete_under(uri)
-        return Cost(seconds, reads, len(collected))
+        return cost
 
-    def _bare(self, pipeline, ruleset: str | None, *, with_outcomes: bool = False) -> None:
-        """What Glue Studio generates, less its DynamicFrames."""
-        rows = self.spark.read.parquet(pipeline.source_uri)
-        if ruleset:
-            rows = evaluate_with_deequ(rows, ruleset)[1].select(*(["*"] if with_outcomes else rows.columns))
-        self._write(pipeline, rows)
-
-    def _write(self, pipeline, rows: DataFrame) -> None:
-        target = pipeline.deployment.target
-        table = IcebergTable(self.spark, DATABASE, target.table, target.uri)
+    def append(self, pipeline: Pipeline, rows: DataFrame) -> None:
+        table = pipeline.table()
         table.create(rows.schema)
         rows.writeTo(table.sql_name).append()
+
+    def _bare(self, name: str, pipeline: Pipeline, ruleset: str) -> None:
+        """What Glue Studio generates, less its DynamicFrames."""
+        rows = self.spark.read.parquet(pipeline.source_uri)
+        judged = evaluate_with_deequ(rows, ruleset)[1]
+        if name != BARE_MERGE:
+            self.append(pipeline, judged if name == BARE_WITH_OUTCOMES else judged.select(rows.columns))
+            return
+        # MERGE refuses Deequ's rows, whose plan is not deterministic.
+        rows.createOrReplaceTempView("changes")
+        pipeline.sql(
+            "MERGE INTO {target} kept USING changes ON kept.id = changes.id "
+            "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
+        )
+
+
+@contextmanager
+def started_bench() -> Iterator[Bench]:
+    isolate_from_aws()
+    os.environ["CDK_VALIDATION"] = "false"
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder))
+        try:
+            yield bench
+        finally:
+            bench.spark.stop()
 
 
 def main() -> None:
@@ -184,13 +233,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=list(SIDES), default=list(SIDES))
     options = parser.parse_args()
-    isolate_from_aws()
-    os.environ["CDK_VALIDATION"] = "false"
 
-    sides = list(dict.fromkeys([BARE, BARE_WITH_OUTCOMES, *options.only]))
+    sides = list(dict.fromkeys([*BARE_SIDES, *options.only]))
     costs: Costs = defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder))
+    with started_bench() as bench:
         warm_up = bench.files(200_000)
         for side in sides:
             bench.time(side, warm_up)
@@ -198,7 +244,6 @@ def main() -> None:
         for _, rows, side in itertools.product(range(options.rounds), batches, sides):
             costs[side, rows].append(cost := bench.time(side, batches[rows]))
             print(f"{side}, {rows:,} rows: {cost.seconds:.1f} s", file=sys.stderr)
-        bench.spark.stop()
     for rows in options.rows:
         report(costs, sides, rows)
 
@@ -215,6 +260,8 @@ def report(costs: Costs, sides: list[str], rows: int) -> None:
         f"{rows:,} rows",
         "To bare",
         "To bare with outcomes",
+        "To bare merge",
+        "Spark jobs",
         "Reads",
         "Rows collected",
     ]
@@ -223,7 +270,8 @@ def report(costs: Costs, sides: list[str], rows: int) -> None:
             side,
             f"{fastest(side, FEW_ROWS):.1f} s",
             f"{net[side]:.1f} s",
-            *(f"{net[side] / net[bare]:.2f}" for bare in (BARE, BARE_WITH_OUTCOMES)),
+            *(f"{net[side] / net[bare]:.2f}" for bare in BARE_SIDES),
+            str(max(cost.spark_jobs for cost in costs[side, rows])),
             str(max(cost.reads for cost in costs[side, rows])),
             str(max(cost.collected for cost in costs[side, rows])),
         ]
