@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import glob
 import re
-import shutil
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from copy import copy
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     import boto3
 
 S3 = "s3://"
+_CONNECTIONS = 10  # as many as a boto3 client keeps open
 _WILDCARD = re.compile(r"[*?\[]")
 _ICEBERG_METADATA = re.compile(
     r"(?:^|/)(?:metadata/[^/]+|v\d+|\d+-[-\da-f]{36})(?:\.gz)?\.metadata\.json(?:\.gz)?$"
@@ -109,12 +111,17 @@ class Storage:
             raise InputError(f"{database}.{table} is not an Iceberg table. Name its folder instead: {folder}")
         return self.file(found["Parameters"]["metadata_location"])
 
-    def local_path(self, file: StoredFile, scratch: Path) -> Path:
-        """Returns a path that DuckDB can read: the file's own, or else `scratch`, to which it is copied."""
-        if file.local and not _WILDCARD.search(str(file.local)):  # DuckDB would take such a name for a glob
-            return file.local
-        self.copy(file, scratch)
-        return scratch
+    def local_paths(
+        self, files: Sequence[StoredFile], scratch: Callable[[], Path]
+    ) -> Generator[Path, None, None]:
+        """Yields for each file a path that DuckDB can read: its own, or else one from `scratch` that holds a copy."""
+        # DuckDB would take a name with a wildcard for a glob.
+        copies = {file: scratch() for file in files if not file.local or is_glob(str(file.local))}
+        with closing(self.copy(copies)) as copied:
+            for file in files:
+                if file in copies:
+                    next(copied, None)  # waits for the copy
+                yield copies.get(file) or cast("Path", file.local)
 
     @contextmanager
     def open(self, file: StoredFile) -> Iterator[IO[bytes]]:
@@ -129,9 +136,22 @@ class Storage:
         ):
             yield cast("IO[bytes]", body)
 
-    def copy(self, file: StoredFile, to: Path) -> None:
-        with self.open(file) as source, to.open("wb") as target:
-            shutil.copyfileobj(source, target, 1 << 20)
+    def copy(self, targets: Mapping[StoredFile, Path]) -> Generator[Path, None, None]:
+        """Copies several files at a time, as a small one takes little but waiting. Yields each path once it is whole."""
+        given_up = threading.Event()
+
+        def copy_one(file: StoredFile) -> Path:
+            targets[file].parent.mkdir(parents=True, exist_ok=True)
+            with self.open(file) as source, targets[file].open("wb") as target:
+                while not given_up.is_set() and (chunk := source.read(1 << 20)):
+                    target.write(chunk)
+            return targets[file]
+
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+            try:
+                yield from pool.map(copy_one, targets)
+            finally:
+                given_up.set()
 
     def _stand_in(self, uri: str) -> Path | None:
         for prefix, folder in self._paths:

@@ -15,7 +15,7 @@ from dqgate.local.dataset import MALFORMED_COLUMN, require_usable_names
 from dqgate.local.reading import csv_dialect
 from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile
 from dqgate.local.reading.options import ReadOptions
-from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, is_sound_text
+from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, in_pieces, is_sound_text
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.csv_records import CsvGrammar, numbered_columns
 from dqgate_runtime.errors import InputError
@@ -42,19 +42,29 @@ class CsvReader:
     def tables(self, file: DataFile) -> Iterator[pa.Table]:
         """Yields at least one table. Its last column has the text of each malformed record."""
         self._grammar.is_held_whole(file.uri, file.stored.size, is_compressed=bool(file.compression))
-        line, blocks = self._grammar.options.skip_lines, self._blocks(file)
+        line = self._grammar.options.skip_lines
+        blocks = self._whole_records(file.blocks(BLOCK_SIZE, line))
         first, is_simple = next(blocks, (b"", True))
         text = first.decode(errors="replace")
         header, start = self._header(file, text, line)
         line += count_lines(text[:start])
         schema = pa.schema((name, pa.string()) for name in (*header, MALFORMED_COLUMN))
 
-        def parse(item: tuple[bytes, bool]) -> tuple[bytes, int, pa.Table | None]:
-            block, is_simple = item
-            return block, count_lines(block), self._by_arrow(block, header) if is_simple else None
+        def parse_piece(piece: bytes) -> pa.Table | None:
+            return self._by_arrow(piece, header) if self._is_simple(piece) else None
 
-        for block, lines, table in in_parallel(parse, chain([(text[start:].encode(), is_simple)], blocks)):
-            table = self._by_record(block.decode(errors="replace"), schema, line) if table is None else table
+        def cut(lines: Iterator[bytes]) -> Iterator[bytes]:
+            return (piece for piece, _ in self._whole_records(lines))
+
+        def parse(item: tuple[bytes, bool]) -> list[tuple[bytes, pa.Table | None, int]]:
+            block, is_simple = item
+            whole = self._by_arrow(block, header) if is_simple else None
+            pieces = in_pieces(block, parse_piece, cut) if whole is None else [(block, whole)]
+            return [(piece, table, count_lines(piece)) for piece, table in pieces]
+
+        parsed = in_parallel(parse, chain([(text[start:].encode(), is_simple)], blocks))
+        for piece, table, lines in chain.from_iterable(parsed):
+            table = self._by_record(piece.decode(errors="replace"), schema, line) if table is None else table
             if len(table):
                 self.headers.setdefault(tuple(header), file.uri)
             yield table
@@ -92,9 +102,8 @@ class CsvReader:
                 )
         return header, first.start + len(first.text) * options.header
 
-    def _blocks(self, file: DataFile) -> Iterator[tuple[bytes, bool]]:
-        """Cuts a file into runs of whole records, and says of each whether Arrow would split it as the job does."""
-        unread = file.blocks(BLOCK_SIZE, self._grammar.options.skip_lines)
+    def _whole_records(self, unread: Iterator[bytes]) -> Iterator[tuple[bytes, bool]]:
+        """Turns runs of lines into runs of records, and says of each whether Arrow would split it as the job does."""
         ahead: deque[bytes] = deque()
         while block := ahead.popleft() if ahead else next(unread, b""):
             is_simple = self._is_simple(block)

@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -113,13 +113,10 @@ def find_files(
 
     files, uris = [], [file.uri for file in listed]
     encoding = options.csv_options().get("encoding", "utf-8")
-    for done, stored in enumerate(listed):
-        db.progress.begin(f"Fetching {location}", done, len(listed))
-        files.append(
-            _identified(
-                DataFile(stored, storage.local_path(stored, db.scratch()), encoding=encoding), options.format
-            )
-        )
+    with closing(storage.local_paths(listed, db.scratch)) as paths:
+        for done, stored in enumerate(listed):
+            db.progress.begin(f"Fetching {location}", done, len(listed))
+            files.append(_identified(DataFile(stored, next(paths), encoding=encoding), options.format))
 
     formats = Counter(file.format for file in files if file.format)
     if not formats:

@@ -21,7 +21,7 @@ import pyarrow.json
 from dqgate.local.dataset import MALFORMED_COLUMN, require_usable_names
 from dqgate.local.reading.data_files import DataFile
 from dqgate.local.reading.options import ReadOptions
-from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, is_sound_text
+from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, in_pieces, is_sound_text
 from dqgate.local.reading.text_conversion import arrow_type
 from dqgate_runtime.data.column_types import FLOATING_TYPES, INTEGER_TYPES, decimal_digits
 from dqgate_runtime.data.files import UnreadableFileError
@@ -55,14 +55,13 @@ class JsonReader:
         ]
         self._text_paths = {*strings, *((column,) for column in self._declared)}
         self._shape = JsonShape()
-        self._counted: set[tuple[DataFile, int]] = (
-            set()
-        )  # each block by its first line, and the first records by -1
+        self._counted: set[tuple[object, ...]] = set()
+        """The runs of records that the shape has counted, as a file may be read more than once."""
         self._columns: dict[str, JsonType] = {}
         self._for_arrow = pa.schema([])
         self._whole_numbers: list[str] = []
         self.revision = 0
-        """How often a late record has changed the columns."""
+        """How often records have changed the columns."""
         self.options: dict[str, Any] = {}
         self.notes: list[str] = []
 
@@ -77,16 +76,28 @@ class JsonReader:
                 return
         self._learn_from_start(file, _in_lines(first, 0))
         line = 0
-        for block, lines, table in in_parallel(self._by_arrow, file.blocks(BLOCK_SIZE)):
-            if table is None:
-                table = self._by_record(file, line, list(_in_lines(block.decode(errors="replace"), line)))
-            yield table
-            line += lines or 1
+        for block, whole, lines in in_parallel(self._parsed_block, file.blocks(BLOCK_SIZE)):
+            if not self._is_current(whole):
+                whole = self._by_arrow(block)
+            for piece, table in in_pieces(block, self._by_arrow) if whole is None else [(block, whole)]:
+                if table is not None and not self._is_current(table):
+                    table = self._by_arrow(piece)
+                if table is None:
+                    yield self._by_record(file, line, list(_in_lines(piece.decode(errors="replace"), line)))
+                else:
+                    yield self._weighed(file, line, table)
+                line += (lines if piece is block else count_lines(piece)) or 1
+
+    def _parsed_block(self, block: bytes) -> tuple[bytes, pa.Table | None, int]:
+        return block, self._by_arrow(block), count_lines(block)
+
+    def _is_current(self, table: pa.Table | None) -> bool:
+        """Tells whether a table has the columns that are known now. Another thread may have parsed it earlier."""
+        return table is not None and table.schema.remove(table.num_columns - 1) == self._for_arrow
 
     def _learn_from_start(self, file: DataFile, records: Iterator[tuple[str, JsonRecord]]) -> None:
         if not self._columns:
-            head = list(islice(records, _FIRST_RECORDS))
-            self._learn(file, 0 if len(head) < _FIRST_RECORDS else -1, head)
+            self._learn(file, 0, list(islice(records, _FIRST_RECORDS)))
 
     def _document(self, file: DataFile, first: str, stream: IO[str]) -> Iterator[pa.Table]:
         """Reads records that span lines: an array a part at a time, and anything else whole."""
@@ -97,30 +108,33 @@ class JsonReader:
         try:
             self._learn_from_start(file, _in_document(first, 0))
             for text, table in in_parallel(self._array_by_arrow, chain([first], parts)):
-                records = _in_document(text, items)
-                batches = iter(lambda: list(islice(records, _DOCUMENT_RECORDS)), [])  # noqa: B023
-                for found in batches if table is None else [table]:
-                    yield self._by_record(file, items, found) if table is None else table
-                    items += len(found)
+                if not self._is_current(table):
+                    _, table = self._array_by_arrow(text)
+                if table is None:
+                    records = _in_document(text, items)
+                    while batch := list(islice(records, _DOCUMENT_RECORDS)):
+                        yield self._by_record(file, items, batch)
+                        items += len(batch)
+                else:
+                    yield self._weighed(file, items, table)
+                    items += len(table)
                 line += count_lines(text)
         except BrokenArrayError as error:
             raise UnreadableFileError(file.uri, str(BrokenArrayError(line + error.line))) from None
         if not items:
             yield self._by_record(file, -1, [])
 
-    def _by_arrow(self, block: bytes) -> tuple[bytes, int, pa.Table | None]:
-        """Returns the block, how many lines it has, and its table if Arrow can read it exactly."""
-        lines = count_lines(block)
+    def _by_arrow(self, block: bytes) -> pa.Table | None:
+        """Parses JSON lines with Arrow. Returns None unless it can read them exactly."""
         if any(mark in block and inside.search(block) for mark, inside in _LINE_BREAK_IN_RECORD.items()):
-            return block, lines, None
-        # Arrow is faster on small blocks, but can cut only between lines.
-        table = _parsed(block, self._for_arrow, _ARROW_BLOCK_SIZE if lines * 1000 > len(block) else None)
-        return block, lines, None if table is None else _if_exact(table)
+            return None
+        table = _parsed(block, self._for_arrow)
+        return None if table is None else _if_exact(table)
 
     def _array_by_arrow(self, text: str) -> tuple[str, pa.Table | None]:
         """Parses a JSON array with Arrow. Arrow reads only objects, so the array is wrapped in one."""
         table = _parsed(
-            f'{{"all":{text}}}'.encode(), pa.schema({"all": pa.list_(pa.struct(self._for_arrow))}), None
+            f'{{"all":{text}}}'.encode(), pa.schema({"all": pa.list_(pa.struct(self._for_arrow))})
         )
         if (
             table is None
@@ -150,11 +164,19 @@ class JsonReader:
                 row[key] = f"{Decimal(row[key]):f}"
         return row
 
+    def _weighed(self, file: DataFile, block: int, table: pa.Table) -> pa.Table:
+        """Counts the values that Arrow read, so that a few of another shape cannot outvote them."""
+        if (run := (file, block, len(table), "by Arrow")) not in self._counted:
+            self._counted.add(run)
+            for key in self._columns:
+                _count_values(self._shape.children[key], table[key])
+        return table
+
     def _learn(self, file: DataFile, block: int, records: _PlacedRecords) -> None:
         """Counts a block's kinds of value, once, and works out the columns anew."""
-        if (file, block) in self._counted:
+        if (run := (file, block, len(records), "by record")) in self._counted:
             return
-        self._counted.add((file, block))
+        self._counted.add(run)
         for _, record in records:
             self._shape.add(record.fields)
         found = JsonSchema(self._shape, self._text_paths).columns
@@ -162,7 +184,7 @@ class JsonReader:
         spellings = {key.lower(): key for key in found}
         in_order = (spellings.get(str(key).lower()) for key in self._shape.children)
         columns = {key: found[key] for key in in_order if key}
-        self.revision += len(self._counted) > 1 and columns != self._columns
+        self.revision += columns != self._columns
         self._columns = columns
         self._whole_numbers = [
             key for key in columns if self._declared.get(key.lower()) in (*INTEGER_TYPES, "timestamp")
@@ -225,16 +247,14 @@ def _comma_between_records(text: str, start: int) -> int | None:
     return None
 
 
-def _parsed(data: bytes, schema: pa.Schema, block_size: int | None) -> pa.Table | None:
+def _parsed(data: bytes, schema: pa.Schema) -> pa.Table | None:
     if not is_sound_text(data):
         return None
     try:
         return pyarrow.json.read_json(
             pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=block_size or len(data) + 1),
-            pyarrow.json.ParseOptions(
-                schema, newlines_in_values=block_size is None, unexpected_field_behavior="error"
-            ),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
+            pyarrow.json.ParseOptions(schema, newlines_in_values=True, unexpected_field_behavior="error"),
         )
     except pa.ArrowException:
         return None
@@ -263,6 +283,21 @@ def _cast(values: pa.Array, target: pa.DataType) -> pa.Array:
             values.offsets, _cast(values.values, target.value_type), mask=values.is_null()
         )
     return values.cast(target)
+
+
+def _count_values(shape: JsonShape, values: pa.ChunkedArray) -> None:
+    """Adds values to a shape. Every number counts as a short integer, which rules out no numeric type."""
+    if not (count := len(values) - values.null_count):
+        return
+    if pa.types.is_struct(values.type):
+        shape.kinds["object"] += count
+        for key, child in zip(values.type.names, values.flatten(), strict=True):
+            _count_values(shape.children[key], child)
+    elif pa.types.is_list(values.type):
+        shape.kinds["array"] += count
+        _count_values(shape.children[None], pc.list_flatten(values))
+    else:
+        shape.kinds[{"string": "string", "bool": "boolean"}.get(str(values.type), "short integer")] += count
 
 
 def _count_places(kind: JsonType) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import io
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,10 +18,12 @@ import pyarrow.parquet as pq
 from dqgate.local.dataset import FILE_COLUMN, ROW_COLUMN
 
 BLOCK_SIZE = 1 << 20
-"""How many bytes of a text file are parsed at a time. One bad record slows only its own block."""
+"""How many bytes of a text file are parsed at a time."""
 
 _ROW_GROUP_BYTES = 1 << 22
 _DICTIONARY_BYTES = 1 << 12
+_PIECES = 16
+_SMALLEST_PIECE = 1 << 11
 _SMALL_TEXT = 1 << 16
 _NEWLINE = pa.scalar(ord("\n"), pa.uint8())
 _MAX_THREADS = 8
@@ -42,6 +45,26 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterat
             if len(running) > threads:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
+
+
+def in_pieces(
+    block: bytes,
+    parse: Callable[[bytes], pa.Table | None],
+    whole_records: Callable[[Iterator[bytes]], Iterable[bytes]] = iter,
+) -> Iterator[tuple[bytes, pa.Table | None]]:
+    """Narrows down what Arrow refuses in a block, since reading record by record is fifty times slower.
+
+    Yields the block's pieces in order, each with its table if `parse` gives one.
+    """
+    if (size := len(block) // _PIECES) >= _SMALLEST_PIECE:
+        stream = io.BytesIO(block)
+        lines = iter(lambda: stream.read(size) + stream.readline(), b"")
+        pieces = [(piece, parse(piece)) for piece in whole_records(lines)]
+        if sum(len(piece) for piece, table in pieces if table is None) * 2 <= len(block):
+            for piece, table in pieces:
+                yield from in_pieces(piece, parse, whole_records) if table is None else [(piece, table)]
+            return
+    yield block, None
 
 
 def count_lines(text: str | bytes) -> int:
@@ -100,6 +123,7 @@ def write_parquet(tables: Iterable[pa.Table], path: Path) -> Path:
         compression="none",
         use_dictionary=texts,
         dictionary_pagesize_limit=_DICTIONARY_BYTES,
+        column_encoding=dict.fromkeys((FILE_COLUMN, ROW_COLUMN), "DELTA_BINARY_PACKED"),
         store_schema=False,
     ) as writer:
         for table in chain([first], tables):

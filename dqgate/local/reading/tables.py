@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -50,24 +50,35 @@ def _read_iceberg(
     current = listed[0] if len(listed) == 1 else _newest_metadata(storage, location, listed)
     metadata = _metadata(storage, current)
     folder, _, _ = current.uri.replace("\\", "/").rpartition("metadata/")
-    fetched: dict[str, StoredFile] = {}
+    known = {file.uri: file for file in listed}
+    stored: dict[str, StoredFile] = {}
+    fetched: dict[str, Path] = {}
 
-    class FetchingIO(PyArrowFileIO):
-        def new_input(self, location: str) -> PyArrowFile:
+    def fetch(locations: Iterable[str]) -> None:
+        new = [location for location in dict.fromkeys(locations) if location not in fetched]
+        for location in new:
             # Metadata holds absolute paths, but a table that was copied or moved has its files with it.
             inside = location.removeprefix(metadata.location.rstrip("/") + "/")
             is_in_folder = inside != location and current.uri.endswith(f"metadata/{current.name}")
-            fetched[location] = storage.file(folder + inside if is_in_folder else location)
-            return super().new_input(str(storage.local_path(fetched[location], db.scratch())))
+            uri = folder + inside if is_in_folder else location
+            stored[location] = known.get(uri) or storage.file(uri)
+        paths = storage.local_paths([stored[location] for location in new], db.scratch)
+        fetched.update(zip(new, paths, strict=True))
+
+    class FetchingIO(PyArrowFileIO):
+        def new_input(self, location: str) -> PyArrowFile:
+            fetch([location])
+            return super().new_input(str(fetched[location]))
 
     table = StaticTable(("table",), metadata, current.uri, FetchingIO(), NoopCatalog("dqgate"))
     scan, schema = table.scan(), schema_to_pyarrow(table.schema(), include_field_ids=False)
     tasks = list(scan.plan_files())
+    fetch(task.file.file_path for task in tasks)
     reader = ArrowScan(metadata, table.io, table.schema(), scan.row_filter)
     parts = (reader.to_table([task]).cast(schema) for task in tasks)
     path = write_parquet(chain([schema.empty_table()], parts), db.scratch(".parquet"))
     note = f"Read the Iceberg table as of {current.name}, its newest metadata file. Only a catalog knows for sure."
-    return path, [fetched[task.file.file_path] for task in tasks], [note] * (len(listed) > 1)
+    return path, [stored[task.file.file_path] for task in tasks], [note] * (len(listed) > 1)
 
 
 def _metadata(storage: Storage, file: StoredFile) -> TableMetadata:
@@ -99,16 +110,14 @@ def _newest_metadata(storage: Storage, location: str, listed: Sequence[StoredFil
 def _read_delta(
     db: Database, storage: Storage, location: str, listed: Sequence[StoredFile]
 ) -> tuple[Path, list[StoredFile], list[str]]:
-
     from deltalake import DeltaTable, QueryBuilder
 
     is_local = listed[0].local is not None
     folder = storage.folder(location) if is_local else db.scratch()
 
     def fetch(files: Sequence[StoredFile]) -> None:
-        for file in () if is_local else files:
-            (folder / file.relative).parent.mkdir(parents=True, exist_ok=True)
-            storage.copy(file, folder / file.relative)
+        if not is_local:
+            list(storage.copy({file: folder / file.relative for file in files}))
 
     listed = [file for file in listed if ".." not in file.relative.split("/")]
     fetch([file for file in listed if file.relative.startswith("_delta_log/") or file.name.endswith(".bin")])

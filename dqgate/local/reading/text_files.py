@@ -9,6 +9,7 @@ from itertools import chain, groupby
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from dqgate.local.database import Database, name
 from dqgate.local.dataset import FILE, MALFORMED_COLUMN, UNCONVERTED_PREFIX, Dataset
@@ -113,18 +114,32 @@ def _staged(
     files: Sequence[DataFile],
     convert: Callable[[pa.Table], pa.Table],
 ) -> list[Path]:
-    """Writes a Parquet file for each run of files with the same columns. Starts over if JSON's columns change."""
+    """Writes the rows as Parquet. If a late JSON record changes the columns, the rows before it are read again."""
+
+    def write(tables: Iterable[pa.Table]) -> list[Path]:
+        converted = _without_empty_faults(in_parallel(convert, joined(tables)))
+        runs = groupby(joined(converted), lambda table: table.schema)
+        return [write_parquet(alike, db.scratch(".parquet")) for _, alike in runs]
+
     while True:
+        paths: list[Path] = []
+        outdated = 0
+        for _, tables in groupby(numbered(map(reader.tables, files)), lambda _: reader.revision):
+            for path in paths:
+                outdated += pq.read_metadata(path).num_rows
+                path.unlink()
+            paths = write(tables)
         revision = reader.revision
-        tables = numbered(map(reader.tables, files)) if len(files) > 1 else reader.tables(files[0])
-        # Once the columns have changed, the rest is read only to learn from it.
-        current = (table for table in tables if reader.revision == revision)
-        runs = groupby(
-            _without_empty_faults(in_parallel(convert, joined(current))), lambda table: table.schema
-        )
-        paths = [write_parquet(alike, db.scratch(".parquet")) for _, alike in runs]
+        start = write(_first_rows(numbered(map(reader.tables, files)), outdated)) if outdated else []
         if reader.revision == revision:
-            return paths
+            return start + paths
+
+
+def _first_rows(tables: Iterator[pa.Table], count: int) -> Iterator[pa.Table]:
+    while count > 0:
+        table = next(tables)
+        yield table[:count]
+        count -= len(table)
 
 
 def _without_empty_faults(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

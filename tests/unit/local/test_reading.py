@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqgate.local import check
-from dqgate.local.reading import csv_reader, json_reader, text_conversion
+from dqgate.local.reading import csv_reader, json_reader, staging, text_conversion
 from dqgate.local.reading.csv_reader import CsvReader
 from dqgate.local.reading.data_files import DataFile
 from dqgate.local.reading.options import ReadOptions
@@ -463,7 +463,7 @@ def test_arrow_refuses_the_json_that_the_job_finds_malformed(bench, small_blocks
         '{"a": 1}{"a": 2', '{"b": "x"', '{"c": [9007199254740993]}',
     ]  # fmt: skip
     data = bench.file("a.jsonl", "\n".join(lines))
-    never = (json_reader.JsonReader, "_by_arrow", lambda _, text: (text, text.count(b"\n"), None))
+    never = (json_reader.JsonReader, "_by_arrow", lambda *_: None)
     fast, slow = read_both_ways(bench, data, "columns: {a: long}", *never)
     assert fast == slow
 
@@ -472,6 +472,54 @@ def test_arrow_refuses_the_json_that_the_job_finds_malformed(bench, small_blocks
 def test_a_record_on_two_lines_is_malformed_beside_two_records_on_one(bench, line_end):
     data = bench.file("a.jsonl", f'{{"a": 1}}\n{{"a":{line_end}2}}\n{{"a": 3}}{{"a": 4}}\n')
     assert read(bench, data, "columns: {a: long}")[1] == [(1,), (None,), (None,), (3,), (4,)]
+
+
+def test_a_late_fault_keeps_its_row_number(bench, monkeypatch, small_blocks):
+    monkeypatch.setattr(staging, "_ROW_GROUP_BYTES", 1)
+    result, rows = read(bench, bench.file("a.csv", "id,to\n1,a\n2,b\n3,c\nx,d\n5,e\n"), "columns: {id: long}")
+    assert rows == [(1, "a"), (2, "b"), (3, "c"), (None, "d"), (5, "e")]
+    assert [sample.row for sample in result.failed_rules[0].samples] == [4]
+
+
+def test_late_json_records_change_the_columns_of_all_rows(bench, small_blocks):
+    lines = ['{"id": 1, "to": {"b": 1}}', '{"id": 2, "to": {}}', '{"id": 3, "to": {"a": 0.5, "b": 0.5}}']
+    lines += ['{"id": 4, "to": {"b": 2}}', '{"id": 5, "late": true}', '{"id": 6, "to": {"b": 3}}']
+    with patch.object(json_reader, "_FIRST_RECORDS", 1):
+        _, rows = read(bench, bench.file("a.jsonl", "\n".join(lines)), "columns: {id: long}")
+    assert [(number, to and list(to.values()), late) for number, to, late in rows] == [
+        (1, [None, 1.0], None), (2, [None, None], None), (3, [0.5, 0.5], None),
+        (4, [None, 2.0], None), (5, None, True), (6, [None, 3.0], None),
+    ]  # fmt: skip
+
+
+def test_a_run_of_odd_json_values_does_not_outvote_the_rest(bench, small_blocks):
+    data = bench.file("a.jsonl", '{"id": 1, "to": {"zip": 1}}\n' * 9 + '{"id": 2, "to": "home"}\n' * 4)
+    assert read(bench, data, "columns: {id: long}")[1] == [(1, {"zip": 1})] * 9 + [(None, None)] * 4
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "good", "odd"),
+    [
+        ("a.csv", "id,to\n", '{},"two\nlines"\n', ["1,2,3\n", '1,"open"x\n', "x,y\n", ",\n"]),
+        (
+            "a.jsonl",
+            "",
+            '{{"id": {}, "to": [1]}}\n',
+            ['{"id\n', '{"to": 1}\n', '{"new": 1}\n', '{"to": [0.5]}\n'],
+        ),
+    ],
+)
+def test_a_block_with_odd_records_is_read_in_pieces(bench, monkeypatch, name, header, good, odd):
+    lines = [odd[number // 500] if number % 500 == 400 else good.format(number) for number in range(2000)]
+    data = bench.file(name, header + "".join(lines))
+    monkeypatch.setattr(staging, "_SMALLEST_PIECE", 64)
+    monkeypatch.setattr(json_reader, "_FIRST_RECORDS", 1)
+    reader = CsvReader if header else json_reader.JsonReader
+    with patch.object(reader, "_by_record", autospec=True, side_effect=reader._by_record) as by_record:
+        read(bench, data, "columns: {id: long}", csv=CSV_DEFAULTS)
+    assert 0 < sum(len(str(call.args[1:])) for call in by_record.mock_calls) < data.stat().st_size
+    fast, slow = read_both_ways(bench, data, "columns: {id: long}", reader, "_by_arrow", lambda *_: None)
+    assert fast == slow
 
 
 TRICKY = st.text('a"\\,{}[]é', max_size=6)
