@@ -1,6 +1,7 @@
 """`dqgate check` beside tuned SQL and other tools, and how it scales.
 
-    python -m benchmarks.check [peers] [shapes] [rows] [rules] [csv] [json] [layouts] [widths]
+    python -m benchmarks.check [agreement] [peers] [slow_peers] [shapes] [rows] [rules] [csv] [json] [layouts] [nested]
+        [s3] [widths]
 
 With no argument it runs them all. Data and the peers' environments are made once, under .cache/.
 """
@@ -19,12 +20,15 @@ from pathlib import Path
 from benchmarks.timing import Timing, in_turns, print_table
 from tests.support.environment import ROOT
 
-CACHE = ROOT / ".cache" / "check"
+CACHE = (ROOT / ".cache" / "check").resolve()
 SIDES = Path(__file__).with_name("check_sides")
 RULES = SIDES / "rules.dqdl"
 CONTRACT = SIDES / "contract.yaml"
 ROWS = 5_000_000
 PEERS = {
+    "polars": ["polars==2.2.0"],
+    "dataframely": ["dataframely==3.1.2", "polars==2.2.0"],
+    "kontra": ["kontra==0.14.2"],
     "soda": ["soda-duckdb==4.28.0"],
     "datacontract": ["datacontract-cli[duckdb]==1.2.8"],
     "gx": ["great_expectations==1.25.0", "pyarrow"],
@@ -57,6 +61,37 @@ SHAPES = {
         "spoilt": "i % 10000 = 3",
     },
 }
+# By column: SQL for values that break one rule. `i` numbers the rows.
+DEFECTS = [
+    *(
+        (column, f"if(i = 1, NULL, {column})")
+        for column in ("order_id", "customer_id", "status", "created_at")
+    ),
+    ("order_id", "if(i < 3, -1, order_id)"),
+    ("email", "if(i % 5 = 0, NULL, email)"),
+    ("email", "if(i = 1, 'nobody', email)"),
+    ("status", "if(i = 1, 'LOST', status)"),
+    ("country", "if(i = 1, 'XX', country)"),
+    ("amount", "if(i = 1, -1, amount)"),
+    ("amount", "if(i = 1, 10001, amount)"),
+    ("amount", "amount / 10"),
+    ("amount", "if(i % 10 = 0, 4000, amount)"),
+    ("quantity", "if(i = 1, 101, quantity)"),
+    ("discount", "if(status = 'PAID', 0.6, discount)"),
+    ("created_at", "if(i = 1, TIMESTAMP '2023-12-31', created_at)"),
+    ("sku", "if(i = 1, 'SKU', sku)"),
+]
+# One order in ten thousand has a coupon, so that key is first seen late.
+NESTED_ORDERS = """
+SELECT CASE WHEN order_id % 10000 = 9999 THEN json_merge_patch(sent, {{coupon: {{code: sku}}}}) ELSE sent END AS sent
+FROM (
+    SELECT order_id, sku, to_json({{
+        order_id: order_id, created_at: created_at, tags: [status, country],
+        customer: {{id: customer_id, email: email, address: {{country: country}}}},
+        items: [{{sku: sku, quantity: quantity, price: amount + line}} FOR line IN range(1 + customer_id % 3)]
+    }}) AS sent FROM '{orders}'
+)
+"""
 
 
 def orders(rows: int = ROWS, shape: str = "clean") -> Path:
@@ -90,7 +125,7 @@ def environment(peer: str) -> Path:
     return folder / "bin"
 
 
-def dqgate(rules: Path, data: Path) -> list[str]:
+def dqgate(rules: Path, data: Path | str) -> list[str]:
     return [str(Path(sys.executable).with_name("dqgate")), "check", str(rules), str(data)]
 
 
@@ -113,24 +148,46 @@ def report(title: str, timings: Mapping[str, Timing], base: str) -> None:
     )  # fmt: skip
 
 
+def fast_sides(data: Path) -> dict[str, list[str]]:
+    def script(peer: str, name: str) -> list[str]:
+        return [str(environment(peer) / "python"), str(SIDES / name), str(data)]
+
+    return {
+        "dqgate": dqgate(RULES, data),
+        "tuned SQL": tuned_sql(data),
+        "tuned Polars": script("polars", "tuned_polars.py"),
+        "dataframely": script("dataframely", "dataframely_schema.py"),
+        "kontra": script("kontra", "kontra_rules.py"),
+    }
+
+
+def agreement() -> None:
+    """Shows that no side wins by checking less: each passes clean rows, and fails on each defect alone."""
+    clean, spoilt = orders(1000), CACHE / "defect.parquet"
+    for column, value in [("status", "status"), *DEFECTS]:
+        rows = f"SELECT *, row_number() OVER () AS i FROM '{clean}'"
+        write(f"SELECT * EXCLUDE (i) REPLACE ({value} AS {column}) FROM ({rows})", spoilt, "parquet")
+        for side, argv in fast_sides(spoilt).items():
+            run = subprocess.run(argv, capture_output=True, text=True, check=False)
+            if run.returncode != (value != column) or "Traceback" in run.stderr:
+                sys.exit(f"{side} exits with {run.returncode} when {column} is {value}\n{run.stderr}")
+    print(f"\nEvery side passes the clean rows, and fails on each of {len(DEFECTS)} defects.")
+
+
 def peers() -> None:
     """Every side must exit with 0, so none can win by failing early."""
+    report(f"{ROWS:,} rows of Parquet, 20 rules", in_turns(fast_sides(orders()), rounds=3), "tuned SQL")
+
+
+def slow_peers() -> None:
     data = orders()
     source, contract = CACHE / "soda-source.yaml", CACHE / "datacontract.yaml"
     source.write_text(f"type: duckdb\nname: local\nconnection:\n  database: '{data}'\n")
     contract.write_text((SIDES / "datacontract.yaml").read_text().replace("DATA", f"'{data}'"))
+    soda = [environment("soda") / "soda", "contract", "verify", "-ds", source, "-c", SIDES / "soda.yaml"]
     sides: dict[str, Sequence[object]] = {
-        "dqgate": dqgate(RULES, data),
         "tuned SQL": tuned_sql(data),
-        "soda-core": [
-            environment("soda") / "soda",
-            "contract",
-            "verify",
-            "-ds",
-            source,
-            "-c",
-            SIDES / "soda.yaml",
-        ],
+        "soda-core": soda,
         "datacontract-cli": [environment("datacontract") / "datacontract", "test", contract],
         "Great Expectations": [environment("gx") / "python", SIDES / "gx_suite.py", data],
     }
@@ -199,24 +256,65 @@ def json() -> None:
     text_file("json", '{"order_id": 1, "customer')
 
 
-def layouts() -> None:
-    """The same million rows as one CSV file, as 2,000 small ones, as a JSON array and as Avro."""
-    parquet = orders(1_000_000)
-    plain, small, array, avro = (
-        parquet.with_name(name) for name in ("one.csv", "small", "array.json", "one.avro")
-    )
-    if not avro.exists():
-        write(f"FROM '{parquet}'", plain, "csv")
-        write(f"FROM '{parquet}'", array, "json, ARRAY true")
-        small.mkdir(exist_ok=True)
+def small_files(rows: int) -> Path:
+    """Returns a folder of CSV files of 500 rows each. The same rows lie beside it as `one.csv`."""
+    folder, plain = (orders(rows).with_name(name) for name in ("small", "one.csv"))
+    if not folder.exists():
+        write(f"FROM '{orders(rows)}'", plain, "csv")
+        folder.mkdir()
         with plain.open() as lines:
             header = next(lines)
-            for number in range(2000):
-                (small / f"{number}.csv").write_text(header + "".join(islice(lines, 500)))
+            for number in range(rows // 500):
+                (folder / f"{number}.csv").write_text(header + "".join(islice(lines, 500)))
+    return folder
+
+
+def layouts() -> None:
+    """The same million rows as one CSV file, as 2,000 small ones, as a JSON array and as Avro."""
+    parquet, small = orders(1_000_000), small_files(1_000_000)
+    plain, array, avro = (parquet.with_name(name) for name in ("one.csv", "array.json", "one.avro"))
+    if not array.exists():
         subprocess.run([sys.executable, SIDES / "write_avro.py", parquet, avro], check=True)
+        write(f"FROM '{parquet}'", array, "json, ARRAY true")
     files = {"one CSV file": plain, "2,000 small files": small, "a JSON array": array, "Avro": avro}
     sides = {name: dqgate(CONTRACT, path) for name, path in files.items()}
     report("1,000,000 rows, 20 rules", in_turns(sides, rounds=2), "one CSV file")
+
+
+def nested_orders(rows: int) -> Path:
+    path = orders(rows).with_name("nested.jsonl")
+    if not path.exists():
+        write(NESTED_ORDERS.format(orders=orders(rows)), path, "csv, HEADER false, QUOTE ''")
+    return path
+
+
+def nested() -> None:
+    sides = {
+        f"{rows:,} orders": dqgate(SIDES / "nested.yaml", nested_orders(rows))
+        for rows in (1000, 10**5, 10**6)
+    }
+    report("Nested JSON Lines", in_turns(sides, rounds=2), "100,000 orders")
+
+
+def s3() -> None:
+    """The same files on disk, and behind a server on loopback."""
+    data = {
+        "2 CSV files": small_files(1000),
+        "200 CSV files": small_files(10**5),
+        "2,000 CSV files": small_files(10**6),
+        "1 Parquet file of 36 MB": orders(10**6),
+    }
+    with subprocess.Popen(
+        [sys.executable, SIDES / "s3_server.py", CACHE], stdout=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            endpoint = f"AWS_ENDPOINT_URL={server.stdout.readline().strip()}"
+            for title, path in data.items():
+                address = f"s3://data/{path.relative_to(CACHE).as_posix()}"
+                sides = {"disk": dqgate(CONTRACT, path), "S3": ["env", endpoint, *dqgate(CONTRACT, address)]}
+                report(title, in_turns(sides, rounds=1), "disk")
+        finally:
+            server.terminate()
 
 
 def widths() -> None:
@@ -245,7 +343,8 @@ def widths() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, shapes, rows, rules, csv, json, layouts, widths)}
+    every = (agreement, peers, slow_peers, shapes, rows, rules, csv, json, layouts, nested, s3, widths)
+    parts = {part.__name__: part for part in every}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     os.environ.update(NO_TELEMETRY)

@@ -1,0 +1,29 @@
+"""The checks as Polars expressions, in one lazy query on the streaming engine."""
+
+import sys
+from datetime import datetime
+
+import polars as pl
+from polars import col
+
+checks = [
+    pl.len() > 0,
+    *(col(name).null_count() == 0 for name in ("order_id", "customer_id", "status", "created_at")),
+    col("order_id").n_unique() == pl.len(),
+    col("email").count() / pl.len() > 0.9,
+    col("status").is_in(["NEW", "PAID", "SHIPPED", "RETURNED"]).all(),
+    col("country").is_in(["DE", "FR", "GB", "IT", "JP", "NL", "PL", "US"]).all(),
+    col("amount").min() >= 0,
+    col("amount").max() <= 10000,
+    (col("quantity").min() > 0) & (col("quantity").max() < 101),
+    ((col("discount") <= 0.5) | (col("status") != "PAID")).all(),
+    col("email").str.contains("^[^@]+@[^@]+[.][a-z]+$").all(),
+    col("created_at").min() >= datetime.fromisoformat("2024-01-01"),
+    (col("sku").str.len_chars() == 10).all(),
+    col("amount").mean().is_between(100, 900, closed="none"),
+    col("amount").std(ddof=0) < 500,
+    col("quantity").cast(pl.Int64).sum() > 0,
+    col("country").n_unique() <= 20,
+]
+query = pl.scan_parquet(sys.argv[1]).select(check.alias(str(number)) for number, check in enumerate(checks))
+sys.exit(0 if all(query.collect(engine="streaming").row(0)) else 1)
