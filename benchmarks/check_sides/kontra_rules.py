@@ -6,9 +6,13 @@ import kontra
 from kontra import rules
 
 STATISTICS = """
-SELECT 1 FROM {table} HAVING NOT (count(email) / count(*) > 0.9 AND avg(amount) > 100 AND avg(amount) < 900
-    AND stddev_pop(amount) < 500 AND sum(quantity) > 0 AND count(DISTINCT country) <= 20
-    AND min(created_at) >= '2024-01-01' AND bool_and(regexp_matches(email, '^[^@]+@[^@]+[.][a-z]+$')))
+WITH checked AS (
+    SELECT count(email) / count(*) > 0.9 AND avg(amount) > 100 AND avg(amount) < 900 AND stddev_pop(amount) < 500
+        AND sum(quantity) > 0 AND count(DISTINCT country) <= 20 AND min(created_at) >= '2024-01-01'
+        AND bool_and(regexp_matches(email, '^[^@]+@[^@]+[.][a-z]+$')) AS passed
+    FROM {table}
+)
+SELECT * FROM checked WHERE NOT passed
 """
 checks = [
     rules.min_rows(1),

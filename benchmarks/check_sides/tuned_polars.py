@@ -1,4 +1,4 @@
-"""The checks as Polars expressions, in one lazy query on the streaming engine."""
+"""The checks as Polars expressions: one streaming scan, and the keys on the in-memory engine, which is faster there."""
 
 import sys
 from datetime import datetime
@@ -9,7 +9,6 @@ from polars import col
 checks = [
     pl.len() > 0,
     *(col(name).null_count() == 0 for name in ("order_id", "customer_id", "status", "created_at")),
-    col("order_id").n_unique() == pl.len(),
     col("email").count() / pl.len() > 0.9,
     col("status").is_in(["NEW", "PAID", "SHIPPED", "RETURNED"]).all(),
     col("country").is_in(["DE", "FR", "GB", "IT", "JP", "NL", "PL", "US"]).all(),
@@ -25,5 +24,9 @@ checks = [
     col("quantity").cast(pl.Int64).sum() > 0,
     col("country").n_unique() <= 20,
 ]
-query = pl.scan_parquet(sys.argv[1]).select(check.alias(str(number)) for number, check in enumerate(checks))
-sys.exit(0 if all(query.collect(engine="streaming").row(0)) else 1)
+orders = pl.scan_parquet(sys.argv[1])
+scan = orders.select(check.alias(str(number)) for number, check in enumerate(checks)).collect(
+    engine="streaming"
+)
+keys = orders.select(col("order_id").n_unique() == pl.len()).collect(engine="in-memory")
+sys.exit(0 if all(scan.row(0)) and keys.item() else 1)
