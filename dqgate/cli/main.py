@@ -104,4 +104,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    cli(prog_name="dqgate")
+    try:
+        cli(prog_name="dqgate")
+    finally:
+        gc.freeze()  # on its way out, Python would spend a tenth of a second collecting what the imports made

@@ -7,8 +7,11 @@ mistake is met by `statements`, which knows the rule type and can say what belon
 from __future__ import annotations
 
 import difflib
+import importlib.util
+import sys
 from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dqgate.dqdl.source import SourceText, Span
@@ -113,18 +116,19 @@ class Leaf:
 
 @cache
 def _parser() -> lark.Lark:
+    """Tokens are fed in already classified, so lark's lexer is never run."""
     from lark import Lark
-    from lark.lexer import Lexer
 
-    class NoLexer(Lexer):
-        """Tokens are fed in one by one, already classified."""
-
-        def __init__(self, _configuration: object) -> None: ...
-
-        def lex(self, *_: object) -> Any:
-            return iter(())
-
-    return Lark(_GRAMMAR, parser="lalr", lexer=NoLexer, tree_class=ParseTree, maybe_placeholders=False)
+    # Building the parser takes a tenth of a second, so it is kept with the bytecode, and trusted as that is.
+    kept = Path(importlib.util.cache_from_source(__file__)).with_suffix(".lark")
+    return Lark(
+        _GRAMMAR,
+        parser="lalr",
+        lexer="basic",
+        tree_class=ParseTree,
+        maybe_placeholders=False,
+        cache=not sys.dont_write_bytecode and str(kept),
+    )
 
 
 def parse_tokens(source: SourceText, what: str, tokens: list[Classified]) -> ParseTree:
