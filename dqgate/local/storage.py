@@ -137,7 +137,7 @@ class Storage:
             yield cast("IO[bytes]", body)
 
     def copy(self, targets: Mapping[StoredFile, Path]) -> Generator[Path, None, None]:
-        """Copies several files at a time, as a small one takes little but waiting. Yields each path once it is whole."""
+        """Copies several files at a time, since a small one is mostly waiting. Yields each path once it is whole."""
         given_up = threading.Event()
 
         def copy_one(file: StoredFile) -> Path:

@@ -15,7 +15,7 @@ from dqgate.local.dataset import MALFORMED_COLUMN, require_usable_names
 from dqgate.local.reading import csv_dialect
 from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile
 from dqgate.local.reading.options import ReadOptions
-from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, in_pieces, is_sound_text
+from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, is_sound_text, pieces
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.data.csv_records import CsvGrammar, numbered_columns
 from dqgate_runtime.errors import InputError
@@ -50,17 +50,14 @@ class CsvReader:
         line += count_lines(text[:start])
         schema = pa.schema((name, pa.string()) for name in (*header, MALFORMED_COLUMN))
 
-        def parse_piece(piece: bytes) -> pa.Table | None:
-            return self._by_arrow(piece, header) if self._is_simple(piece) else None
-
-        def cut(lines: Iterator[bytes]) -> Iterator[bytes]:
-            return (piece for piece, _ in self._whole_records(lines))
-
         def parse(item: tuple[bytes, bool]) -> list[tuple[bytes, pa.Table | None, int]]:
             block, is_simple = item
-            whole = self._by_arrow(block, header) if is_simple else None
-            pieces = in_pieces(block, parse_piece, cut) if whole is None else [(block, whole)]
-            return [(piece, table, count_lines(piece)) for piece, table in pieces]
+            if is_simple and (whole := self._by_arrow(block, header)) is not None:
+                return [(block, whole, count_lines(block))]
+            return [
+                (piece, self._by_arrow(piece, header) if is_simple else None, count_lines(piece))
+                for piece, is_simple in self._whole_records(pieces(block))
+            ] or [(block, None, 0)]
 
         parsed = in_parallel(parse, chain([(text[start:].encode(), is_simple)], blocks))
         for piece, table, lines in chain.from_iterable(parsed):

@@ -7,7 +7,7 @@ import io
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -90,8 +90,8 @@ class DataFile:
     def blocks(self, size: int, skip_lines: int = 0) -> Iterator[bytes]:
         """Yields runs of whole lines, as UTF-8. A file that is UTF-8 is not decoded, so its bad bytes stay."""
         is_plain = self.encoding == "utf-8" and not skip_lines and b"\n" in self.head()
-        stream: IO[Any]
-        with self.open() if is_plain else self.text() as stream:
+        opened: AbstractContextManager[IO[Any]] = self.open() if is_plain else self.text()
+        with opened as stream:
             deque(islice(stream, skip_lines), maxlen=0)
             mark = codecs.BOM_UTF8
             while block := stream.read(size) + stream.readline():

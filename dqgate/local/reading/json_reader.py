@@ -21,7 +21,7 @@ import pyarrow.json
 from dqgate.local.dataset import MALFORMED_COLUMN, require_usable_names
 from dqgate.local.reading.data_files import DataFile
 from dqgate.local.reading.options import ReadOptions
-from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, in_pieces, is_sound_text
+from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, is_sound_text, pieces
 from dqgate.local.reading.text_conversion import arrow_type
 from dqgate_runtime.data.column_types import FLOATING_TYPES, INTEGER_TYPES, decimal_digits
 from dqgate_runtime.data.files import UnreadableFileError
@@ -29,6 +29,7 @@ from dqgate_runtime.data.json_records import BrokenArrayError, JsonRecord, is_do
 from dqgate_runtime.data.json_types import JsonSchema, JsonShape, JsonType, OtherShapeError, conformed
 
 _ARROW_BLOCK_SIZE = 1 << 18
+_SHORT_LINE = 1 << 14
 _FIRST_RECORDS = 1000
 _DOCUMENT_RECORDS = 20_000
 _MAX_SHOWN = 500
@@ -77,16 +78,18 @@ class JsonReader:
         self._learn_from_start(file, _in_lines(first, 0))
         line = 0
         for block, whole, lines in in_parallel(self._parsed_block, file.blocks(BLOCK_SIZE)):
-            if not self._is_current(whole):
+            if whole is not None and not self._is_current(whole):
                 whole = self._by_arrow(block)
-            for piece, table in in_pieces(block, self._by_arrow) if whole is None else [(block, whole)]:
-                if table is not None and not self._is_current(table):
-                    table = self._by_arrow(piece)
-                if table is None:
+            if whole is not None:
+                yield self._weighed(file, line, whole)
+                line += lines
+                continue
+            for piece in pieces(block):
+                if (table := self._by_arrow(piece)) is None:
                     yield self._by_record(file, line, list(_in_lines(piece.decode(errors="replace"), line)))
                 else:
                     yield self._weighed(file, line, table)
-                line += (lines if piece is block else count_lines(piece)) or 1
+                line += count_lines(piece)
 
     def _parsed_block(self, block: bytes) -> tuple[bytes, pa.Table | None, int]:
         return block, self._by_arrow(block), count_lines(block)
@@ -128,7 +131,8 @@ class JsonReader:
         """Parses JSON lines with Arrow. Returns None unless it can read them exactly."""
         if any(mark in block and inside.search(block) for mark, inside in _LINE_BREAK_IN_RECORD.items()):
             return None
-        table = _parsed(block, self._for_arrow)
+        # Arrow is faster on small blocks, but can cut only between lines.
+        table = _parsed(block, self._for_arrow, _ARROW_BLOCK_SIZE if b"\n" in block[:_SHORT_LINE] else None)
         return None if table is None else _if_exact(table)
 
     def _array_by_arrow(self, text: str) -> tuple[str, pa.Table | None]:
@@ -247,14 +251,16 @@ def _comma_between_records(text: str, start: int) -> int | None:
     return None
 
 
-def _parsed(data: bytes, schema: pa.Schema) -> pa.Table | None:
+def _parsed(data: bytes, schema: pa.Schema, block_size: int | None = None) -> pa.Table | None:
     if not is_sound_text(data):
         return None
     try:
         return pyarrow.json.read_json(
             pa.BufferReader(data),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pyarrow.json.ParseOptions(schema, newlines_in_values=True, unexpected_field_behavior="error"),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=block_size or len(data) + 1),
+            pyarrow.json.ParseOptions(
+                schema, newlines_in_values=block_size is None, unexpected_field_behavior="error"
+            ),
         )
     except pa.ArrowException:
         return None

@@ -22,8 +22,7 @@ BLOCK_SIZE = 1 << 20
 
 _ROW_GROUP_BYTES = 1 << 22
 _DICTIONARY_BYTES = 1 << 12
-_PIECES = 16
-_SMALLEST_PIECE = 1 << 11
+_PIECE_SIZE = 1 << 15
 _SMALL_TEXT = 1 << 16
 _NEWLINE = pa.scalar(ord("\n"), pa.uint8())
 _MAX_THREADS = 8
@@ -47,24 +46,10 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterat
         yield from (future.result() for future in running)
 
 
-def in_pieces(
-    block: bytes,
-    parse: Callable[[bytes], pa.Table | None],
-    whole_records: Callable[[Iterator[bytes]], Iterable[bytes]] = iter,
-) -> Iterator[tuple[bytes, pa.Table | None]]:
-    """Narrows down what Arrow refuses in a block, since reading record by record is fifty times slower.
-
-    Yields the block's pieces in order, each with its table if `parse` gives one.
-    """
-    if (size := len(block) // _PIECES) >= _SMALLEST_PIECE:
-        stream = io.BytesIO(block)
-        lines = iter(lambda: stream.read(size) + stream.readline(), b"")
-        pieces = [(piece, parse(piece)) for piece in whole_records(lines)]
-        if sum(len(piece) for piece, table in pieces if table is None) * 2 <= len(block):
-            for piece, table in pieces:
-                yield from in_pieces(piece, parse, whole_records) if table is None else [(piece, table)]
-            return
-    yield block, None
+def pieces(block: bytes) -> Iterator[bytes]:
+    """Cuts a block that Arrow refuses into short runs of lines, so that only the odd ones are read in Python."""
+    stream = io.BytesIO(block)
+    return iter(lambda: stream.read(_PIECE_SIZE) + stream.readline(), b"")
 
 
 def count_lines(text: str | bytes) -> int:

@@ -512,7 +512,7 @@ def test_a_run_of_odd_json_values_does_not_outvote_the_rest(bench, small_blocks)
 def test_a_block_with_odd_records_is_read_in_pieces(bench, monkeypatch, name, header, good, odd):
     lines = [odd[number // 500] if number % 500 == 400 else good.format(number) for number in range(2000)]
     data = bench.file(name, header + "".join(lines))
-    monkeypatch.setattr(staging, "_SMALLEST_PIECE", 64)
+    monkeypatch.setattr(staging, "_PIECE_SIZE", 256)
     monkeypatch.setattr(json_reader, "_FIRST_RECORDS", 1)
     reader = CsvReader if header else json_reader.JsonReader
     with patch.object(reader, "_by_record", autospec=True, side_effect=reader._by_record) as by_record:
