@@ -56,7 +56,7 @@ class Choice:
 def choose(decision: Decision, ids: Sequence[str], *, downstream: bool) -> Choice:
     """Returns the batches with these ids, or those of their runs. Without ids, the landed breaches."""
     contract, state, last = decision.contract, decision.record.state, decision.record.decisions.command
-    breaches = [breach for breach in state.landed_breaches if not breach.is_from_above]
+    breaches = [breach for breach in state.landed_breaches if breach.batch_id]
     from_above = [breach for breach in state.landed_breaches if breach.is_from_above]
     if not ids and from_above:
         return Choice((), min(breach.at for breach in from_above), from_above=True)

@@ -149,7 +149,10 @@ class EtlRun:
 
     def _check_target(self, command: Command | None) -> tuple[str, ...]:
         """Raises if the target has lost what the job loaded, unless the run is to mend that. Returns its backfill."""
-        check = ledger_checks.TargetCheck(self.journal, self._source, self._target, self._quarantine)
+        has_key = any(rule.is_primary_key and not rule.batch_only for rule in self.plan.rules)
+        check = ledger_checks.TargetCheck(
+            self.gate, self.journal, self._source, self._target, self._quarantine, has_key
+        )
         is_vouched_for = bool(command and command.waiting)
         backfill, cause = self._arguments.backfill, check.reconcile(is_vouched_for=is_vouched_for)
         if cause and backfill == ledger_checks.EVERYTHING:
@@ -158,7 +161,7 @@ class EtlRun:
         if cause and not is_vouched_for:
             raise ledger_checks.lost_target_error(cause, self.gate.id)
         if cause:
-            self.journal.ledger.forget_target()
+            check.accept()
         return backfill
 
     def _load_new_data(self, backfill: tuple[str, ...]) -> VerdictSummary | None:
@@ -225,7 +228,8 @@ class EtlRun:
                 self._loader,
             )
         elif command.kind == "rollback":
-            Rollback(self._committer, self._source, self._reader, self._landed).carry_out(command)
+            baseline = self._history.baseline
+            Rollback(self._committer, self._source, self._reader, self._landed, baseline).carry_out(command)
         elif command.kind == "release":
             batch = refusals.find(command, record.state.refusal)
             refusals.release(batch, self._reader, self._keys, self._loader)

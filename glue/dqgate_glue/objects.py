@@ -93,7 +93,7 @@ class ObjectStore:
             raise
 
     def content_hash(self, file: SourceObject) -> str | None:
-        """Returns a value for `SourceObject.content`, or None if the file has gone.
+        """Returns a value for `SourceObject.content`, or None if the file has gone or is archived.
 
         An ETag will not do: it is new for every upload under SSE-KMS, and depends on the sizes of the parts.
         """
@@ -102,7 +102,7 @@ class ObjectStore:
         try:
             body = self.s3.get_object(Bucket=bucket, Key=key)["Body"]
         except Exception as error:
-            if error_code(error) == "NoSuchKey":
+            if error_code(error) in ("NoSuchKey", "InvalidObjectState"):
                 return None
             raise
         while chunk := body.read(_CHUNK_BYTES):

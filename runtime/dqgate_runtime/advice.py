@@ -37,6 +37,12 @@ def next_steps(
             f'To accept the data as it is: dqgate release {gate} --reason "..."',
             see,
         ]
+    if reason == "breach_landed" and verdict and verdict.is_loss:
+        return [
+            f"Have the lost files sent again and run the job, if they are wanted: dqgate run {gate}",
+            f'Then, or to do without them: dqgate release {gate} --batch {verdict.run_id} --reason "..."',
+            see,
+        ]
     if reason == "breach_landed" and landed:
         releases = [
             f"Mend or accept the rows that landed on {timestamp(breach.at)}, then: "

@@ -127,6 +127,17 @@ class Baseline:
         elif self._guards:
             self._change(normal)
 
+    def exclude(self, run_ids: Iterable[str], batch_id: str | None) -> None:
+        """Excludes runs whose rows were rolled back, and which a release of this batch would bring again."""
+
+        def with_them(memory: _Memory) -> _Memory:
+            for run_id in run_ids:
+                memory = _with_run(memory, run_id, batch_id)
+            return self._with_runs_excluded(memory)
+
+        if self._plan.exclude_breached_runs:
+            self._change(with_them)
+
     def readmit(self, released: Collection[str | None]) -> None:
         """Puts released runs back into the baseline. `released` holds ids of batches or of runs."""
 

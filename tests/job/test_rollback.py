@@ -8,6 +8,7 @@ import pytest
 from dqgate import Column
 from dqgate_runtime.gate.record import Rollback, Upstream
 from tests.job.orders import a_new_step, csv, good, mended, mistyped, typed
+from tests.job.rig.data_quality import passing_everything
 
 KEYED = {"id": Column(type="long", primary_key=True), "amount": Column(type="double")}
 
@@ -100,6 +101,19 @@ def test_a_file_that_passed_does_not_land_again_because_another_has_expired_or_c
     pipeline.succeeds(backfill="3.csv")
     pipeline.succeeds()
     assert (pipeline.everywhere(), pipeline.gate.status().open) == (([3, 20], [], []), True)
+
+
+def test_a_file_that_passed_leaves_the_baseline_and_does_not_land_when_it_is_sent_again(deploy):
+    pipeline = deploy(typed("halt_downstream", rules=["RowCount > 0"])).without_results()
+    pipeline.engine = passing_everything
+    assert roll_back(pipeline, lands(pipeline, "1.csv", *good(1))) is None
+    assert pipeline.evaluations[0].result["ProfileId"] in pipeline.glue.data_quality.excluded
+
+    pipeline.remove("1.csv")
+    lands(pipeline, "2.csv", *good(2))
+    lands(pipeline, "1.csv", *good(1))
+
+    assert pipeline.everywhere() == ([2], [], [1])
 
 
 def test_a_breach_is_freed_by_one_mended_file_and_not_by_an_expired_one(deploy):

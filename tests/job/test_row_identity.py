@@ -198,6 +198,25 @@ def test_a_rollback_takes_back_a_delete(shop):
     load(pipeline, {"3.csv": csv("1,2,kept")})
 
     assert [row["note"] for row in pipeline.rows()] == ["kept"]
+    status = pipeline.gate.status()
+    assert (status.open, status.verdict.files) == (False, (pipeline.source_uri + "2.csv",))
+
+
+def test_a_file_that_has_only_moved_is_not_lost_to_a_rollback_and_starting_over_doubles_nothing(shop):
+    pipeline, body = shop(), csv(*good(2), *mistyped(3))
+    load(pipeline, {"1.csv": csv(*good(1))})
+    before = pipeline.table().snapshot_id()
+    load(pipeline, {"2.csv": body})
+    pipeline.roll_back(before)
+    pipeline.remove("2.csv")
+    load(pipeline, {"done/2.csv": body})
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([1, 2], [3], []), True)
+
+    pipeline.sql("REPLACE TABLE {target} USING iceberg AS SELECT 1L id, 10d amount, 'ok' note")
+    assert "would double" in pipeline.run(backfill="/").failure
+    pipeline.sql("DELETE FROM {target}")
+    pipeline.succeeds(backfill="/")
+    assert pipeline.everywhere() == ([1, 2], [3], [])
 
 
 def test_a_delete_of_change_data_reaches_the_next_merge(shop, spark):

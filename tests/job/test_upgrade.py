@@ -74,7 +74,7 @@ def test_an_old_file_lands_once_and_an_old_batch_is_rolled_back_with_its_bad_row
     lands(pipeline, "b.csv", *good(2))
     last = lands(pipeline, "c.csv", *good(3), *mistyped(4))
     pipeline.remove("c.csv")
-    as_format_2(pipeline)
+    as_format_2(pipeline.redeploy(source={"max_files": 1}))
 
     assert roll_back(pipeline, last) is None
     rolled_back = pipeline.everywhere()

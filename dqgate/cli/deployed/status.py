@@ -45,6 +45,7 @@ _CHANGES = {
     "order_replay": "Replay started",
     "order_rollback": "Rollback started",
     "rollback": "Rolled back",
+    "rows_lost": "Rows lost",
     "order_migrate": "Migration started",
     "migrate": "Migrated",
     "pause": "Paused",
@@ -331,7 +332,7 @@ def _extent(breach: Json) -> str:
     if breach["predicate"] is not None:
         return printable(breach["predicate"]) or "the whole table"
     if breach["rows"] is None and breach["batch_id"] is None and not breach["loading"]:
-        return "all since"
+        return "lost rows" if breach["files"] else "all since"
     return "still loading" if breach["loading"] else counted(breach["rows"] or 0, "row")
 
 

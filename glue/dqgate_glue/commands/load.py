@@ -32,9 +32,14 @@ log = logging.getLogger(__name__)
 
 def select_new_data(source: BatchSource, request: BatchRequest, ledger: Ledger, run: Run) -> Selection:
     """Asks the source for the next batch, and records what it finds that needs no loading."""
-    while (selection := source.select(request)).copies:
-        log.info("%d files have landed before, under another ETag or name.", len(selection.copies))
-        ledger.record_copies(selection.copies)
+    while (selection := source.select(request)).copies or selection.barred:
+        if selection.copies:
+            log.info("%d files have landed before, under another ETag or name.", len(selection.copies))
+            ledger.record_copies(selection.copies)
+        else:
+            uris = ", ".join(file.uri for file in selection.barred)
+            log.warning("These files were rolled back before, so only --backfill takes them: %s", uris)
+            ledger.record_discarded(selection.barred)
     if selection.departed:
         ledger.forget_contents(selection.departed)
     if selection.skipped is not None:

@@ -19,6 +19,7 @@ from dqgate_glue.commands.batch_reader import BatchReader
 from dqgate_glue.commit.loader import write_attempts
 from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.errors import OrderRefused
+from dqgate_glue.failures import tolerated
 from dqgate_glue.frames import FAILED_RULES, FILE_HASH, SOURCE_FILE, data_of
 from dqgate_glue.journal.records import Batch, HeldBatch, LandedBatch, Removal
 from dqgate_glue.journal.store import Journal
@@ -28,6 +29,8 @@ from dqgate_glue.tables import row_tables
 from dqgate_glue.tables.holding import of_batches
 from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_glue.tables.row_tables import BATCH_ID, as_stored
+from dqgate_runtime.baseline import Baseline
+from dqgate_runtime.data.files import BATCH_FOLDER
 from dqgate_runtime.gate import rollbacks
 from dqgate_runtime.gate.record import Command, VerdictSummary
 
@@ -40,6 +43,7 @@ class Rollback:
     source: BatchSource
     reader: BatchReader
     landed: LandedBreaches
+    baseline: Baseline
 
     def carry_out(self, command: Command) -> None:
         committer, run = self.committer, self.committer.run
@@ -52,6 +56,7 @@ class Rollback:
             return
         self._require_none_built_on(taken, staying)
         committer.target.require_removable(taken)
+        self._require_order_kept(taken)
 
         batch = self._as_one(taken, staying, command)
         commits = (LandedBatch(one.id, one.branch.head, one.landed_at) for one in taken if one.branch)
@@ -63,6 +68,9 @@ class Rollback:
             batch, removal, copies = self._with_held_rows(batch, removal, taken)
         batch = replace(batch, removal=removal)
         committer.begin(batch)
+        # Before the commit, after which a kill would leave it undone. A baseline can spare a good run.
+        with tolerated("take the runs out of the baseline"):
+            self.baseline.exclude(batch.judged_in, removal.kept[-1].id if removal.kept else None)
         if copies:
             committer.progress.begin("copying the batch to the holding table")
             committer.held_rows.holding.add_earlier(copies, [kept.id for kept in removal.kept])
@@ -108,6 +116,16 @@ class Rollback:
                         f"Nothing was changed.{together}"
                     )
 
+    def _require_order_kept(self, taken: Sequence[Batch]) -> None:
+        """Refuses a merge so old that the upkeep has forgotten the versions which it replaced."""
+        remembered = {commit.id for commit in self.committer.journal.ledger.head.commits}
+        is_merge = self.committer.target.write_mode.kind == "merge"
+        for batch in (one for one in taken if is_merge and one.branch and one.id not in remembered):
+            raise OrderRefused(
+                f"Batch {batch.id} is from before the commits that the job remembers, so it cannot be taken out "
+                "exactly. Nothing was changed. Mend the rows with SQL, and release it if it has closed the gate."
+            )
+
     def _as_one(self, taken: Sequence[Batch], staying: Sequence[Batch], command: Command) -> Batch:
         """Returns a batch of the files that are to wait again, with what the ledger said before they landed."""
         run, ledger = self.committer.run, self.committer.journal.ledger
@@ -119,7 +137,7 @@ class Rollback:
             for file in (file for file in batch.objects if file.uri not in overtaken):
                 present = ledger.present_version(file)
                 files |= {file.uri: file, present.uri: present}
-                if not (batch.kind == "batch" and batch.summary and batch.summary.landed):
+                if batch.has_passed:
                     passed |= {file.uri, present.uri}
                 before.setdefault(file.uri, batch.previous_etags.get(file.uri, ""))
         return Batch(
@@ -130,6 +148,7 @@ class Rollback:
             rereads=tuple({uri for batch in taken for uri in batch.rereads}),
             resent=tuple({uri for batch in taken for uri in batch.resent}),
             passed=tuple(sorted(passed)),
+            judged_in=tuple(dict.fromkeys(run_id for batch in taken for run_id in _judging_runs(batch))),
             previous_etags={uri: etag for uri, etag in before.items() if etag},
             partitions={name: () for batch in taken for name in batch.partitions},
             previous_partitions={
@@ -149,11 +168,15 @@ class Rollback:
         Below a rollback no copy is kept, as the next run loads again all that is left above.
         """
         files = [file for one in taken for file in one.objects]
-        if any(one.is_late for one in taken) or not self.source.can_give_again(files, batch.previous_etags):
+        if any(one.is_late for one in taken) or self._is_any_lost(files, batch):
             raise OrderRefused(
                 "The source has lost or rewritten other rows too, so what was loaded since could not be loaded "
                 "again. Nothing was changed. Roll each batch back with --batch, which keeps a copy."
             )
+
+    def _is_any_lost(self, files: Sequence[SourceObject], rollback: Batch) -> bool:
+        # A rollback above deletes the folder of a batch of `Target.s3`.
+        return any(f"/{BATCH_FOLDER}=" not in uri for uri in self.source.lost(files, rollback.previous_etags))
 
     def _with_held_rows(
         self, batch: Batch, removal: Removal, taken: Sequence[Batch]
@@ -187,6 +210,7 @@ class Rollback:
             removal,
             refused=refused and replace(refused, rows=counts.get(refused.id, 0)),
             held=tuple(replace(kept, rows=counts[kept.id]) for kept in held if kept.id in counts),
+            barred=tuple(content for one in taken if one.has_passed for content in _new_contents(one)),
         )
         judged = (newest or taken[-1]).summary
         assert judged
@@ -251,6 +275,15 @@ def is_still_bad(
         if not has_shrunk:
             return True
     return source.still_has([file for file in objects if file.uri in refused.passed], selected)
+
+
+def _new_contents(batch: Batch) -> list[str]:
+    unchanged = batch.unchanged
+    return [file.content for file in batch.objects if file.content and file.uri not in unchanged]
+
+
+def _judging_runs(batch: Batch) -> Sequence[str]:
+    return batch.judged_in or ([batch.summary.run_id] if batch.summary else [])
 
 
 def _has_left(batch: Batch) -> bool:

@@ -66,7 +66,8 @@ class Upgrade:
             self._copy_branches(table)
             self._note_merged_keys(table)
         self._name_replay(pending)
-        if files := self.source.unhashed():  # or one that is uploaded again, or renamed, would land twice
+        for files in self.source.unhashed():  # or one that is uploaded again, or renamed, would land twice
+            log.info("Hashed %d files that had landed.", len(files))
             self.journal.ledger.record_copies(files)
         self._upgrade_ledger()
 
@@ -76,10 +77,17 @@ class Upgrade:
         head = ledger.head
         if head.target_id is None and (head.commits or self.target.last_load()):
             history = self.target.history(head.commits, None)
+            if history and not head.commits:  # format 1 remembered none
+                ledger.take_target_as_it_is(None, history.snapshot_id)
+                head = ledger.head
             # Those releases did not keep track of a history that had expired, so it is taken as it is.
             checked = history.snapshot_id if history and not history.is_traced else None
             head = replace(
-                head, target_id=self.target.id, checked_snapshot=checked, unordered_until=utc_now()
+                head,
+                target_id=self.target.id,
+                checked_snapshot=checked,
+                has_earlier_commits=bool(head.commits),
+                unordered_until=utc_now(),
             )
         ledger.save(replace(head, format=LEDGER_FORMAT))
 

@@ -98,6 +98,7 @@ class HeldRows:
                 rereads=rollback.rereads,
                 resent=rollback.resent,
                 passed=rollback.passed,
+                judged_in=rollback.judged_in,
                 previous_etags=rollback.previous_etags,
                 backlog=rollback.backlog,
                 summary=replace(rollback.summary, batch_id=kept.id),

@@ -9,14 +9,15 @@ from pathlib import PurePosixPath
 
 from dqgate_glue.deployment import Deployment
 from dqgate_glue.frames import FILE_HASH, SOURCE_FILE, note
-from dqgate_glue.journal.ledger import REMEMBERED_COMMITS, Ledger
-from dqgate_glue.journal.records import LandedBatch
+from dqgate_glue.journal.ledger import Ledger
+from dqgate_glue.journal.records import Batch, LandedBatch
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.row_tables import RowTables
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import Run
 
 log = logging.getLogger(__name__)
@@ -29,10 +30,13 @@ EVERYTHING = ("/",)
 class TargetCheck:
     """Compares the job's commits with the target's history."""
 
+    gate: Gate
     journal: Journal
     source: BatchSource
     target: BatchTarget
     quarantine: Quarantine
+    has_key: bool
+    """Whether a row that the target has already is left out."""
 
     def reconcile(self, *, is_vouched_for: bool) -> str | None:
         """Lets the batches that were rolled back wait again. Returns the cause if the target is beyond that.
@@ -48,8 +52,10 @@ class TargetCheck:
         history = target.history(head.commits, head.checked_snapshot)
         if history is None:
             return f"The target, {target.id}, has been dropped since the job loaded it."
-        if not history.is_traced or len(history.undone) >= REMEMBERED_COMMITS:
+        if not history.is_traced:
             return f"The history of {target.id} does not show the job's last commit, so the table may lack its rows."
+        if head.has_earlier_commits and len(history.undone) == len(head.commits) > 0:
+            return f"{target.id} was rolled back to before all the commits that the job remembers."
         if cause := self._returned_rows(history.undone):
             if is_vouched_for:
                 return cause
@@ -64,6 +70,7 @@ class TargetCheck:
 
     def start_over(self, run: Run, row_tables: RowTables) -> None:
         """Lets all that is in the source wait again. Its files will bring their bad rows again too."""
+        self._require_none_doubled()
         log.warning("Starting over. The rows of files that have left the source cannot be loaded again.")
         ledger = self.journal.ledger
         if stored := self.quarantine.waiting():
@@ -90,6 +97,23 @@ class TargetCheck:
             versions.clear()
         ledger.start_over(run)
 
+    def accept(self) -> None:
+        """Takes the target as it is, since the gatekeeper says that it has the rows that it should."""
+        history = self.target.history((), None)
+        snapshot_id = history.snapshot_id if history else None
+        self.journal.ledger.take_target_as_it_is(self.target.id if snapshot_id else None, snapshot_id)
+
+    def _require_none_doubled(self) -> None:
+        """Refuses to append all again to a table that still has some of it, unless a key tells which."""
+        target = self.target
+        if self.has_key or target.write_mode.replaces_rows or target.last_load() is None:
+            return
+        if (schema := target.schema()) and (rows := target.read(schema)) and not rows.isEmpty():
+            raise InputError(
+                f"{target.id} may still have rows of this source, which starting over would double. Delete its rows "
+                "first, or give the contract a primary key."
+            )
+
     def _returned_rows(self, undone: Sequence[LandedBatch]) -> str | None:
         """Explains if the target was moved back to where it has rows that `dqgate rollback` took out."""
         for commit in undone:
@@ -106,33 +130,43 @@ class TargetCheck:
 
     def _reopen(self, undone: Sequence[LandedBatch]) -> None:
         ledger = self.journal.ledger
+        while undone and (copies := self.source.copies()):  # a file that has only moved is not lost
+            ledger.record_copies(copies)
+        restated: set[str] = set()
         for commit in reversed(undone):
             if (batch := self.journal.finished(commit.id)) is None:
                 raise InputError(
                     f"Batch {commit.id} was rolled back, and its record is missing. Restore {self.journal.uri}batches/."
                 )
             if batch.removal:  # the batches that it took out have gone with it
-                ledger.record_rollback(replace(batch, partitions={}), {})
+                ledger.record_rollback(replace(batch, objects=(), partitions={}), {})
                 continue
-            log.warning(
-                "Batch %s was rolled back out of the target. Its rows wait to be loaded again.", batch.id
-            )
-            self.target.undo(batch)
-            self.quarantine.restore(batch)
-            unchanged = batch.unchanged
-            present = {
-                file.uri: ledger.present_version(file) for file in batch.objects if file.uri not in unchanged
-            }
-            changed = set(self.source.changed(list(present.values())))
-            if changed:
-                log.warning("%d of its files have changed or gone, such as %s.", len(changed), min(changed))
-            # Files that are judged again will bring their bad rows again.
-            again = {uri for uri, file in present.items() if file.uri not in changed}
-            self.quarantine.undo(batch, only_files=None if again == batch.uris else again)
-            names = {file.uri for file in present.values()}
-            previous = {uri: batch.previous_etags.get(uri) for uri in batch.uris}
-            self.journal.save_finished(replace(batch, state="rolled_back"))
-            ledger.record_rollback(batch, {**dict.fromkeys(names), **previous})
+            self._let_wait(batch, is_replaced=bool(batch.partitions) and batch.partitions.keys() <= restated)
+            restated.update(batch.partitions if batch.restates else ())
+
+    def _let_wait(self, batch: Batch, *, is_replaced: bool) -> None:
+        """Lets a batch's files wait again, and closes the gate if some cannot come again.
+
+        :param is_replaced: Whether a later batch, which waits again too, had replaced all its rows.
+        """
+        log.warning("Batch %s was rolled back out of the target. Its rows wait to be loaded again.", batch.id)
+        ledger, unchanged = self.journal.ledger, batch.unchanged
+        present = {
+            file.uri: ledger.present_version(file) for file in batch.objects if file.uri not in unchanged
+        }
+        lost = set(self.source.lost(list(present.values()), batch.previous_etags))
+        # The rows of a late release came from their copy, which has gone with it.
+        if (missing := batch.uris if batch.is_late else lost) and not is_replaced:
+            self.gate.note_lost_rows(batch.id, sorted(missing))
+        self.target.undo(batch)
+        self.quarantine.restore(batch)
+        # Files that are judged again will bring their bad rows again.
+        again = {uri for uri, file in present.items() if file.uri not in lost}
+        self.quarantine.undo(batch, only_files=None if again == batch.uris else again)
+        names = {file.uri for file in present.values()}
+        previous = {uri: batch.previous_etags.get(uri) for uri in batch.uris}
+        self.journal.save_finished(replace(batch, state="rolled_back"))
+        ledger.record_rollback(batch, {**dict.fromkeys(names), **previous})
 
 
 def lost_target_error(cause: str, gate_id: str) -> InputError:

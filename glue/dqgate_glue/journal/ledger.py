@@ -3,6 +3,7 @@
 The ledger is one small object, its head, which holds the newest entries and lists the segments that hold
 the rest. A segment never changes, and the head knows its first and last key. So a run writes only the head
 and, when that is full, a new segment, and it reads only the segments that can hold the keys it asks about.
+Hashes have no useful order, so an index with the first digits of each tells which segments can hold one.
 Nothing is forgotten: a file that is deleted and then restored must not land twice.
 """
 
@@ -23,10 +24,11 @@ from dqgate_glue.journal.records import Batch, LandedBatch
 from dqgate_glue.objects import ObjectStore, SourceObject
 from dqgate_runtime import codec
 from dqgate_runtime.errors import InputError
-from dqgate_runtime.gate.record import Run
+from dqgate_runtime.gate.record import Run, utc_now
 
 T = TypeVar("T")
-Section = Literal["landed", "discarded", "contents", "partitions"]
+_SectionByContent = Literal["names", "overwritten", "barred"]
+Section = Literal["landed", "discarded", "contents", "partitions", _SectionByContent]
 
 LEDGER_FORMAT = 3
 """It also stands for the job's other records and its row tables, which `upgrade` brings up to it."""
@@ -34,8 +36,9 @@ SEGMENT_ENTRIES = 2000
 FILES_AT_ONCE = 100_000
 """How many listed files are looked up together. It bounds the driver's memory."""
 
-REMEMBERED_COMMITS = 500
-_REMEMBERED_CONTENTS = 2000
+_REMEMBERED_COMMITS = 500
+_RECENT_CONTENTS = 2000
+_INDEXED_DIGITS = 8
 _PARALLEL_READS = 16
 _REMOVED = ""  # hides what an older segment says
 
@@ -61,11 +64,19 @@ class LedgerHead:
     """
     recent: Mapping[str, str] = field(default_factory=dict)
     """The URIs of the latest files that landed, by their content. With them, a renamed file is recognized."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The same, for the files before those."""
+    overwritten: Mapping[str, str] = field(default_factory=dict)
+    """By content, when each landed version came whose name another version has taken since."""
+    barred: Mapping[str, str] = field(default_factory=dict)
+    """By content, the id of the rollback that took out a file which no rule would stop from landing again."""
     partitions: Mapping[str, str] = field(default_factory=dict)
     """For each partition of the target that was overwritten, the URIs that it was loaded from, as JSON."""
     segments: tuple[Segment, ...] = ()
     """Oldest first."""
     commits: tuple[LandedBatch, ...] = ()
+    has_earlier_commits: bool = False
+    """Whether the first of `commits` stands for others too, which are not remembered."""
     checked_snapshot: int | None = None
     """A later snapshot of the target that was seen to descend from all of `commits`."""
     target_id: str | None = None
@@ -89,6 +100,7 @@ class Ledger:
         self._folder = folder
         self.uri = folder + "ledger.json.gz"
         self._head: LedgerHead | None = None
+        self._index: dict[str, str] | None = None
         self.is_stored = False
         """Whether `head`, once it has been read, came from S3."""
 
@@ -110,8 +122,11 @@ class Ledger:
             index = bisect_left(ordered, segment.first)
             return index < len(ordered) and ordered[index] <= segment.last
 
+        segments = [one for one in self.head.segments if one.section == section and may_have_one(one)]
+        if segments and section in get_args(_SectionByContent):
+            segments = self._indexed_with(segments, wanted)
         found: dict[str, str] = {}
-        for part in self._parts(section, filter(may_have_one, self.head.segments)):
+        for part in self._parts(section, segments):
             found.update((key, part[key]) for key in wanted.intersection(part))
         return {key: value for key, value in found.items() if value != _REMOVED}
 
@@ -149,11 +164,16 @@ class Ledger:
         }
 
     def landed_as(self, contents: Iterable[str | None]) -> dict[str, SourceObject]:
-        """Returns the files, among those that have lately landed, that have these contents."""
-        names = self.head.recent
-        wanted = {content for content in contents if content in names}
-        files = self.landed({names[content] for content in wanted if content})
+        """Returns the files that have these contents, among the last to land under each name."""
+        wanted, recent = set(filter(None, contents)), self.head.recent
+        names = self.look_up("names", wanted - recent.keys())
+        files = self.landed({*names.values(), *(recent[content] for content in wanted & recent.keys())})
         return {file.content: file for file in files.values() if file.content and file.content in wanted}
+
+    def overwritten_at(self, contents: Iterable[str | None]) -> dict[str, datetime]:
+        """Finds the contents that landed under a name which has had another version since, and when each came."""
+        times = self.look_up("overwritten", set(filter(None, contents)))
+        return {content: datetime.fromisoformat(at) for content, at in times.items()}
 
     def present_version(self, file: SourceObject) -> SourceObject:
         """Returns a landed file as it was last seen, since it may have been uploaded again or renamed."""
@@ -171,11 +191,9 @@ class Ledger:
         return {name: tuple(json.loads(uris)) for name, uris in self.look_up("partitions", names).items()}
 
     def record_landed(self, batch: Batch, target_id: str) -> None:
-        head = self._with_landed(self.not_overtaken(batch.objects) if batch.is_late else batch.objects)
-        overwritten = {
-            _version_key(uri, file.etag): _content_entry(file)
-            for uri, file in self.last_hashed(batch.resent).items()
-        }
+        files = self.not_overtaken(batch.objects) if batch.is_late else batch.objects
+        head = self._with_landed(files, batch.previous_etags.keys() - batch.unchanged)
+        overtaken = {file.uri for file in batch.objects} - {file.uri for file in files}
         commits = [commit for commit in head.commits if commit.id != batch.id]
         if batch.branch and batch.commits and batch.decided_at:
             commits.append(LandedBatch(batch.id, batch.branch.head, batch.decided_at))
@@ -185,19 +203,22 @@ class Ledger:
             commits.append(replace(commits[-1], id=batch.id))
         self.save(
             replace(
-                head,
-                contents={**head.contents, **overwritten},
+                _with_commits(head, commits),
+                overwritten={
+                    **head.overwritten,
+                    **_times(file for file in batch.objects if file.uri in overtaken),
+                },
+                barred={**head.barred, **self._removals("barred", batch.objects)},
                 partitions={**head.partitions, **_as_entries(batch.partitions)},
-                commits=tuple(commits[-REMEMBERED_COMMITS:]),
                 known_until=head.known_until if batch.kind == "replay" else batch.run.started_at,
                 newest_arrival=max([head.newest_arrival, *(file.arrival for file in batch.objects)]),
                 target_id=target_id if batch.commits else head.target_id,
             )
         )
 
-    def record_copies(self, copies: Iterable[SourceObject]) -> None:
+    def record_copies(self, copies: Collection[SourceObject]) -> None:
         """Counts files as landed because their content has, under another ETag or another name."""
-        self.save(self._with_landed(copies))
+        self.save(self._with_landed(copies, [file.uri for file in copies]))
 
     def forget_contents(self, contents: Collection[str]) -> None:
         """Makes these contents count as new if they come under another name."""
@@ -226,7 +247,9 @@ class Ledger:
             replace(
                 head,
                 landed={**head.landed, **{uri: etag or _REMOVED for uri, etag in etags.items()}},
+                discarded=self._without_positions(etags),
                 partitions={**head.partitions, **_as_entries(partitions)},
+                overwritten={**head.overwritten, **self._removals("overwritten", batch.objects)},
                 commits=tuple(commit for commit in head.commits if commit.id != batch.id),
                 checked_snapshot=None,
                 listed_at=None,
@@ -237,19 +260,19 @@ class Ledger:
         """Lets the files of the batches that a rollback has taken out wait again."""
         assert rollback.removal
         head, taken = self.head, rollback.removal.batch_ids
-        # A table's position may have been moved on by a discard.
-        tables = self.look_up("discarded", [file.uri for file in rollback.objects if not file.content])
+        files = [*rollback.objects, *(file for held in rollback.removal.held for file in held.objects)]
         landed = {uri: rollback.previous_etags.get(uri, _REMOVED) for uri in rollback.uris}
         commits = [commit for commit in head.commits if commit.id not in (*taken, rollback.id)]
         if rollback.branch:
             commits.append(LandedBatch(rollback.id, rollback.branch.head, rollback.landed_at))
         self.save(
             replace(
-                head,
+                _with_commits(head, commits),
                 landed={**head.landed, **landed},
-                discarded={**head.discarded, **dict.fromkeys(tables, _REMOVED)},
+                discarded=self._without_positions(rollback.uris),
+                overwritten={**head.overwritten, **self._removals("overwritten", files)},
+                barred={**head.barred, **dict.fromkeys(rollback.removal.barred, rollback.id)},
                 partitions={**head.partitions, **_as_entries(rollback.previous_partitions)},
-                commits=tuple(commits[-REMEMBERED_COMMITS:]),
                 checked_snapshot=None if rollback.branch else head.checked_snapshot,
                 known_until=rollback.run.started_at,
                 listed_at=None,
@@ -260,19 +283,20 @@ class Ledger:
         if snapshot_id != self.head.checked_snapshot:
             self.save(replace(self.head, checked_snapshot=snapshot_id))
 
-    def forget_target(self) -> None:
-        """Takes the target as it is, whatever has become of the job's commits."""
-        self.save(replace(self.head, commits=(), checked_snapshot=None, target_id=None))
+    def take_target_as_it_is(self, target_id: str | None, snapshot_id: int | None) -> None:
+        """Lets the target's present snapshot stand for all the job's commits, whatever has become of them."""
+        commits = (LandedBatch("", snapshot_id, utc_now()),) if snapshot_id else ()
+        head = replace(self.head, commits=commits, has_earlier_commits=bool(commits))
+        self.save(replace(head, checked_snapshot=None, target_id=target_id))
 
     def start_over(self, run: Run) -> None:
-        """Forgets all that has landed. Files that were discarded stay so."""
+        """Forgets all that has landed. Files that were discarded or barred stay so."""
         head = self.head
         # A table's entry is a position, and would also skip all that landed before the discard.
         files = {uri: etag for uri, etag in head.discarded.items() if uri.startswith("s3://")}
-        segments = tuple(segment for segment in head.segments if segment.section == "discarded")
-        self.save(
-            LedgerHead(discarded=files, segments=segments, known_until=run.started_at, format=head.format)
-        )
+        segments = tuple(one for one in head.segments if one.section in ("discarded", "barred"))
+        kept = LedgerHead(discarded=files, barred=head.barred, segments=segments, format=head.format)
+        self.save(replace(kept, known_until=run.started_at))
 
     def take_over(self, older: Ledger) -> None:
         """Adds the entries of a predecessor's ledger. Where both know a file, this one's entry stands."""
@@ -285,9 +309,11 @@ class Ledger:
         ]
         self.save(
             replace(
-                head,
+                _with_commits(
+                    replace(head, has_earlier_commits=head.has_earlier_commits or theirs.has_earlier_commits),
+                    list(dict.fromkeys((*theirs.commits, *head.commits))),
+                ),
                 segments=(*(segment for segment in segments if segment not in head.segments), *head.segments),
-                commits=tuple(dict.fromkeys((*theirs.commits, *head.commits)))[-REMEMBERED_COMMITS:],
                 known_until=max(filter(None, (head.known_until, theirs.known_until)), default=None),
                 gate_table=None,
                 recent={**theirs.recent, **head.recent},
@@ -308,20 +334,40 @@ class Ledger:
         self._store.put(self.uri, gzip.compress(codec.dumps(head).encode()))
         self._head, self.is_stored = head, True
 
-    def _with_landed(self, files: Iterable[SourceObject]) -> LedgerHead:
+    def _with_landed(self, files: Iterable[SourceObject], reused: Collection[str] = ()) -> LedgerHead:
+        """`reused` has the names under which another version may have landed before."""
         files = list(files)
         head, etags = self.head, _etags(files)
         hashed = {file.content: file.uri for file in files if file.content}
         recent = [*(entry for entry in head.recent.items() if entry[0] not in hashed), *hashed.items()]
-        contents = {file.uri: _content_entry(file) for file in files if file.content}
-        removed = dict.fromkeys(self.look_up("discarded", etags), _REMOVED)
+        replaced = [
+            file
+            for file in self.landed(etags.keys() & reused).values()
+            if file.content and file.etag != etags[file.uri]
+        ]
+        gone = _times(file for file in replaced if file.content not in hashed)
+        contents = {
+            **{_version_key(file.uri, file.etag): _content_entry(file) for file in replaced},
+            **{file.uri: _content_entry(file) for file in files if file.content},
+        }
         return replace(
             head,
             landed={**head.landed, **etags},
-            discarded={**head.discarded, **removed},
+            discarded={**head.discarded, **dict.fromkeys(self.look_up("discarded", etags), _REMOVED)},
             contents={**head.contents, **contents},
-            recent=dict(recent[-_REMEMBERED_CONTENTS:]),
+            recent=dict(recent[-_RECENT_CONTENTS:]),
+            names={**head.names, **dict(recent[:-_RECENT_CONTENTS])},
+            overwritten={**head.overwritten, **self._removals("overwritten", files), **gone},
         )
+
+    def _removals(self, section: _SectionByContent, files: Iterable[SourceObject]) -> dict[str, str]:
+        contents = {file.content for file in files if file.content}
+        return dict.fromkeys(self.look_up(section, contents), _REMOVED)
+
+    def _without_positions(self, uris: Collection[str]) -> dict[str, str]:
+        """Returns `discarded` without these tables, whose discards would skip what is to be loaded again."""
+        tables = self.look_up("discarded", [uri for uri in uris if not uri.startswith("s3://")])
+        return {**self.head.discarded, **dict.fromkeys(tables, _REMOVED)}
 
     def _write_segments(self, section: Section, entries: Mapping[str, str]) -> list[Segment]:
         def write(keys: Sequence[str]) -> Segment:
@@ -335,6 +381,17 @@ class Ledger:
 
         with ThreadPoolExecutor(_PARALLEL_READS) as pool:
             return list(pool.map(write, in_chunks(sorted(entries), 2 * SEGMENT_ENTRIES)))
+
+    def _indexed_with(self, segments: Sequence[Segment], contents: Iterable[str]) -> list[Segment]:
+        """Returns the segments that may have one of these hashes. What the index lacks is added to it first."""
+        uri = self._folder + "ledger/index.json.gz"
+        index = self._index = self._index or dict(self._read(uri) or {})
+        if unindexed := [segment for segment in segments if segment.key not in index]:
+            for segment, part in zip(unindexed, self._parts(unindexed[0].section, unindexed), strict=False):
+                index[segment.key] = " ".join(key[:_INDEXED_DIGITS] for key in part)
+            self._store.put(uri, gzip.compress(json.dumps(index).encode(), 1))
+        wanted = {content[:_INDEXED_DIGITS] for content in contents}
+        return [segment for segment in segments if not wanted.isdisjoint(index[segment.key].split())]
 
     def _parts(self, section: Section, segments: Iterable[Segment]) -> Iterator[Mapping[str, str]]:
         """Yields the section's entries in these segments and then in the head, so that the newest come last."""
@@ -356,6 +413,15 @@ def in_chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
+
+
+def _with_commits(head: LedgerHead, commits: Sequence[LandedBatch]) -> LedgerHead:
+    has_earlier = head.has_earlier_commits or len(commits) > _REMEMBERED_COMMITS
+    return replace(head, commits=tuple(commits[-_REMEMBERED_COMMITS:]), has_earlier_commits=has_earlier)
+
+
+def _times(files: Iterable[SourceObject]) -> dict[str, str]:
+    return {file.content: file.modified_at.isoformat() for file in files if file.content and file.modified_at}
 
 
 def _as_entries(partitions: Mapping[str, Sequence[str]]) -> dict[str, str]:

@@ -39,6 +39,8 @@ class Removal:
     """The verdict on the newest batch that stays."""
     commits: tuple[LandedBatch, ...] = ()
     """Those that it reverses."""
+    barred: tuple[str, ...] = ()
+    """The contents of the files that had landed as no breach."""
 
     @property
     def kept(self) -> tuple[HeldBatch, ...]:
@@ -60,6 +62,8 @@ class Batch:
     """The objects that may repeat rows which an earlier version of them has loaded."""
     passed: tuple[str, ...] = ()
     """The objects that were rolled back though they had landed as no breach, so that no rule would stop them."""
+    judged_in: tuple[str, ...] = ()
+    """The runs that judged its rows, if it was rolled back. Its verdict then names the rollback's run."""
     previous_etags: Mapping[str, str] = field(default_factory=dict)
     """What had landed under the objects' URIs before. A rollback of the target restores it."""
     partitions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -110,6 +114,11 @@ class Batch:
     @property
     def landed_at(self) -> datetime:
         return self.decided_at or self.run.started_at
+
+    @property
+    def has_passed(self) -> bool:
+        """Whether it landed as no breach, or was released, so that no rule would stop its files."""
+        return not (self.kind == "batch" and self.summary and self.summary.landed)
 
     @property
     def uris(self) -> set[str]:

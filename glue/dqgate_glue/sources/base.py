@@ -59,6 +59,8 @@ class Selection:
     """Objects to count as landed, though nothing is loaded."""
     copies: tuple[SourceObject, ...] = ()
     """Files whose content has landed. Record them, and select again."""
+    barred: tuple[SourceObject, ...] = ()
+    """Files whose content was rolled back. Record them as discarded, and select again."""
     departed: tuple[str, ...] = ()
     """The contents that have left the source, and so are news if they come again."""
     is_full_listing: bool = False
@@ -103,8 +105,9 @@ class BatchSource(Protocol):
     def can_read_again(self, objects: Sequence[SourceObject]) -> bool:
         """Tells whether reading the objects of a landed batch would give its rows again."""
 
-    def can_give_again(self, objects: Sequence[SourceObject], previous_etags: Mapping[str, str]) -> bool:
-        """Tells whether the source still has all the rows of landed objects, but for those rolled back above."""
+    def lost(self, objects: Sequence[SourceObject], previous_etags: Mapping[str, str]) -> list[str]:
+        """Returns the URIs of the landed objects whose rows would not all come again if they waited anew."""
+        return self.changed(objects)
 
     def is_mended(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
         """Tells whether one of the objects of a rolled-back batch has been rewritten, or all have gone."""
@@ -120,8 +123,12 @@ class BatchSource(Protocol):
         """Tells whether a key that these objects lack has been deleted, and not merely left out."""
         return False
 
-    def unhashed(self) -> Sequence[SourceObject]:
-        """Hashes and returns the newest landed files whose content the ledger lacks, as many as make one batch."""
+    def copies(self) -> Sequence[SourceObject]:
+        """Returns the files of the next batch that are only a landed one uploaded again, or renamed."""
+        return ()
+
+    def unhashed(self) -> Iterable[Sequence[SourceObject]]:
+        """Hashes the landed files whose content the ledger lacks, and yields them some at a time."""
         return ()
 
     def find(self, uri: str) -> SourceObject | None:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import heapq
 from abc import abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from itertools import accumulate
+from datetime import datetime
 from typing import TypeVar
 
 from pyspark.sql import DataFrame
@@ -18,11 +17,10 @@ from dqgate_glue.formats.conversion import with_types
 from dqgate_glue.formats.layout import Layout
 from dqgate_glue.formats.reader import naming_unreadable_files, read_objects
 from dqgate_glue.frames import column, data_of, quoted, small_frame
-from dqgate_glue.journal.ledger import FILES_AT_ONCE, in_chunks
+from dqgate_glue.journal.ledger import FILES_AT_ONCE, SEGMENT_ENTRIES, in_chunks
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources import selection
 from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection, SourceContext, filtered
-from dqgate_runtime.data.files import BATCH_FOLDER
 from dqgate_runtime.data.text_values import ValueForms
 from dqgate_runtime.errors import InputError, UnfinishedError
 
@@ -97,10 +95,6 @@ class FileSource(BatchSource):
     def can_read_again(self, objects: Sequence[SourceObject]) -> bool:
         return not self.changed(objects)
 
-    def can_give_again(self, objects: Sequence[SourceObject], previous_etags: Mapping[str, str]) -> bool:
-        # A rollback deletes the folder of a batch of `Target.s3`.
-        return all(f"/{BATCH_FOLDER}=" in uri for uri in self.changed(objects))
-
     def is_mended(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
         # That some files have gone mends nothing, as they may merely have expired.
         by_name = {file.uri: file for file in objects}
@@ -133,17 +127,18 @@ class FileSource(BatchSource):
         first = next(self._context.store.under(uri), None) if is_inside else None
         return first if first and first.uri == uri else None
 
-    def unhashed(self) -> Sequence[SourceObject]:
-        max_files, max_bytes = self._caps
+    def copies(self) -> Sequence[SourceObject]:
+        return self.select(BatchRequest()).copies
+
+    def unhashed(self) -> Iterator[Sequence[SourceObject]]:
         files = (
             file
             for file, landed in self._with_landed_versions()
             if not landed.content and landed.etag == file.etag
         )
-        newest = heapq.nlargest(max_files, files, key=lambda file: file.arrival_order)
-        sizes = accumulate(file.size for file in newest)
-        fitting = [file for file, size in zip(newest, sizes, strict=True) if size <= max_bytes]
-        return self._with_contents(fitting[::-1], ())
+        for some in in_chunks(files, SEGMENT_ENTRIES):
+            yield self._with_contents(some, ())
+            self._hashes.clear()
 
     def _with_landed_versions(self) -> Iterator[tuple[SourceObject, SourceObject]]:
         """Yields each listed file under whose name a version has landed, and that version."""
@@ -199,6 +194,8 @@ class FileSource(BatchSource):
             return Selection(copies=copies)
         files.sort(key=lambda file: file.arrival_order)
         landed = {uri: file.etag for uri, file in before.items()}
+        if barred := self._barred(files, landed, request):
+            return Selection(barred=barred)
         known = [file for file in files if file.uri in landed]
         resent = tuple(file.uri for file in known if landed[file.uri] != file.etag)
         backlog = waiting > len(files) - len(known) + len(resent)
@@ -239,7 +236,7 @@ class FileSource(BatchSource):
     def _copies(
         self, files: Sequence[SourceObject], landed: Mapping[str, SourceObject]
     ) -> tuple[SourceObject, ...]:
-        """Returns the files that are a landed one uploaded again, or renamed.
+        """Returns the files that are a landed one uploaded again, renamed, or archived after it was overwritten.
 
         Two files that lie in the source side by side are two deliveries, even if their bytes are equal.
         """
@@ -253,23 +250,57 @@ class FileSource(BatchSource):
         )
         if uploaded:
             return uploaded
-        originals = self._ledger.landed_as(file.content for file in new)
-        gone = set(self.changed(list(originals.values())))
-        renamed = {
-            file.content: replace(file, modified_at=original.modified_at)
+        firsts = self._first_arrivals(new, landed)
+        copies = {
+            file.content: replace(file, modified_at=firsts[file.content])
             for file in new
-            if (original := originals.get(str(file.content))) and original.uri in gone
+            if file.content in firsts
         }
-        return tuple(renamed.values())
+        return tuple(copies.values())
+
+    def _first_arrivals(
+        self, files: Sequence[SourceObject], landed: Collection[str]
+    ) -> dict[str, datetime | None]:
+        """Returns when each content first came that has landed, and has left the name that it landed under."""
+        mode, ledger = self._context.write_mode, self._ledger
+        contents = {file.content for file in files}
+        if self._may_go_back:  # `_departed` has not looked at the others
+            contents &= ledger.head.recent.keys()
+        originals = ledger.landed_as(contents)
+        gone = set(self.changed(list(originals.values())))
+        # A partition is all the files in its folder, and a merge's file may return to an earlier version.
+        archived = (
+            file.content
+            for file in files
+            if file.content not in originals
+            and (mode.kind == "append" or (mode.kind == "merge" and file.uri not in landed))
+        )
+        renamed = {content: file.modified_at for content, file in originals.items() if file.uri in gone}
+        return {**ledger.overwritten_at(archived), **renamed}
+
+    def _barred(
+        self, files: Sequence[SourceObject], landed: Mapping[str, str], request: BatchRequest
+    ) -> tuple[SourceObject, ...]:
+        """Returns the new files that a rollback has taken out before. Those of the refused batch wait in it."""
+        new = [] if request.backfill else [file for file in files if landed.get(file.uri) != file.etag]
+        contents = {file.content for file in new if file.content} - {file.content for file in request.refused}
+        barred = self._ledger.look_up("barred", contents)
+        return tuple(file for file in new if file.content in barred)
+
+    @property
+    def _may_go_back(self) -> bool:
+        """Whether the latest file decides a row, so that an earlier content can be a return to that state."""
+        mode = self._context.write_mode
+        return mode.replaces_rows and not mode.sequence_by
 
     def _departed(self) -> tuple[str, ...]:
         """Finds the landed contents that have gone without being renamed, where the latest file decides a row.
 
         If one comes again after this batch, its producer has gone back to an earlier state, and it must land.
         """
-        mode, recent = self._context.write_mode, self._ledger.head.recent
-        if not mode.replaces_rows or mode.sequence_by:
+        if not self._may_go_back:
             return ()
+        recent = self._ledger.head.recent
         present = self._context.store.current_etags(set(recent.values()))
         return tuple(content for content, uri in recent.items() if uri not in present)
 

@@ -103,13 +103,13 @@ class IcebergSource(BatchSource):
     def can_read_again(self, objects: Sequence[SourceObject]) -> bool:
         return self.is_read_whole and not self.changed(objects)
 
-    def can_give_again(self, objects: Sequence[SourceObject], previous_etags: Mapping[str, str]) -> bool:
+    def lost(self, objects: Sequence[SourceObject], previous_etags: Mapping[str, str]) -> list[str]:
         def is_traced(version: SourceObject) -> bool:
             # A first batch read the whole table, and the next will do so again.
             operations = self._operations_after(previous_etags.get(version.uri, version.etag))
             return operations is not None and operations <= {"append", "replace", "rollback"}
 
-        return self.is_read_whole or all(map(is_traced, objects))
+        return [version.uri for version in objects if not (self.is_read_whole or is_traced(version))]
 
     def is_mended(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
         # Rows that were only appended since leave those of the batch as they were.

@@ -42,11 +42,12 @@ def history(
     if (metadata := next(files, None)) is None:
         return None
     snapshots, current = _snapshots(metadata), metadata.get("current-snapshot-id")
+    current = None if current == -1 else current
     later_commits = {commit.snapshot_id: commits[index + 1 :] for index, commit in enumerate(commits)}
     if checked:
         later_commits[checked] = ()
     snapshot_id, oldest_ms = current, inf
-    while commits and snapshot_id not in (None, -1):
+    while commits and snapshot_id is not None:
         while (
             snapshot_id not in later_commits
             and snapshot_id not in snapshots

@@ -141,6 +141,10 @@ class Gate:
             "data_changed", lambda state: transitions.note_change(state, at, what, partitions)
         )
 
+    def note_lost_rows(self, batch_id: str, files: Sequence[str]) -> GateRecord:
+        at = self.clock()
+        return self._report("rows_lost", lambda state: rollbacks.note_loss(state, at, batch_id, files))
+
     def record_failure(self, failure: RunFailure, *, predicate: str | None = None) -> GateRecord:
         return self._report(
             "record_fault", lambda state: transitions.record_failure(state, failure, predicate=predicate)

@@ -2,7 +2,7 @@
 
 | Cause           | Stands for                                    | Cleared by                                   |
 |-----------------|-----------------------------------------------|----------------------------------------------|
-| `landed_breach` | rows in the target that breach the contract   | a release or a rollback                      |
+| `landed_breach` | bad rows in the target, or rows lost from it  | a release or a rollback                      |
 | `refusal`       | a batch that was kept out of the target       | a later verdict, a release or a discard      |
 | `breach`        | a table, or some partitions, found to be bad  | a later verdict on those rows, or a release  |
 | `warning`       | failed rules, ahead of their run's verdict    | that verdict, or a later run that ends well  |

@@ -12,6 +12,8 @@ from dqgate_runtime.verdict import Disposition, Outcome, Status, Verdict
 
 RECORD_FORMAT = 2
 
+LOST = "lost-"
+"""Begins the id of a landed breach that stands for rows which the target lacks."""
 FROM_ABOVE = "since-"
 
 CommandKind = Literal["release", "discard", "replay", "rollback", "migrate"]
@@ -201,6 +203,10 @@ class VerdictSummary:
     def breaches(self) -> bool:
         """Whether it closes the gate, or will once the contract is enforced."""
         return (self.closes or self.would_close) and self.released_by is None
+
+    @property
+    def is_loss(self) -> bool:
+        return self.run_id.startswith(LOST)
 
     @property
     def is_from_above(self) -> bool:

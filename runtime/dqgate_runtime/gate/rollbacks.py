@@ -7,7 +7,7 @@ breach until its own rollback or a release, and passes the note on.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -15,6 +15,8 @@ from dqgate_runtime import names
 from dqgate_runtime.gate import holds, transitions
 from dqgate_runtime.gate.record import (
     FROM_ABOVE,
+    LOST,
+    MAX_LISTED_FILES,
     Command,
     GateSettings,
     GateState,
@@ -22,6 +24,7 @@ from dqgate_runtime.gate.record import (
     Rollback,
     Run,
     VerdictSummary,
+    clipped,
 )
 
 _KEPT_FOR = timedelta(days=30)
@@ -134,6 +137,19 @@ def reaching_below(state: GateState, now: datetime) -> tuple[Rollback, ...]:
 
 def _is_written_by_others(settings: GateSettings) -> bool:
     return settings.terms is not None or str(settings.subject).startswith(names.JOB_SUBJECT)
+
+
+def note_loss(state: GateState, at: datetime, batch_id: str, files: Sequence[str]) -> GateState:
+    """Closes a gate whose target another tool has rolled back past files that cannot be loaded again."""
+    origin = LOST + batch_id
+    if any(hold.origin == origin for hold in state.holds):
+        return state
+    cause = f"Batch {batch_id} was rolled back with another tool, and the source no longer has all its rows."
+    listed = tuple(map(clipped, files[:MAX_LISTED_FILES]))
+    verdict = VerdictSummary(
+        origin, at, "breached", True, "load", 0.0, causes=(cause,), files=listed, file_count=len(files)
+    )
+    return holds.settled(state, Hold("landed_breach", origin, at, verdict))
 
 
 def _noted(state: GateState, rollback: Rollback) -> GateState:

@@ -266,6 +266,8 @@ def _what_landed(breaches: list[VerdictSummary]) -> str:
         )
         others = f" So {'does 1 other part' if earlier == 1 else f'do {earlier} other parts'} of the table."
         return f"{rows} the contract, as of {timestamp(newest.at)}.{others if earlier else ''}"
+    if newest.is_loss:
+        return f"The target has lost rows. {newest.causes[0]}"
     if newest.is_from_above:
         return f"Bad rows landed above on {timestamp(newest.at)}. {newest.causes[0]}"
     text = f"Rows that breach the contract landed in the target on {timestamp(newest.at)}."

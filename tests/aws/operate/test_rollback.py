@@ -159,3 +159,16 @@ def test_only_a_gatekeeper_may_and_only_where_dqgate_writes_the_target(deployed,
     assert (of_table.code, job.sent("StartJobRun")) == (2, [])
     assert denied.code != 0 and "grant_override()" in denied.words
     assert "has no batch to roll back" in of_table.words
+
+
+def test_lost_rows_keep_the_gate_closed_until_a_release_and_cannot_be_rolled_back(deployed, job):
+    gate = deployed.orders.gate
+    gate.note_lost_rows(deployed.judge("pass").batch_id, ["s3://lake/in/gone.csv"])
+    deployed.judge("pass")
+
+    shown, rollback = deployed.run("status orders"), deployed.run("rollback orders --reason x --yes")
+    released = deployed.run("release orders --reason x --yes")
+
+    assert "The target has lost rows" in shown.words and "from s3://lake/in/gone.csv" in shown.words
+    assert (shown.code, "dqgate rollback" in shown.words, rollback.code) == (1, False, 2)
+    assert (released.code, gate.status().open) == (0, True)

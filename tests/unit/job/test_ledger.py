@@ -5,13 +5,15 @@ import json
 import random
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from dqgate_glue.commit.ledger_checks import require_same_hub
+from dqgate_glue.commit.ledger_checks import TargetCheck, require_same_hub
 from dqgate_glue.journal import ledger as ledger_module
 from dqgate_glue.journal.ledger import Ledger
-from dqgate_glue.journal.records import Batch, LandedBatch
+from dqgate_glue.journal.records import Batch, LandedBatch, StagedBranch
+from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import ObjectStore, SourceObject
 from dqgate_glue.targets.iceberg_history import history
 from dqgate_runtime.errors import InputError
@@ -126,3 +128,22 @@ def test_a_rollback_is_found_or_the_history_is_known_not_to_tell(files, checked,
     found = history(files, commits, checked)
 
     assert ([commit.snapshot_id for commit in found.undone] if found.is_traced else None) == undone
+
+
+def test_a_rollback_past_the_remembered_commits_fails_closed_however_few_are_left(store, monkeypatch):
+    monkeypatch.setattr(ledger_module, "_REMEMBERED_COMMITS", 3)
+    journal = Journal(store, "s3://hub/")
+    for number in range(1, 6):
+        at, branch = datetime.fromtimestamp(number + 0.5, UTC), StagedBranch("", number - 1, number)
+        batch = Batch(f"b{number}", RUN, branch=branch, rows_loaded=1, decided_at=at)
+        journal.ledger.record_landed(batch, "lake.orders")
+    journal.ledger.record_rollback(batch, {})  # which leaves fewer than the limit
+    table = [metadata({1: None, 2: 1, 3: 2, 4: 3}, 1)]
+    target = SimpleNamespace(id="lake.orders", history=lambda *known: history(table, *known))
+    check = TargetCheck(None, journal, None, target, None, has_key=False)
+
+    assert "before all the commits that the job remembers" in check.reconcile(is_vouched_for=False)
+    check.accept()
+    assert journal.ledger.head.commits[0].snapshot_id == 1
+    table[0] = metadata({0: None}, 0)
+    assert check.reconcile(is_vouched_for=False)

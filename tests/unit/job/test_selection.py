@@ -7,8 +7,9 @@ import pytest
 
 from dqgate_glue.commands.load import select_new_data
 from dqgate_glue.deployment import S3SourceSettings, TableSourceSettings
+from dqgate_glue.journal import ledger as ledger_module
 from dqgate_glue.journal.ledger import Ledger
-from dqgate_glue.journal.records import Batch
+from dqgate_glue.journal.records import Batch, Removal
 from dqgate_glue.objects import ObjectStore
 from dqgate_glue.sources import open_source
 from dqgate_glue.sources.base import BatchRequest, SourceContext
@@ -45,7 +46,10 @@ class Landing:
 
     def land(self, **request):
         keys, run = self.select(**request), Run.starting("jr", utc_now(), timedelta(hours=1))
-        self.ledger.record_landed(Batch("b", run, objects=self.selection.objects), "lake.orders")
+        self.batch = Batch(
+            "b", run, objects=self.selection.objects, previous_etags=self.selection.previous_etags
+        )
+        self.ledger.record_landed(self.batch, "lake.orders")
         if self.selection.is_full_listing:
             self.ledger.record_full_listing(run)
         return keys
@@ -120,6 +124,79 @@ def test_a_renamed_file_is_not_new_but_an_equal_one_beside_it_is():
 
     landing.put("b")
     assert landing.land() == ["b"]
+
+
+def delivered(mode, *bodies):
+    landing = Landing(mode=WriteMode(mode))
+    for body in bodies:
+        landing.put("latest", body=body)
+        assert landing.land() == ["latest"]
+    return landing
+
+
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_an_archived_copy_of_an_overwritten_file_is_not_new_and_keeps_its_time(mode):
+    landing = delivered(mode, b"monday", b"tuesday", b"wednesday")
+    landing.put("archive/monday", body=b"monday")
+    landing.put("archive/sunday", body=b"sunday")
+
+    assert landing.land() == ["archive/sunday"]
+    landing.ledger.record_rollback(Batch("", None), {ROOT + "archive/monday": None})
+    assert landing.select(backfill=["archive/monday"]) == ["archive/monday"]
+    assert landing.selection.objects[0].modified_at.second == 1
+
+
+@pytest.mark.parametrize(("mode", "taken"), [("append", []), ("merge", ["latest"])])
+def test_a_file_that_returns_to_an_earlier_version_is_news_only_where_it_replaces_rows(mode, taken):
+    landing = delivered(mode, b"on", b"off")
+    landing.put("latest", body=b"on")
+    assert landing.select() == taken
+
+
+def test_the_copy_of_an_overwritten_file_lands_if_that_was_rolled_back():
+    landing = delivered("append", b"monday")
+    monday = landing.batch
+    landing.put("latest", body=b"tuesday")
+    landing.land()
+    landing.ledger.record_rollback(landing.batch, landing.batch.previous_etags)
+    landing.ledger.record_rollback(monday, {ROOT + "latest": None})
+    landing.put("archive/monday", body=b"monday")
+
+    assert landing.select() == ["latest", "archive/monday"]
+
+
+def test_a_renamed_file_is_known_however_many_have_landed_since_for_a_few_reads(monkeypatch):
+    monkeypatch.setattr(ledger_module, "_RECENT_CONTENTS", 2)
+    monkeypatch.setattr(ledger_module, "SEGMENT_ENTRIES", 4)
+    landing = Landing()
+    for number in range(80):
+        landing.put(f"{number:02}", body=b"%d" % number)
+        landing.land()
+    ledger = Ledger(landing.store, "s3://hub/")
+    contents = [file.content for file in ledger.landed([ROOT + "00", ROOT + "79"]).values()]
+    ledger.landed_as(["8" * 32, *contents])
+    landing.store.s3.reads = 0
+    assert Ledger(landing.store, "s3://hub/").landed_as(["8" * 32]) == {}
+    assert landing.store.s3.reads == 2  # the head and the index
+
+    landing.store.delete(ROOT + "00")
+    landing.put("done/00", body=b"0")
+    assert landing.land() == []
+
+
+def test_a_file_that_was_rolled_back_though_it_passed_lands_again_only_when_it_is_asked_for():
+    landing = delivered("append", b"wrong prices")
+    (file,) = landing.batch.objects
+    landing.ledger.record_removal(
+        replace(landing.batch, kind="rollback", removal=Removal(("b",), barred=(file.content,)))
+    )
+    landing.store.delete(file.uri)
+    landing.put("again", body=b"wrong prices")
+    landing.put("mended", body=b"right prices")
+
+    assert landing.land() == ["mended"]
+    assert landing.land(backfill=["again"]) == ["again"]
+    assert landing.ledger.look_up("barred", [file.content]) == {}
 
 
 def test_a_merge_takes_a_state_that_its_producer_has_gone_back_to():
