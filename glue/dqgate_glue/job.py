@@ -282,15 +282,13 @@ class EtlRun:
             self._held_rows,
             self._keys,
             self.progress,
-            self._read_unfiltered,
+            self._deleted_keys,
         )
 
-    def _read_unfiltered(self, batch: Batch) -> DataFrame:
+    def _deleted_keys(self, batch: Batch, rows: DataFrame) -> DataFrame | None:
         settings = self._deployment.source
         assert isinstance(settings, TableSourceSettings)
-        return (
-            replace(self._reader, source=self._open(replace(settings, predicate=None))).read(batch)[0].frame
-        )
+        return self._reader.deleted_keys(batch, rows, self._open(replace(settings, predicate=None)))
 
     def _open(self, settings: SourceSettings) -> BatchSource:
         context = SourceContext(

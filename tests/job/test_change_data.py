@@ -1,6 +1,12 @@
 """A merge ends with the latest version of each row, however the versions fall into batches."""
 
+import sys
+from types import SimpleNamespace
+
+import pytest
+
 from dqgate import Column
+from dqgate_runtime.gate.record import utc_now
 from tests.job.orders import NOT_NEGATIVE, csv, good, mistyped, typed, writing
 from tests.job.test_rollback import below, lands
 
@@ -87,6 +93,48 @@ def test_a_key_that_leaves_the_predicate_is_not_deleted_below(deploy):
     silver.redeploy(source={"predicate": "id >= 3"}).succeeds()  # as one that reads the clock moves on
 
     assert silver.ids() == [1, 3]
+
+
+@pytest.mark.parametrize("transform", ["filters", "changes_the_key", "does_both"])
+def test_a_key_that_a_transform_drops_is_not_deleted_below(deploy, monkeypatch, transform):
+    transforms = SimpleNamespace(
+        filters=lambda rows: rows.where("amount < 50"),
+        changes_the_key=lambda rows: rows.withColumn("id", rows.id * 10),
+        does_both=lambda rows: transforms.changes_the_key(transforms.filters(rows)),
+    )
+    monkeypatch.setitem(sys.modules, "users_own", transforms)
+    contract = typed("halt_downstream", columns=KEYED)
+    bronze = deploy(contract, target={"mode": "merge", "delete_when": "note = 'D'"}).without_results()
+    silver = below(deploy, bronze, contract, target={"mode": "merge"}, transform=f"users_own:{transform}")
+    lands(bronze, "1.csv", *good(1, 2, 3))
+    silver.succeeds()
+    lands(bronze, "2.csv", "1,99,dropped", "2,0,D")
+
+    is_refused = "both changes the key and drops rows" in (silver.run().failure or "")
+
+    expected = {"filters": [1, 3], "changes_the_key": [10, 30], "does_both": [10, 20, 30]}
+    assert (silver.ids(), is_refused) == (expected[transform], transform == "does_both")
+
+
+def test_the_upkeep_keeps_one_version_of_a_key_once_no_rollback_can_need_the_others(deploy):
+    target = {"mode": "merge", "delete_when": "note = 'D'"}
+    pipeline = deploy(typed("quarantine", columns=KEYED), target=target).without_results()
+    for number, note in enumerate(("old", "D", "new")):
+        lands(pipeline, f"{number}.csv", f"1,1,{note}", f"2,1,{'old' if number == 0 else 'D'}")
+
+    def versions_after_upkeep():
+        pipeline.store.put(
+            pipeline.deployment.own_uri + "upkeep.json", b'{"at": "2020-01-01T00:00:00Z", "format": 1}'
+        )
+        pipeline.succeeds()
+        return pipeline.ids("versions")
+
+    assert versions_after_upkeep() == [1, 1, 1, 2, 2, 2]
+    pipeline.sql("INSERT INTO {target} VALUES (9, 1, 'later')")
+    pipeline.table().expire_snapshots(utc_now())
+    assert versions_after_upkeep() == [1, 2]
+    pipeline.succeeds(backfill="0.csv")
+    assert notes(pipeline) == [(1, "new"), (9, "later")]
 
 
 def test_reading_a_file_again_spares_the_bad_rows_of_its_earlier_versions(deploy):

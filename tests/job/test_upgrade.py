@@ -51,6 +51,27 @@ def test_a_branch_that_was_the_only_copy_can_be_released(deploy, target):
     assert (pipeline.everywhere(), pipeline.branches()) == (([1, 2, 3], [], []), [])
 
 
+@pytest.mark.parametrize("sequence_by", [None, "amount"])
+def test_such_a_branch_keeps_its_deletes(deploy, spark, sequence_by):
+    contract = typed("write_audit_publish", columns=DECLARED | KEYED, rules=[NOT_NEGATIVE])
+    target = {"mode": "merge", "delete_when": "note = 'D'", "sequence_by": sequence_by}
+    pipeline = deploy(contract, target=target).without_results()
+    pipeline.engine = negative_amounts
+    lands(pipeline, "a.csv", *good(1, 2))
+    pipeline.put("b.csv", csv("1,50,D", *bad(3)))
+    assert pipeline.run().failure
+    pipeline.remove("b.csv")
+    pipeline.sql("DROP TABLE {holding}")
+    if sequence_by:
+        tombstone = spark.sql(f"SELECT 1L id, 50d amount, '{pipeline.branches()[0]}' dqgate_branch")
+        pipeline.row_tables().table("deleted").replace(tombstone, {})
+    as_format_2(pipeline)
+
+    pipeline.succeeds(order=pipeline.command("release"))
+
+    assert pipeline.everywhere() == ([2, 3], [], [])
+
+
 def test_a_delete_still_outlasts_an_old_update(deploy, spark):
     columns = DECLARED | {"id": Column(type="long", primary_key=True)}
     target = {"mode": "merge", "sequence_by": "amount", "delete_when": "note = 'D'"}

@@ -13,7 +13,16 @@ from pyspark.sql import functions as F
 from dqgate_glue import identity
 from dqgate_glue.engine.typed_rows import TypedRows
 from dqgate_glue.failures import Progress
-from dqgate_glue.frames import AS_SENT, EXACT_JSON, MALFORMED, SOURCE_FILE, UNCONVERTED, column, data_columns
+from dqgate_glue.frames import (
+    AS_SENT,
+    EXACT_JSON,
+    MALFORMED,
+    SOURCE_FILE,
+    UNCONVERTED,
+    column,
+    data_columns,
+    try_cast,
+)
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.matching import has_columns, is_complete
 from dqgate_glue.objects import SourceObject
@@ -89,6 +98,45 @@ class BatchReader:
         """Returns the columns that these files would have as a batch of their own."""
         frame = self._untyped(files, may_cache=False)
         return data_columns(_applied(self.transform, frame) if self.transform else frame)
+
+    def deleted_keys(self, batch: Batch, rows: DataFrame, unfiltered: BatchSource) -> DataFrame | None:
+        """Returns the merged keys that have left the source, given a batch of all its rows.
+
+        A key that is only left out by the predicate, the transform or the held copy has not been deleted.
+        """
+        missing, is_all = (
+            self.target.keys_missing_from(rows),
+            batch.kind == "batch" and not self.source.is_filtered,
+        )
+        if missing is None or (is_all and not self.transform):
+            return missing
+        if not self.source.can_read_again(batch.objects):  # the next batch finds them
+            return None
+        returned = rows if is_all else replace(self, source=unfiltered).read(batch)[0].frame
+        if not self.transform:
+            return self.target.keys_missing_from(rows, returned)
+        given = unfiltered.read(batch.objects, {}, may_cache=False)
+        if given_keys := self._keys_if_kept(given, returned):
+            return self.target.keys_missing_from(rows, given_keys)
+        missing = self.target.keys_missing_from(rows, returned)
+        if missing and given.count() > returned.count():
+            raise InputError(
+                f"The transform {self.transform} no longer returns {missing.count()} keys. It both changes the key "
+                "and drops rows, so a delete above cannot be told from a row that it has dropped. Have it keep the "
+                "source's key, or return every row and mark those to drop with delete_when."
+            )
+        return missing
+
+    def _keys_if_kept(self, given: DataFrame, returned: DataFrame) -> DataFrame | None:
+        """Returns the keys that the transform was given, if it returns no others."""
+        key = [column(name) for name in self.plan.primary_key]
+        if not has_columns(given, self.plan.primary_key):
+            return None
+        theirs = returned.where(is_complete(key)).select(*key)
+        keys = given.select(
+            *(try_cast(column(one.name), one.dataType).alias(one.name) for one in theirs.schema)
+        )
+        return keys if theirs.subtract(keys).isEmpty() else None
 
     def _untyped(self, files: Sequence[SourceObject], *, may_cache: bool) -> DataFrame:
         types = {} if self.transform else self.plan.declared_types

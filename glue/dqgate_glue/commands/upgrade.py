@@ -62,8 +62,8 @@ class Upgrade:
         pending = pending_in.pending()
         if (table := self._target_table()) and table.exists():
             self._name_snapshot(pending_in, pending, table)
-            self._move_tombstones(table)
             self._copy_branches(table)
+            self._move_tombstones(table)
             self._note_merged_keys(table)
         self._name_replay(pending)
         for files in self.source.unhashed():  # or one that is uploaded again, or renamed, would land twice
@@ -140,11 +140,9 @@ class Upgrade:
         """Copies into the holding table each refused batch that is kept only on an Iceberg branch."""
         holding, refused = Holding(self.row_tables), self.journal.refused()
         batches = [batch for batch in (*self.journal.held(), refused) if batch and batch.branch]
-        # A branch does not show its deletes, so a release reads such a batch's files again if it can.
-        if isinstance(self.settings, IcebergTargetSettings) and self.settings.delete_when:
+        # A branch shows only the keys of its deletes, so a release reads such a batch's files again if it can.
+        if deletes := isinstance(self.settings, IcebergTargetSettings) and self.settings.delete_when:
             batches = [batch for batch in batches if not self.source.can_read_again(batch.objects)]
-            for batch in batches:
-                log.warning("Batch %s has lost its files. Its rows are held, but for any deletes.", batch.id)
         copied = {*holding.row_counts(), holding.batch_id()} if batches else set()
         for batch in batches:
             if (
@@ -152,10 +150,23 @@ class Upgrade:
                 and batch.branch
                 and table.snapshot_id(batch.branch.name) == batch.branch.head
             ):
-                rows = self._rows_added(table, batch.branch).withColumn(
-                    FAILED_RULES, F.array().cast("array<string>")
-                )
-                holding.add_earlier(as_stored(rows).withColumn(BATCH_ID, F.lit(batch.id)), [batch.id])
+                rows = _as_held(self._rows_added(table, batch.branch))
+                if deletes and (keys := self._keys_deleted(table, batch.branch)):
+                    marked = _as_held(keys).withColumn(DELETES, F.lit(True))
+                    rows = rows.unionByName(marked, allowMissingColumns=True)
+                holding.add_earlier(rows.withColumn(BATCH_ID, F.lit(batch.id)), [batch.id])
+
+    def _keys_deleted(self, table: IcebergTable, branch: StagedBranch) -> DataFrame | None:
+        """Returns the branch's tombstones, which have a sequence, or else the keys that it has taken out."""
+        if self.target.write_mode.sequence_by:
+            deleted = self.row_tables.table("deleted")
+            return deleted.read().where(F.col(_BRANCH) == branch.name) if deleted.exists() else None
+        if branch.base is None:
+            return None
+        before, after = (
+            table.read(one).select(*map(column, self.primary_key)) for one in (branch.base, branch.head)
+        )
+        return before.subtract(after)
 
     def _rows_added(self, table: IcebergTable, branch: StagedBranch) -> DataFrame:
         if branch.base is None:
@@ -190,3 +201,7 @@ class Upgrade:
         if not isinstance(settings, IcebergTargetSettings):
             return None
         return self.row_tables.catalog.table(settings.database, settings.table, settings.uri)
+
+
+def _as_held(rows: DataFrame) -> DataFrame:
+    return as_stored(rows.withColumn(FAILED_RULES, F.array().cast("array<string>")))

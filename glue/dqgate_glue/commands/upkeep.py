@@ -23,7 +23,7 @@ def when_due(committer: Committer, row_tables: RowTables, retention_days: int | 
         if now := due_at(committer.journal):
             committer.progress.begin("keeping up the tables")
             with tolerated("keep up the target"):
-                committer.target.maintain()
+                committer.target.maintain(committer.journal.ledger.head.commits)
             with tolerated("apply the row retention"):
                 oldest_kept = now - timedelta(days=retention_days) if retention_days else None
                 committer.held_rows.expire(oldest_kept)

@@ -74,8 +74,8 @@ class Loader:
     held_rows: HeldRows
     keys: Keys
     progress: Progress
-    read_unfiltered: Callable[[Batch], DataFrame]
-    """Reads a batch again, without its source's predicate."""
+    deleted_keys: Callable[[Batch, DataFrame], DataFrame | None]
+    """Given all the rows of a source that is read whole, returns the keys that it has deleted."""
 
     def land(self, batch: Batch, rows: SortedRows, report: BatchDetails | None = None) -> Batch | None:
         """Loads the good rows and quarantines the bad. Returns None if another writer's commit means sorting again."""
@@ -133,7 +133,7 @@ class Loader:
 
         removed = restatement.emptied if restatement else None
         if batch.restates and self.source.passes_on_deletes(batch.objects):
-            removed = self._deleted_keys(batch, rows)
+            removed = self.deleted_keys(batch, rows.everything)
         write = None
         if rows.good_count or removed:
             good = self._with_known_types(rows.good)
@@ -151,14 +151,6 @@ class Loader:
         partitions = (partition_field(field)[1] for field in mode.partition_by)
         needed = (*self.plan.primary_key, *partitions, *filter(None, [mode.sequence_by]))
         return without_empty_ints(rows, self.target.schema(), (*self.plan.declared_types, *needed))
-
-    def _deleted_keys(self, batch: Batch, rows: SortedRows) -> DataFrame | None:
-        """Returns the keys that have left the source. Leaving a predicate, or the held copy, is not that."""
-        if rows.from_source and not self.source.is_filtered:
-            return self.target.keys_missing_from(rows.everything)
-        if not self.source.can_read_again(batch.objects):  # the next batch finds them
-            return None
-        return self.target.keys_missing_from(rows.everything, self.read_unfiltered(batch))
 
     def _without_unloadable(self, batch: Batch, rows: SortedRows) -> SortedRows:
         """Moves to the bad rows those whose loading would lose something for good.

@@ -10,7 +10,7 @@ import json
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, cast
 
 from py4j.protocol import Py4JJavaError
@@ -177,6 +177,11 @@ class IcebergTable:
 
     def has_snapshot(self, snapshot_id: int) -> bool:
         return self._fresh().snapshot(snapshot_id) is not None
+
+    def oldest_snapshot_at(self) -> datetime:
+        snapshots = self.spark.table(f"{self.sql_name}.snapshots")
+        (micros,) = snapshots.selectExpr("coalesce(unix_micros(min(committed_at)), 0)").collect()[0]
+        return datetime.fromtimestamp(micros / 1e6, UTC)
 
     def operations_since(self, earlier: int, later: int) -> set[str] | None:
         """Returns what was done between two snapshots, or None if `earlier` is not a known ancestor of `later`."""

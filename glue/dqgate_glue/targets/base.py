@@ -133,6 +133,6 @@ class BatchTarget(Protocol):
         """Removes the branches that showed refused batches."""
         return
 
-    def maintain(self) -> None:
-        """Does the target's daily upkeep."""
+    def maintain(self, commits: Sequence[LandedBatch]) -> None:
+        """Does the target's daily upkeep. No commit of the job but these can be rolled back."""
         return

@@ -182,11 +182,15 @@ class IcebergTarget(BatchTarget):
         if branches:
             self._table.drop_branches([branch.name for branch in branches])
 
-    def maintain(self) -> None:
+    def maintain(self, commits: Sequence[LandedBatch]) -> None:
         self._describe()
         if self._settings.upkeep and self._table.exists():
             self._table.compact({})
             self._table.expire_snapshots()
+        if self._settings.mode == "merge" and self._table.exists():
+            # A commit can be undone only while it has its snapshot, or the table has one from before it.
+            oldest = self._table.oldest_snapshot_at()
+            self._merge.prune([one.id for one in commits if one.at >= oldest])
 
     @cached_property
     def _table(self) -> IcebergTable:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from pyspark.errors import AnalysisException
@@ -37,9 +37,11 @@ class IcebergMerge:
     """
 
     def with_deletes(self, rows: DataFrame, table: StructType | None, optional: Sequence[str]) -> DataFrame:
-        """Adds `DELETES`. A column that the batch lacks is NULL, if the contract or the table knows it."""
+        """Sets `DELETES`. A column that the batch lacks is NULL, if the contract or the table knows it."""
+        # The upgrade marks the deletes of a held batch of which only the keys are left.
+        is_marked = F.col(DELETES).eqNullSafe(True) if DELETES in rows.columns else F.lit(False)
         if not self.delete_when:
-            return rows.withColumn(DELETES, F.lit(False))
+            return rows.withColumn(DELETES, is_marked)
         words = {(name or word).lower() for name, word in re.findall(r"`([^`]+)`|(\w+)", self.delete_when)}
         types = {field.name.lower(): field.dataType for field in table or ()}
         # A table that has no rows yet has none to delete.
@@ -48,7 +50,7 @@ class IcebergMerge:
         for added in ((), absent):
             nulls = {name: F.lit(None).cast(types[name]) if name in types else F.lit(None) for name in added}
             try:
-                deletes = F.coalesce(F.expr(self.delete_when), F.lit(False))
+                deletes = is_marked | F.expr(self.delete_when).eqNullSafe(True)
                 return rows.withColumns(nulls).withColumn(DELETES, deletes).drop(*added)
             except AnalysisException as error:
                 cause = error
@@ -139,6 +141,20 @@ class IcebergMerge:
         if batch.removes_rows or not self.versions.exists():
             return batch.removes_rows
         return not self.versions.read().where((F.col(BATCH_ID) == batch.id) & F.col(DELETES)).isEmpty()
+
+    def prune(self, undoable: Collection[str]) -> None:
+        """Keeps each key's latest version, and the versions that undoing these batches would leave as the latest."""
+        names = [*self._identifying_columns, ARRIVAL, BATCH_ID]
+        if not (self.versions.exists() and has_columns(versions := self.versions.read(), names)):
+            return
+        order = (column(name).desc_nulls_last() for name in names[len(self.key) :])
+        rank = F.rank().over(Window.partitionBy(*map(column, self.key)).orderBy(*order))
+        settled = versions.where(~F.col(BATCH_ID).isin(list(undoable)))
+        ranked = settled.select(*map(column, names), rank.alias("dqgate_rank"))
+        outdated = ranked.where("dqgate_rank > 1").distinct().localCheckpoint()
+        if not outdated.isEmpty():
+            clauses = f"ON {same_key('kept', 'changes', names)} WHEN MATCHED THEN DELETE"
+            self.versions.merge(outdated, clauses, is_materialized=True)
 
     def forget(self, batch: Batch) -> None:
         self.versions.delete(f"{BATCH_ID} = :value", batch.id)
