@@ -233,6 +233,48 @@ def test_a_contract_below_never_loads_what_was_rolled_back_and_gives_back_what_i
     assert (silver.ids(), silver.gate.status().open) == ([1, 3, 20], True)
 
 
+def test_files_that_a_rollback_above_took_out_are_held_until_they_load_again(deploy):
+    pipeline = deploy(typed("halt_downstream")).without_results()
+    lands(pipeline, "1.csv", *good(1))
+    since = pipeline.gate.state().verdict.at
+    lands(pipeline, "2.csv", *good(2))
+
+    assert roll_back(pipeline, since=since) is None
+    pipeline.remove("1.csv")
+    pipeline.succeeds()
+
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([2], [], [1]), True)
+    pipeline.succeeds(order=pipeline.command("release"))
+    assert pipeline.everywhere() == ([1, 2], [], [])
+
+
+def test_a_file_that_two_batches_read_is_held_once(deploy):
+    target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
+    pipeline = deploy(typed("halt_downstream"), target=target).without_results()
+    batches = lands(pipeline, "day=1/a.csv", *good(1)), lands(pipeline, "day=1/late.csv", *good(2))
+
+    assert roll_back(pipeline, *batches) is None
+    assert pipeline.everywhere() == ([], [], [1, 2])
+
+
+@pytest.mark.parametrize("mode", ["copy-on-write", "merge-on-read"])
+def test_rows_that_are_mended_with_sql_before_they_flow_do_not_stop_the_contract_below(deploy, mode):
+    bronze = deploy(typed("halt_downstream")).without_results()
+    silver = below(deploy, bronze, typed("halt_downstream"))
+    lands(bronze, "1.csv", *good(1, 2))
+    silver.succeeds()
+    modes = f"'write.delete.mode' = '{mode}', 'write.update.mode' = '{mode}'"
+    bronze.sql(f"ALTER TABLE {{target}} SET TBLPROPERTIES ({modes})")
+    lands(bronze, "2.csv", *good(3, 4, 99))
+    bronze.sql("DELETE FROM {target} WHERE id = 99")
+    bronze.sql("UPDATE {target} SET id = 5 WHERE id = 4")
+
+    silver.succeeds()
+    assert silver.ids() == [1, 2, 3, 5]
+    bronze.sql("UPDATE {target} SET amount = 0 WHERE id = 1")
+    assert "earlier rows rewritten" in silver.run().failure
+
+
 def test_an_earlier_batch_from_a_table_stays_held_and_its_release_moves_no_position(deploy):
     bronze = deploy(typed("halt_downstream")).without_results()
     silver = below(deploy, bronze, typed("halt_downstream"))

@@ -127,6 +127,7 @@ class Migration:
             else:
                 self._add_held(old, rows)
         rows.add_quarantine(committer.quarantine, journal)
+        rows.copy_table("landed")
         rows.copy_table("replayed")
         rows.copy_table("deleted", replacing=True)  # which the upgrade empties
         rows.add_versions()

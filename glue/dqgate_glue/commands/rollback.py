@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from urllib.parse import quote
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from dqgate_glue import identity
@@ -35,6 +35,8 @@ from dqgate_runtime.gate import rollbacks
 from dqgate_runtime.gate.record import Command, VerdictSummary
 
 _LOADS = ("batch", "release")
+_BATCH_FOLDER = f"/{BATCH_FOLDER}="
+_IS_SPARE = "dqgate_is_spare"
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,11 @@ class Rollback:
         commits = (LandedBatch(one.id, one.branch.head, one.landed_at) for one in taken if one.branch)
         removal = Removal(tuple(one.id for one in taken), verdict=verdict, commits=tuple(commits))
         copies = None
-        if command.since:
+        if command.since and all(_is_from_a_target(file) for one in taken for file in one.objects):
             self._require_still_in_source(batch, taken)
         else:
             batch, removal, copies = self._with_held_rows(batch, removal, taken)
+            removal = _without_refusal(removal, batch) if command.since else removal
         batch = replace(batch, removal=removal)
         committer.begin(batch)
         # Before the commit, after which a kill would leave it undone. A baseline can spare a good run.
@@ -165,18 +168,16 @@ class Rollback:
     def _require_still_in_source(self, batch: Batch, taken: Sequence[Batch]) -> None:
         """Refuses the rollback unless the source can give these batches again.
 
-        Below a rollback no copy is kept, as the next run loads again all that is left above.
+        No copy is kept of what came from a table or a target, as the next run loads again all that is left there.
         """
         files = [file for one in taken for file in one.objects]
-        if any(one.is_late for one in taken) or self._is_any_lost(files, batch):
+        # A rollback above deletes the folder of a batch of `Target.s3`.
+        lost = [uri for uri in self.source.lost(files, batch.previous_etags) if _BATCH_FOLDER not in uri]
+        if lost or any(one.is_late for one in taken):
             raise OrderRefused(
                 "The source has lost or rewritten other rows too, so what was loaded since could not be loaded "
                 "again. Nothing was changed. Roll each batch back with --batch, which keeps a copy."
             )
-
-    def _is_any_lost(self, files: Sequence[SourceObject], rollback: Batch) -> bool:
-        # A rollback above deletes the folder of a batch of `Target.s3`.
-        return any(f"/{BATCH_FOLDER}=" not in uri for uri in self.source.lost(files, rollback.previous_etags))
 
     def _with_held_rows(
         self, batch: Batch, removal: Removal, taken: Sequence[Batch]
@@ -187,8 +188,8 @@ class Rollback:
         overtaken = {one.id: self._overtaken_files(one, waiting) for one in taken}
         newest = next((one for one in reversed(taken) if len(overtaken[one.id]) < len(one.objects)), None)
         parts, held = [], []
-        for one in taken:
-            rows = self._rows_of(one).withColumn(BATCH_ID, F.lit(one.id))
+        for index, one in enumerate(taken):
+            rows = self._rows_of(one).withColumn(_IS_SPARE, _is_read_again(one, taken[index + 1 :]))
             owner = F.lit(newest and newest.id).cast("string")
             if files := overtaken[one.id]:
                 held.append(HeldBatch(one.id + "_earlier" * (one is newest), 0, run.started_at, files))
@@ -201,10 +202,11 @@ class Rollback:
         # Only rows that the holding table will find again count as kept.
         copies = of_batches(reduce(row_tables.union, parts), list(filter(None, (*held, refused))), None)
         copies = copies.localCheckpoint()
+        if copies.count() < sum((one.rows_loaded or 0) + (one.rows_quarantined or 0) for one in taken):
+            raise OrderRefused("Some of the rows could not be found to be held, so nothing was rolled back.")
+        copies = copies.where(~F.col(_IS_SPARE)).drop(_IS_SPARE)
         counts = dict(map(tuple, copies.groupBy(BATCH_ID).count().collect()))
         total = sum(counts.values())
-        if total < sum((one.rows_loaded or 0) + (one.rows_quarantined or 0) for one in taken):
-            raise OrderRefused("Some of the rows could not be found to be held, so nothing was rolled back.")
 
         removal = replace(
             removal,
@@ -275,6 +277,30 @@ def is_still_bad(
         if not has_shrunk:
             return True
     return source.still_has([file for file in objects if file.uri in refused.passed], selected)
+
+
+def _is_from_a_target(file: SourceObject) -> bool:
+    return not file.uri.startswith("s3://") or _BATCH_FOLDER in file.uri
+
+
+def _without_refusal(removal: Removal, rollback: Batch) -> Removal:
+    """Lets the files load again once the gates above are open. Their rows are held in case they expire first."""
+    held, unchanged = removal.held, rollback.unchanged
+    if refused := removal.refused:
+        files = tuple(file for file in refused.objects if file.uri not in unchanged)
+        held += (replace(refused, objects=files),)
+    return replace(removal, refused=None, held=held, barred=())
+
+
+def _is_read_again(batch: Batch, later: Sequence[Batch]) -> Column:
+    """Picks out the rows of the files that one of the later batches has too, as when it read their partition."""
+
+    def version(file: SourceObject) -> tuple[object, ...]:
+        return (file.content, file.modified_at) if file.content else (file.uri, file.etag)
+
+    again = {version(file) for other in later for file in other.objects if file.uri in other.unchanged}
+    uris = [file.uri for file in batch.objects if version(file) in again]
+    return F.lit(True) if len(uris) == len(batch.objects) else F.col(SOURCE_FILE).isin(uris).eqNullSafe(True)
 
 
 def _new_contents(batch: Batch) -> list[str]:

@@ -21,11 +21,13 @@ from dqgate_glue.sources.base import (
     both,
     filtered,
 )
-from dqgate_glue.tables.data_files import rolled_back_between
+from dqgate_glue.tables.data_files import files_of_new_rows, rolled_back_between
 from dqgate_glue.tables.iceberg import DELETES_PROPERTY
 from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import utc_now
+
+_KEEP_ROWS_AS_APPENDED = {"append", "replace", "rollback"}
 
 
 class IcebergSource(BatchSource):
@@ -52,11 +54,11 @@ class IcebergSource(BatchSource):
             self._require_no_overlap(uri)
         operations = self._table.operations_since(position, snapshot_id) if position else None
         news = {"append", "overwrite", *(["delete"] if self.passes_on_deletes([version]) else [])}
-        if operations and "rollback" in operations:
-            assert position
+        if self.is_read_whole:
+            news.add("rollback")
+        elif position and operations and operations & news and operations - {"append", "replace"}:
             # All that was appended may have been taken back, and a batch of no rows would fail `RowCount`.
-            is_empty = not self.is_read_whole and self._rows_since(position, snapshot_id).isEmpty()
-            news = set() if is_empty else {*news, "rollback"}
+            news = set() if self._rows_since(position, snapshot_id).isEmpty() else news
         if operations is not None and not operations & news:
             # Compaction brings no rows. The position must move on all the same, or its trail would expire.
             return Selection(skipped=[version])
@@ -107,7 +109,7 @@ class IcebergSource(BatchSource):
         def is_traced(version: SourceObject) -> bool:
             # A first batch read the whole table, and the next will do so again.
             operations = self._operations_after(previous_etags.get(version.uri, version.etag))
-            return operations is not None and operations <= {"append", "replace", "rollback"}
+            return operations is not None and operations <= _KEEP_ROWS_AS_APPENDED
 
         return [version.uri for version in objects if not (self.is_read_whole or is_traced(version))]
 
@@ -128,19 +130,20 @@ class IcebergSource(BatchSource):
     def _rows_since(self, position: int, snapshot_id: int) -> DataFrame:
         """Returns the rows that were appended since the last batch, and are still in the table."""
         operations = self._table.operations_since(position, snapshot_id)
-        if operations is None or "overwrite" in operations or operations >= {"delete", "replace"}:
+        if operations is not None and operations <= _KEEP_ROWS_AS_APPENDED:
+            rows = self._table.read_appended(position, snapshot_id)
+            if "rollback" in operations:  # by their files, which tells them apart after a compaction too
+                taken_out = rolled_back_between(self._table, position, snapshot_id)
+                rows = rows.where(~F.col("_file").isin(taken_out))
+            return rows
+        files = files_of_new_rows(self._table, position, snapshot_id) if operations else None
+        if files is None:
             raise InputError(
-                f"{self._table.name} has had rows rewritten, or snapshots expired, since the last batch, so its new "
-                "rows cannot be told from its old. Load it with mode='merge' or mode='overwrite_partitions'. "
-                "Or mend the target yourself, and skip to the present with `dqgate discard --waiting`."
+                f"{self._table.name} has had earlier rows rewritten, or snapshots expired, since the last batch, so "
+                "its new rows cannot be told from its old. Load it with mode='merge' or mode='overwrite_partitions'. "
+                "Or add the missing rows to the target yourself, and then skip them with `dqgate discard --waiting`."
             )
-        if "delete" in operations:
-            return self._table.read_surviving(position, snapshot_id)
-        rows = self._table.read_appended(position, snapshot_id)
-        if "rollback" in operations:  # by their files, which tells them apart after a compaction too
-            taken_out = rolled_back_between(self._table, position, snapshot_id)
-            rows = rows.where(~F.col("_file").isin(taken_out))
-        return rows
+        return self._table.read_files(snapshot_id, files)
 
     def _operations_after(self, etag: str) -> set[str] | None:
         return self._table.operations_since(int(etag), self._table.snapshot_id() or 0)

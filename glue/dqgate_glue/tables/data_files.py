@@ -65,6 +65,30 @@ def rolled_back_between(table: IcebergTable, earlier: int, later: int) -> list[s
     return [path for snapshot in rollbacks for path in _by_path(snapshot.removedDataFiles(io))]
 
 
+def files_of_new_rows(table: IcebergTable, earlier: int, later: int) -> set[str] | None:
+    """Returns the paths of the files whose rows came after a snapshot. None if some may hold older rows too."""
+    io = table.io()
+    new: set[str] = set()
+    for snapshot in reversed(table.snapshots_between(earlier, later) or ()):
+        added, removed = (
+            set(_by_path(snapshot.addedDataFiles(io))),
+            set(_by_path(snapshot.removedDataFiles(io))),
+        )
+        if not added or snapshot.summary().get(ROLLBACK_PROPERTY):  # which only returns files as they were
+            continue
+        operation, deletes = snapshot.operation(), set(_by_path(snapshot.addedDeleteFiles(io)))
+        if operation == "replace" and removed.isdisjoint(new):
+            continue
+        if operation != "append" and not ((removed or deletes) and removed <= new):
+            return None
+        # An update can leave a row's file in place, and mark the row as deleted. That file must be new too.
+        tasks = _each(table.scan_tasks(snapshot.snapshotId())) if deletes else ()
+        if any(task.file().path() not in new and deletes & _by_path(task.deletes()).keys() for task in tasks):
+            return None
+        new |= added
+    return new
+
+
 def _by_path(files: Any) -> dict[str, Any]:
     return {file.path(): file for file in _each(files)}
 

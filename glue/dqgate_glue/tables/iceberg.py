@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, cast
 
@@ -17,7 +17,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import types as T
 
-from dqgate_glue.frames import quoted
+from dqgate_glue.frames import quoted, small_frame
 from dqgate_glue.journal.records import StagedBranch
 from dqgate_runtime.aws import attempts
 from dqgate_runtime.data.column_names import partition_field
@@ -227,11 +227,11 @@ class IcebergTable:
         options = {"start-snapshot-id": str(after), "end-snapshot-id": str(until)}
         return self.spark.read.options(**options).table(self.sql_name)
 
-    def read_surviving(self, after: int, until: int) -> DataFrame:
-        """Returns the rows that were appended between two snapshots and not deleted, if no file was rewritten."""
-        appended_files = self.read_appended(after, until).select("_file").distinct()
-        rows = self.spark.sql(f"SELECT *, _file FROM {self.sql_name} VERSION AS OF {until}")
-        return rows.join(appended_files, "_file", "left_semi").drop("_file")
+    def read_files(self, snapshot_id: int, paths: Iterable[str]) -> DataFrame:
+        """Returns the rows that a snapshot has in these data files."""
+        rows = self.spark.sql(f"SELECT *, _file FROM {self.sql_name} VERSION AS OF {snapshot_id}")
+        files = small_frame(self.spark, ({"_file": path} for path in paths), "_file:string")
+        return rows.join(files, "_file", "left_semi").drop("_file")
 
     def merge(
         self, changes: DataFrame, clauses: str, *, branch: str | None = None, is_materialized: bool = False
