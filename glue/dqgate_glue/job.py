@@ -151,12 +151,12 @@ class EtlRun:
         """Raises if the target has lost what the job loaded, unless the run is to mend that. Returns its backfill."""
         has_key = any(rule.is_primary_key and not rule.batch_only for rule in self.plan.rules)
         check = ledger_checks.TargetCheck(
-            self.gate, self.journal, self._source, self._target, self._quarantine, has_key
+            self._run, self.gate, self.journal, self._source, self._target, self._quarantine, has_key
         )
         is_vouched_for = bool(command and command.waiting)
         backfill, cause = self._arguments.backfill, check.reconcile(is_vouched_for=is_vouched_for)
         if cause and backfill == ledger_checks.EVERYTHING:
-            check.start_over(self._run, self._row_tables)
+            check.start_over(self._row_tables)
             return ()  # all of it is new now, and may take several batches
         if cause and not is_vouched_for:
             raise ledger_checks.lost_target_error(cause, self.gate.id)

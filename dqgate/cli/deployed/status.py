@@ -45,7 +45,7 @@ _CHANGES = {
     "order_replay": "Replay started",
     "order_rollback": "Rollback started",
     "rollback": "Rolled back",
-    "rows_lost": "Rows lost",
+    "undone": "Found rolled back",
     "order_migrate": "Migration started",
     "migrate": "Migrated",
     "pause": "Paused",

@@ -30,6 +30,7 @@ EVERYTHING = ("/",)
 class TargetCheck:
     """Compares the job's commits with the target's history."""
 
+    run: Run
     gate: Gate
     journal: Journal
     source: BatchSource
@@ -68,7 +69,7 @@ class TargetCheck:
         )
         return None
 
-    def start_over(self, run: Run, row_tables: RowTables) -> None:
+    def start_over(self, row_tables: RowTables) -> None:
         """Lets all that is in the source wait again. Its files will bring their bad rows again too."""
         self._require_none_doubled()
         log.warning("Starting over. The rows of files that have left the source cannot be loaded again.")
@@ -95,7 +96,7 @@ class TargetCheck:
             )
         if (versions := row_tables.table("versions")).exists():
             versions.clear()
-        ledger.start_over(run)
+        ledger.start_over(self.run)
 
     def accept(self) -> None:
         """Takes the target as it is, since the gatekeeper says that it has the rows that it should."""
@@ -145,7 +146,7 @@ class TargetCheck:
             restated.update(batch.partitions if batch.restates else ())
 
     def _let_wait(self, batch: Batch, *, is_replaced: bool) -> None:
-        """Lets a batch's files wait again, and closes the gate if some cannot come again.
+        """Lets a batch's files wait again, with the gate closed.
 
         :param is_replaced: Whether a later batch, which waits again too, had replaced all its rows.
         """
@@ -156,8 +157,8 @@ class TargetCheck:
         }
         lost = set(self.source.lost(list(present.values()), batch.previous_etags))
         # The rows of a late release came from their copy, which has gone with it.
-        if (missing := batch.uris if batch.is_late else lost) and not is_replaced:
-            self.gate.note_lost_rows(batch.id, sorted(missing))
+        missing = batch.uris if batch.is_late else lost
+        self.gate.note_undone(self.run, batch.id, [] if is_replaced else sorted(missing))
         self.target.undo(batch)
         self.quarantine.restore(batch)
         # Files that are judged again will bring their bad rows again.

@@ -141,9 +141,8 @@ class Gate:
             "data_changed", lambda state: transitions.note_change(state, at, what, partitions)
         )
 
-    def note_lost_rows(self, batch_id: str, files: Sequence[str]) -> GateRecord:
-        at = self.clock()
-        return self._report("rows_lost", lambda state: rollbacks.note_loss(state, at, batch_id, files))
+    def note_undone(self, run: Run, batch_id: str, lost: Sequence[str]) -> GateRecord:
+        return self._report("undone", lambda state: rollbacks.note_undone(state, run, batch_id, lost))
 
     def record_failure(self, failure: RunFailure, *, predicate: str | None = None) -> GateRecord:
         return self._report(

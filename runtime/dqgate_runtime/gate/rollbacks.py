@@ -139,15 +139,22 @@ def _is_written_by_others(settings: GateSettings) -> bool:
     return settings.terms is not None or str(settings.subject).startswith(names.JOB_SUBJECT)
 
 
-def note_loss(state: GateState, at: datetime, batch_id: str, files: Sequence[str]) -> GateState:
-    """Closes a gate whose target another tool has rolled back past files that cannot be loaded again."""
-    origin = LOST + batch_id
-    if any(hold.origin == origin for hold in state.holds):
+def note_undone(state: GateState, run: Run, batch_id: str, lost: Sequence[str]) -> GateState:
+    """Closes a gate whose batch another tool has rolled back, until it is loaded again.
+
+    If some of its files are `lost`, that takes a release too.
+    """
+    if not state.holding("reload"):
+        state = holds.settled(
+            state, Hold("reload", "", run.started_at, what="The target was found rolled back")
+        )
+    origin, at = LOST + batch_id, run.started_at
+    if not lost or any(hold.origin == origin for hold in state.holds):
         return state
     cause = f"Batch {batch_id} was rolled back with another tool, and the source no longer has all its rows."
-    listed = tuple(map(clipped, files[:MAX_LISTED_FILES]))
+    listed = tuple(map(clipped, lost[:MAX_LISTED_FILES]))
     verdict = VerdictSummary(
-        origin, at, "breached", True, "load", 0.0, causes=(cause,), files=listed, file_count=len(files)
+        origin, at, "breached", True, "load", 0.0, causes=(cause,), files=listed, file_count=len(lost)
     )
     return holds.settled(state, Hold("landed_breach", origin, at, verdict))
 

@@ -163,7 +163,11 @@ def test_only_a_gatekeeper_may_and_only_where_dqgate_writes_the_target(deployed,
 
 def test_lost_rows_keep_the_gate_closed_until_a_release_and_cannot_be_rolled_back(deployed, job):
     gate = deployed.orders.gate
-    gate.note_lost_rows(deployed.judge("pass").batch_id, ["s3://lake/in/gone.csv"])
+    batch, run = deployed.judge("pass").batch_id, gates.begin(gate, "jr_noticing")
+    gate.note_undone(run, batch, [])
+    assert gate.status().reason == "unjudged"
+    gate.note_undone(run, batch, ["s3://lake/in/gone.csv"])
+    gate.end_idle_run(run)
     deployed.judge("pass")
 
     shown, rollback = deployed.run("status orders"), deployed.run("rollback orders --reason x --yes")

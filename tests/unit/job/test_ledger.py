@@ -140,7 +140,7 @@ def test_a_rollback_past_the_remembered_commits_fails_closed_however_few_are_lef
     journal.ledger.record_rollback(batch, {})  # which leaves fewer than the limit
     table = [metadata({1: None, 2: 1, 3: 2, 4: 3}, 1)]
     target = SimpleNamespace(id="lake.orders", history=lambda *known: history(table, *known))
-    check = TargetCheck(None, journal, None, target, None, has_key=False)
+    check = TargetCheck(RUN, None, journal, None, target, None, has_key=False)
 
     assert "before all the commits that the job remembers" in check.reconcile(is_vouched_for=False)
     check.accept()
