@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from dqgate_runtime import codec
@@ -91,14 +92,16 @@ class GateTable:
         try:
             stored_format = int(item["format"]["N"])
             codec.require_format(stored_format, RECORD_FORMAT, what)
-            revision, state = int(item["revision"]["N"]), codec.parse(item["state"]["S"], what)
+            revision, state = int(item["revision"]["N"]), item["state"]["S"]
         except KeyError as error:
             raise InputError(f"{what} cannot be read: its item lacks {error}.") from None
         decisions = codec.decode(Decisions, codec.parse(item.get("decisions", {"S": "{}"})["S"], what), what)
         if stored_format == 1:
             history = self._stored_history(gate_id, up_to=revision, newest_first=True)
-            return GateRecord(format_1.migrated(state, revision, history, what), decisions, revision)
-        return GateRecord(codec.decode(GateState, state, what), decisions, revision)
+            return GateRecord(
+                format_1.migrated(codec.parse(state, what), revision, history, what), decisions, revision
+            )
+        return GateRecord(_decoded_state(state, what), decisions, revision)
 
     def save(self, gate_id: str, old: GateRecord, new: GateRecord, entry: HistoryEntry) -> bool:
         """Writes the record and its history entry together. Returns False if another writer came first."""
@@ -255,6 +258,13 @@ class GateTable:
                 raise
             return False
         return True
+
+
+@lru_cache(
+    maxsize=64
+)  # one event reads the same record many times, and decoding is most of the hub's own work
+def _decoded_state(text: str, what: str) -> GateState:
+    return codec.decode(GateState, codec.parse(text, what), what)
 
 
 def _history_key(revision: int) -> str:
