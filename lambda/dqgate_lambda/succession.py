@@ -135,13 +135,16 @@ def _watching_since(gate: Gate, state: GateState, stored: Marker | None) -> date
 
 def _mark_gates_of_format_1(contract: HubContract, store: Markers) -> list[Marker]:
     """Leaves a marker for each other gate that judged the same data before there were markers."""
-    gate, team_job = contract.gate, contract.registration.team_job
-    own = replace(Marker.of(gate), kind=contract.registration.kind)
-    gate_ids = format_1.earlier_gates(gate.table, team_job.name if team_job else own.subject)
-    earlier = [replace(own, gate_id=gate_id) for gate_id in gate_ids if gate_id != gate.id]
+    own = replace(Marker.of(contract.gate), kind=contract.registration.kind)
+    earlier = [replace(own, gate_id=gate_id) for gate_id in _gates_of_format_1(contract) - {own.gate_id}]
     for marker in earlier:
         store.put(marker)
     return earlier
+
+
+def _gates_of_format_1(contract: HubContract) -> set[str]:
+    gate, team_job = contract.gate, contract.registration.team_job
+    return set(format_1.earlier_gates(gate.table, team_job.name if team_job else str(gate.settings.subject)))
 
 
 def _void_if_taken_over(gate: Gate, others: Sequence[Marker]) -> None:
@@ -159,9 +162,15 @@ def _must_wait_for(contract: HubContract, own: Marker, state: GateState, other: 
     if _is_deployed(services, other):
         return _is_about_to_replace(contract, state, own, other)
     left = _record_of(services, other)
+    is_of_format_1 = other.since is None and other.gate_table == own.gate_table
+    if is_of_format_1 and {own.gate_id, other.gate_id} <= _gates_of_format_1(contract):
+        return False  # the two stood side by side, or the one was dealt with, before the upgrade
     if left and markers.stood_beside(own, state, other, left):
         return False
-    void_verdict(services, other, f"Gate {gate.id} took over its data")
+    if left and not _removed(services, [other]):  # it guards other data now
+        left = markers.left_on(other.subject, left)
+    if (own.kind, other.kind) != ("catalog", "etl"):  # which loads nothing in the job's place
+        void_verdict(services, other, f"Gate {gate.id} took over its data")
     if left and contract.registration.kind == "quality_node":
         _note_unwatched_time(gate, other, left.state)
     is_migrated = markers.migration_mark(other.place) in gate.record().decisions.migrations

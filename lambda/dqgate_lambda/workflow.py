@@ -147,7 +147,7 @@ def _leave_run(contract: HubContract, event: Mapping[str, Any], visit: StepVisit
     # Its own run may have judged only some partitions. A step that goes on only if all is good waits for the rest.
     if fail_if_closed and Consumer(contract, asked_at).seek_verdicts():
         raise StillRunning("Other changes of the table are being judged.")
-    status = executions.leave_run(event["execution"], visit, asked_at)
+    status = executions.leave_run(event["execution"], visit, asked_at, goes_on=not fail_if_closed)
     report = _report(contract, status, fail_if_closed=fail_if_closed)
     # The gate's own verdict is about the whole table, and so may not be this run's.
     is_plain = status.reason in ("passed", "warned", "tolerated", "unjudged")

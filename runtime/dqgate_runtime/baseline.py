@@ -51,6 +51,8 @@ class _BreachedRun:
     batch_id: str | None = None
     profile_id: str | None = None
     excluded_at: datetime | None = None
+    is_over: bool = False
+    """Whether a normal run has come since."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ class _Memory:
     failed: Mapping[str, Metrics] = field(default_factory=dict)
     """By rule id: what it measured when it failed, if that was after that run."""
     runs: tuple[_BreachedRun, ...] = ()
+    failed_earlier: Mapping[str, Metrics] = field(default_factory=dict)
+    """Likewise before that run, for as long as Glue has not excluded those runs."""
+    subject: str | None = None
+    """That of the gate in the last normal run. Glue's history starts afresh for another job or table."""
     format: int = _FORMAT
 
 
@@ -93,7 +99,9 @@ class Baseline:
         if not self._guards:
             return list(outcomes)
         memory, reviewed, failed = _load(self._gate), [], {}
-        is_clean = all(run.excluded_at and run.excluded_at <= evaluated_at for run in memory.runs)
+        is_clean = memory.subject in (None, self._gate.settings.subject) and all(
+            run.excluded_at <= evaluated_at if run.excluded_at else run.is_over for run in memory.runs
+        )
         for outcome in outcomes:
             for rule in (rule for rule in self._plan.rules_for(outcome.rule) if rule.needs_baseline):
                 if outcome.outcome == "Failed":
@@ -118,9 +126,15 @@ class Baseline:
 
         def normal(memory: _Memory) -> _Memory:
             results = (result for result in verdict.results if result.rule.needs_baseline)
-            others = replace(memory, runs=tuple(run for run in memory.runs if run.id != run_id))
-            excluded = tuple(run for run in self._with_runs_excluded(others).runs if run.excluded_at)
-            return _Memory({result.rule.id: result.metrics for result in results}, {}, excluded)
+            others = tuple(
+                replace(run, is_over=True) for run in memory.runs if run.id not in (run_id, _BEFORE_THE_MOVE)
+            )
+            runs = self._with_runs_excluded(replace(memory, runs=others)).runs
+            earlier = (
+                {} if all(run.excluded_at for run in runs) else {**memory.failed_earlier, **memory.failed}
+            )
+            passed = {result.rule.id: result.metrics for result in results}
+            return _Memory(passed, {}, runs, earlier, self._gate.settings.subject)
 
         if not counts_as_normal(verdict):
             self._change(breached)
@@ -149,7 +163,9 @@ class Baseline:
                 if run.excluded_at:
                     self._annotate(run, "INCLUDE")
             if memory.runs and memory.runs[-1] in chosen:
-                memory = replace(memory, passed={**memory.passed, **memory.failed}, failed={})
+                memory = replace(
+                    memory, passed={**memory.passed, **memory.failed}, failed={}, failed_earlier={}
+                )
             return replace(memory, runs=tuple(run for run in memory.runs if run not in chosen))
 
         self._change(without_them)
@@ -208,22 +224,36 @@ def _load(gate: Gate) -> _Memory:
 
 def _is_doubtful(memory: _Memory, rule: PlanRule, metrics: Metrics, is_clean: bool) -> bool:
     """Tells whether a rule that failed before may pass now only because Glue has learnt from that failure."""
+    good = memory.passed.get(rule.id, {})
+    if not all(run.excluded_at for run in memory.runs) and any(
+        abs(now - wrong) < abs(now - was)
+        for now, was, wrong in _compared(metrics, good, memory.failed_earlier.get(rule.id, {}))
+    ):
+        return True  # it is more like a breached run that Glue still counts than like the last normal one
     if rule.id not in memory.failed:
         return False
-    bad, good = memory.failed[rule.id], memory.passed.get(rule.id, {})
+    bad = memory.failed[rule.id]
     if metrics and metrics == bad:
         return True
     # Glue keeps the history of a table's rules apart, and no run is excluded from that.
     if is_clean and rule.scope == "batch":
         return False
     has_returned = [
-        now >= was if was > wrong else now <= was
+        now >= was if was > wrong else now <= was for now, was, wrong in _compared(metrics, good, bad)
+    ]
+    return not (has_returned and all(has_returned))
+
+
+def _compared(metrics: Metrics, good: Metrics, bad: Metrics) -> list[tuple[float, float, float]]:
+    """Returns each metric's value now, in the good run and in the bad one, where those two differ."""
+    return [
+        (now, was, wrong)
         for name, now in metrics.items()
         if now is not None
         and (was := good.get(name)) is not None
-        and (wrong := bad.get(name)) not in (None, was)
+        and (wrong := bad.get(name)) is not None
+        and wrong != was
     ]
-    return not (has_returned and all(has_returned))
 
 
 def _with_run(

@@ -22,7 +22,9 @@ class Feed:
         table = SimpleNamespace(
             get=lambda key: self.item, update=lambda key, item, **_: item, write=self._store
         )
-        self.gate = gate = SimpleNamespace(id="orders", table=table, clock=self.clock)
+        self.gate = gate = SimpleNamespace(
+            id="orders", table=table, clock=self.clock, settings=SimpleNamespace(subject="job old")
+        )
         self.plan = contract(rules=[RULE, COMPLETE], **keys).plan()
         self.baseline = Baseline(gate, self.plan, self, find_profile=lambda run_id: run_id)
 
@@ -98,3 +100,18 @@ def test_a_refused_batch_does_not_pass_against_the_empty_history_of_a_renamed_ga
     assert [old.lands(100), old.lands(20)] == [True, False]
     carry_baseline(old.gate, new.gate)
     assert [new.lands(20), new.lands(21), new.lands(100)] == [False, False, True]
+
+
+def test_a_good_run_does_not_let_in_the_batch_that_glue_has_learnt_from():
+    feed = Feed(annotations="denied")
+    assert [feed.lands(rows) for rows in (100, 30, 30, 30, 100, 31, 100, 90)] == [
+        *(True, False, False, False),
+        *(True, False, True, True),
+    ]
+
+
+def test_a_refused_batch_does_not_pass_on_the_empty_history_of_a_renamed_job():
+    feed = Feed()
+    assert (feed.lands(100), feed.lands(20)) == (True, False)
+    feed.gate.settings.subject, feed.excluded = "job new", set(feed.counts)
+    assert (feed.lands(21), feed.lands(100)) == (False, True)

@@ -15,7 +15,7 @@ from botocore.exceptions import ClientError
 
 from dqgate_lambda.runners import results
 from dqgate_lambda.runners.base import HubRunner, RunFailed, StillRunning
-from dqgate_lambda.runners.table_watch import TableWatch
+from dqgate_lambda.runners.table_watch import TableWatch, columns_of
 from dqgate_runtime import glue_results
 from dqgate_runtime.aws import Clients, error_code
 from dqgate_runtime.baseline import Baseline
@@ -192,8 +192,7 @@ class CatalogHubRunner(HubRunner):
         """Judges the declared types, which DQDL cannot. One passes if it holds every value of the catalog's type."""
         rules = {str(rule.column): rule for rule in plan.rules if rule.kind == "type"}
         table = self._watch.definition() if rules else {}
-        columns = (*table.get("StorageDescriptor", {}).get("Columns", ()), *table.get("PartitionKeys", ()))
-        found = {column["Name"].lower(): column.get("Type", "") for column in columns}
+        found = {column["Name"].lower(): column.get("Type", "") for column in columns_of(table)}
         return [
             RuleOutcome(
                 rule.text,

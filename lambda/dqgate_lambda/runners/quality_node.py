@@ -34,7 +34,6 @@ _STOPPED_ITSELF = re.compile(
 )
 # The metrics that are the share of rows which keep a rule.
 _SHARES = (".Compliance", ".Completeness", ".Uniqueness", ".ReferentialIntegrity", ".DatasetMatch")
-_SIZES = ("Dataset.*.RowCount", "Dataset.*.ColumnCount")
 
 
 class QualityNodeHubRunner(TeamJobHubRunner):
@@ -103,12 +102,7 @@ class QualityNodeHubRunner(TeamJobHubRunner):
             self._note_nothing_judged(run)
 
     def _had_nothing_new(self, run: RunInfo, found: list[GlueResult]) -> bool:
-        if not all(map(_saw_no_rows, found)):
-            return False
-        job = self._definition
-        return uses_bookmarks(
-            {**job.get("DefaultArguments", {}), **run.arguments, **job.get("NonOverridableArguments", {})}
-        )
+        return all(map(results.saw_no_rows, found)) and uses_bookmarks(self._arguments_of(run))
 
     def _stops_before_writing(self, run: RunInfo) -> bool:
         """Goes by the script that the run had. If that cannot be read, only a visual job's nodes can tell."""
@@ -143,13 +137,6 @@ class QualityNodeHubRunner(TeamJobHubRunner):
     @cached_property
     def _plan(self) -> Plan:
         return self.contract.plan()
-
-    @cached_property
-    def _definition(self) -> Mapping[str, Any]:
-        """The job, as GetJob gives it. It is empty if the contract's stack is too old to allow that call."""
-        with results.tolerated(f"read job {self.job.job_name}"):
-            return self._clients.glue.get_job(JobName=self.job.job_name)["Job"]
-        return {}
 
 
 def node_verdict(
@@ -201,13 +188,6 @@ def _failing_share(result: RuleResult) -> float | None:
     kept = [value for name, value in result.metrics.items() if name.endswith(_SHARES) and value is not None]
     is_composite = result.rule.text.startswith("(")  # an operand may report no share
     return sum(1 - share for share in kept) if kept and not is_composite else None
-
-
-def _saw_no_rows(result: GlueResult) -> bool:
-    """Tells whether the result proves that its frame was empty. Rules that miss their columns do not."""
-    measured = (*result.get("RuleResults", ()), *result.get("AnalyzerResults", ()))
-    sizes = [part.get("EvaluatedMetrics", {}).get(name) for part in measured for name in _SIZES]
-    return 0 in (*sizes, result.get("AggregatedMetrics", {}).get("TotalRowsProcessed"))
 
 
 def _stopped_itself(run: RunInfo) -> bool:

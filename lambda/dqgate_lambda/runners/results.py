@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -29,9 +31,22 @@ def summary_of(
 ) -> VerdictSummary:
     """Returns the verdict as the gate keeps it, with Glue's anomalies if the contract asks for them."""
     anomalies = glue_results.anomalous_statistics(result) if plan.notify_on_anomaly else ()
-    return VerdictSummary.of(
+    summary = VerdictSummary.of(
         verdict, run_id=run_id, at=at, contract_version=plan.version, anomalies=anomalies
     )
+    return replace(summary, saw_no_rows=saw_no_rows(result))
+
+
+def saw_no_rows(result: Mapping[str, Any]) -> bool:
+    """Tells whether the result proves that there was no row. A rule that counts only some rows does not."""
+    total = result.get("AggregatedMetrics", {}).get("TotalRowsProcessed")
+    rows, proofs = [total], [total]
+    for part in (*result.get("RuleResults", ()), *result.get("AnalyzerResults", ())):
+        measured = part.get("EvaluatedMetrics", {})
+        rows.append(measured.get("Dataset.*.RowCount"))
+        if not re.search(r"(?i)\bwhere\b", part.get("Description", "")):
+            proofs += [rows[-1], measured.get("Dataset.*.ColumnCount")]
+    return 0 in proofs and not any(rows)
 
 
 def record(

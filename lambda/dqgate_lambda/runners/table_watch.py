@@ -103,10 +103,20 @@ class TableWatch:
         return metadata
 
 
+def columns_of(table: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Returns a catalog table's columns, without those that Iceberg has dropped and still lists."""
+    listed = (*table.get("StorageDescriptor", {}).get("Columns", ()), *table.get("PartitionKeys", ()))
+    return [one for one in listed if one.get("Parameters", {}).get("iceberg.field.current") != "false"]
+
+
 def _version_of(table: Mapping[str, Any]) -> TableVersion:
     storage, keys = table.get("StorageDescriptor", {}), table.get("PartitionKeys", ())
     metadata = table.get("Parameters", {}).get("metadata_location")
-    columns = [(column["Name"], column.get("Type")) for column in (*storage.get("Columns", ()), *keys)]
+    # An Iceberg column that is dropped and added again is empty, and has another id.
+    columns = [
+        (column["Name"], column.get("Type"), column.get("Parameters", {}).get("iceberg.field.id"))
+        for column in columns_of(table)
+    ]
     reading = None if metadata else storage.get("SerdeInfo")
     return TableVersion(
         definition=codec.digest([table.get("CreateTime"), storage.get("Location"), columns, reading]),

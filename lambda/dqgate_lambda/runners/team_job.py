@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import Any
 
 from botocore.exceptions import ClientError
 
@@ -35,8 +37,8 @@ class TeamJobHubRunner(HubRunner):
     def poll(self, state: GateState) -> None:
         """Deals once with each run that has ended, in the order in which they ended."""
         table, key = self.gate.table, item_key(hub_partition(self.gate.id), "job_runs")
-        item, job = table.get(key), {"S": self.job.job_name}
-        if item and item.get("token", job) != job:  # the contract has been pointed at another job
+        item, job = table.get(key), {"S": f"{self.job.job_name} {self.gate.settings.selector}"}
+        if item and item.get("token", job) != job:  # the contract has been pointed at other runs
             item = None
         runs = self._listed = self._recent_runs()
         ended = sorted(
@@ -104,8 +106,21 @@ class TeamJobHubRunner(HubRunner):
     def _recent_runs(self) -> list[RunInfo]:
         with suppress(self._clients.glue.exceptions.EntityNotFoundException):  # the job is yet to be made
             runs = self.job.recent_runs(self._clients, _LISTED_RUNS)
-            return [run for run in runs if self.job.is_chosen_by(run) and not run.was_one_too_many]
+            if self.job.settings.run_arguments:
+                runs = [run for run in runs if self.job.is_chosen_by(self._arguments_of(run))]
+            return [run for run in runs if not run.was_one_too_many]
         return []
+
+    def _arguments_of(self, run: RunInfo) -> Mapping[str, str]:
+        job = self._definition
+        return {**job.get("DefaultArguments", {}), **run.arguments, **job.get("NonOverridableArguments", {})}
+
+    @cached_property
+    def _definition(self) -> Mapping[str, Any]:
+        """The job, as GetJob gives it. It is empty if the contract's stack is too old to allow that call."""
+        with suppress(self._clients.glue.exceptions.AccessDeniedException):
+            return self._clients.glue.get_job(JobName=self.job.job_name)["Job"]
+        return {}
 
     @cached_property
     def _clients(self) -> Clients:

@@ -74,15 +74,17 @@ class Executions:
         Were they two, the gate could close in between, and the halt would spare an execution that
         then goes on.
         """
-        return self._admit(execution_arn, asked_at, leaving=False, visit=None)
+        return self._admit(execution_arn, asked_at, None, goes_on=False)
 
     def enter_run(self, execution_arn: str, visit: StepVisit) -> None:
         """Notes that the execution is running the contract, which exempts it from halts."""
         self._count_run(execution_arn, 1, visit)
 
-    def leave_run(self, execution_arn: str, visit: StepVisit, asked_at: datetime | None = None) -> GateStatus:
-        """Like `admit`, for an execution whose run of the contract has given a verdict."""
-        return self._admit(execution_arn, asked_at, leaving=True, visit=visit)
+    def leave_run(
+        self, execution_arn: str, visit: StepVisit, asked_at: datetime | None = None, *, goes_on: bool = False
+    ) -> GateStatus:
+        """Like `admit`, for an execution whose run has given a verdict, and that `goes_on` however the gate reads."""
+        return self._admit(execution_arn, asked_at, visit, goes_on=goes_on)
 
     def abandon_run(self, execution_arn: str, visit: StepVisit) -> None:
         """Notes that the execution has left a run that gave no verdict, and so is not past the gate."""
@@ -129,16 +131,19 @@ class Executions:
         return [stop for stop in stops if self._gate.clock() - stop.at < _KEEP_STOP]
 
     def _admit(
-        self, execution_arn: str, asked_at: datetime | None, *, leaving: bool, visit: StepVisit | None
+        self, execution_arn: str, asked_at: datetime | None, leaving: StepVisit | None, *, goes_on: bool
     ) -> GateStatus:
         for _ in attempts(f"pass gate {self._gate.id}"):
             record = self._gate.record()
             status = self._gate.status(record, asked_at)
+            # One that is told of bad data and goes on has chosen to, and is not stopped.
+            is_past = status.open or (goes_on and not status.halts)
             # A parallel branch may be past the gate, so a refusal outside a run leaves `passed` as it is.
-            passed = status.open if status.open or leaving else None
-            move = self._move(execution_arn, passed, -1 if leaving else 0, visit)
+            move = self._move(
+                execution_arn, is_past if is_past or leaving else None, -1 if leaving else 0, leaving
+            )
             # Transactions on one item conflict, so those who wait must not check the record that a run has to write.
-            checks = [self._table.unchanged(self._gate.id, record)] if status.open else []
+            checks = [self._table.unchanged(self._gate.id, record)] if is_past else []
             if self._table.transact(*checks, move):
                 break
         return status

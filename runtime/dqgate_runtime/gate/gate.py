@@ -5,7 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import datetime
 from itertools import islice
 from typing import Literal
 
@@ -107,7 +107,13 @@ class Gate:
     def record_verdict(self, run: Run, summary: VerdictSummary, *, backlog: bool = False) -> GateRecord:
         """Records the run's final verdict. With `backlog`, the hub starts another run after this one."""
         subject = run.subject or self.settings.subject
-        summary = replace(summary, subject=subject, terms=run.terms, predicate=run.predicate)
+        summary = replace(
+            summary,
+            subject=subject,
+            terms=run.terms,
+            predicate=run.predicate,
+            selector=self.settings.selector,
+        )
 
         def record(old: GateRecord) -> GateRecord:
             return replace(old, state=transitions.record_verdict(old.state, run, summary, backlog=backlog))
@@ -336,11 +342,7 @@ class Gate:
 
     def _current(self, record: GateRecord) -> GateRecord:
         state = format_1.with_subject(record.state, self.settings)
-        now = self.clock()
-        if self.settings.moves_with_time and state.verdict:
-            midnight = now.astimezone(timezone.utc).replace(hour=0, minute=0, second=0, microsecond=0)
-            state = transitions.note_change(state, midnight, "The predicate moved on to a new day", [{}])
-        return replace(record, state=transitions.with_leases_expired(state, now))
+        return replace(record, state=transitions.as_it_stands(state, self.settings, self.clock()))
 
     def _below(self, upstream: Upstream, record: GateRecord) -> GateRecord:
         state = rollbacks.hear(record.state, self.settings, upstream.rollbacks)

@@ -28,7 +28,7 @@ UNSEEN: tuple[Cause, ...] = ("change", "absence", "reload")
 WHOLE_TABLE = ""
 """The `predicate` of a breach that stands for several, so that only a run on the whole table clears it."""
 
-# With these limits the holds take about 100 kB of a record that may have 400 kB.
+# With these limits the holds take about 150 kB of a record that may have 400 kB.
 MAX_OF_ONE_CAUSE = 100
 _RULES_OF_EARLIER = 2
 _RULE_LENGTH_OF_EARLIER = 100
@@ -93,7 +93,11 @@ def _clears(end: EndedRun, hold: Hold, state: GateState) -> bool:
         return has_verdict and has_same_terms and predicates.selects(run.predicate, hold.partition) is True
     if hold.cause in UNSEEN:  # a refused batch's verdict says nothing of the data that is in place
         return bool(state.verdict and state.verdict.started_at and hold.at <= state.verdict.started_at)
-    return has_verdict and has_read_its_rows and not (hold.cause == "breach" and run.moves_with_time)
+    if hold.cause == "breach" and run.moves_with_time:
+        # It has read other rows than the bad ones. But a day that had no rows yet is mended by their coming.
+        was_empty = bool(hold.verdict and hold.verdict.saw_no_rows)
+        return has_verdict and has_read_its_rows and was_empty and run.started_at.date() == hold.at.date()
+    return has_verdict and has_read_its_rows
 
 
 def _as_one(holds: list[Hold]) -> Hold:

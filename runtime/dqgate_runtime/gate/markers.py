@@ -134,6 +134,12 @@ def must_be_migrated(record: GateRecord, now: datetime) -> bool:
     return bool(has_holds or state.running or _is_closed_by_hand(record, now)) and not decisions.successor
 
 
+def left_on(subject: str, record: GateRecord) -> GateRecord:
+    """Returns what a gate that has been pointed elsewhere still knows of its earlier data."""
+    breaches = tuple(hold for hold in record.state.holds if hold.verdict and hold.verdict.subject == subject)
+    return GateRecord(replace(record.state, holds=breaches, running=()))
+
+
 def may_be_renamed(gate: Marker, state: GateState, removed: Marker, left: GateRecord, now: datetime) -> bool:
     """Tells whether a gate must wait for a removed one that only resembles it.
 

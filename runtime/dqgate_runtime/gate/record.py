@@ -41,6 +41,8 @@ class GateSettings:
     max_unjudged_seconds: int = 0
     moves_with_time: bool = False
     """Whether a catalog contract's own predicate reads the clock, so that it is about other rows each day."""
+    selector: str | None = None
+    """For a team's job, a hash of the arguments and the node that pick this contract's data out of the job's."""
 
     @classmethod
     def of(cls, plan: Plan, subject: str) -> GateSettings:
@@ -131,6 +133,9 @@ class VerdictSummary:
     subject: str | None = field(default=None, metadata={"key": "table"})
     terms: str | None = None
     """The `subject` and the `terms` of the `GateSettings` under which it was given."""
+    selector: str | None = None
+    """The `selector` of those settings."""
+    saw_no_rows: bool = False
     started_at: datetime | None = None
     """When its run began. It says nothing of changes after that."""
     predicate: str | None = None

@@ -112,7 +112,7 @@ class GateRegistration:
 
     @property
     def settings(self) -> GateSettings:
-        """`terms`, together with what a catalog contract's request names, which synth may not know."""
+        """`terms`, together with what a catalog request or a team's job names, which synth may not know."""
         for source in self.request.get("DataSource", {}).values():
             table = ".".join(
                 filter(None, (source.get(key) for key in ("CatalogId", "DatabaseName", "TableName")))
@@ -122,6 +122,8 @@ class GateRegistration:
             terms = self.terms.terms and codec.digest([self.terms.terms, read, self.paths])
             moves = predicates.moves_with_time(source.get("AdditionalOptions", {}).get("pushDownPredicate"))
             return replace(self.terms, subject=table, terms=terms, moves_with_time=moves)
+        if job := self.team_job:
+            return replace(self.terms, selector=codec.digest([job.evaluation_context, job.run_arguments]))
         return self.terms
 
     def gate(self, dynamodb: DynamoDBClient, clock: Callable[[], datetime] = utc_now) -> Gate:

@@ -138,7 +138,7 @@ def is_overtaken(opening: Override, state: GateState, settings: GateSettings) ->
 
 def mismatch(verdict: VerdictSummary, settings: GateSettings) -> str | None:
     """Says why a verdict is not about the contract that is deployed now. Returns None if it is."""
-    if settings.subject not in (None, verdict.subject):
+    if settings.subject not in (None, verdict.subject) or verdict.selector not in (None, settings.selector):
         return "The contract has been pointed at other data, on which no run has given a verdict yet."
     if settings.terms not in (None, verdict.terms):
         return "The contract has changed since the last verdict."
@@ -213,7 +213,7 @@ def _on_its_merits(
             what = f"The batch was rolled back by {by}, and waits to be mended, released or discarded"
         return GateStatus(False, "breached", " ".join((f"{what}.", *closing[-1].causes)), closing[-1])
 
-    if shown and shown[-1].refused:
+    if shown and shown[-1].refused and not (verdict and mismatch(verdict, settings)):
         verdict = shown[-1]
     if verdict is None:
         if reloads := state.holding("reload"):

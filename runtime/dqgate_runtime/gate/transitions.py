@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timezone
 
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import holds
@@ -40,8 +40,20 @@ def begin_run(state: GateState, run: Run, *, exclusive: bool) -> GateState:
     return replace(state, running=(*state.running, run))
 
 
-def with_leases_expired(state: GateState, now: datetime) -> GateState:
-    """Turns each run that has outlived its timeout into a failed run."""
+def as_it_stands(state: GateState, settings: GateSettings, now: datetime) -> GateState:
+    """Applies what time and deployments have changed since the state was written."""
+    midnight = now.astimezone(timezone.utc).replace(hour=0, minute=0, second=0, microsecond=0)
+    if (
+        settings.moves_with_time
+        and state.verdict
+        and (state.verdict.started_at or state.verdict.at) < midnight
+    ):
+        state = note_change(state, midnight, "The predicate moved on to a new day", [{}])
+    # A job that has taken over a table judges only its own batches, so no pass of its can clear what is there.
+    for hold in state.holding("breach") if settings.terms is None else ():
+        if hold.verdict and hold.verdict.terms and hold.verdict.subject == settings.subject:
+            landed = replace(hold, cause="landed_breach", verdict=replace(hold.verdict, predicate=None))
+            state = replace(state, holds=tuple(landed if old is hold else old for old in state.holds))
     for run in state.running:
         if run.expires_at <= now:
             state = record_failure(

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.gate.record import Command, CommandKind, VerdictSummary
 from dqgate_runtime.gate.registry import GateRegistration
-from dqgate_runtime.runners.base import EVERYTHING, Narrowing, RunInfo, verb
+from dqgate_runtime.runners.base import EVERYTHING, Narrowing, verb
 from dqgate_runtime.runners.glue_job import GlueJobRunner
 
 
@@ -35,11 +35,9 @@ class TeamJobRunner(GlueJobRunner):
     ) -> str:
         return self._start_job(clients, self.settings.run_arguments)
 
-    def is_chosen_by(self, run: RunInfo) -> bool:
-        """Tells whether a run may be meant for this contract. One that leaves an argument to its default may be."""
-        return all(
-            run.arguments.get(name, value) == value for name, value in self.settings.run_arguments.items()
-        )
+    def is_chosen_by(self, arguments: Mapping[str, str]) -> bool:
+        """Tells whether a run with these arguments may be meant for this contract. One that lacks some may be."""
+        return all(arguments.get(name, value) == value for name, value in self.settings.run_arguments.items())
 
     def landed_advice(self) -> list[str]:
         see = f"To see the rows at fault: dqgate rows {self.registration.gate_id} --landed"

@@ -77,7 +77,7 @@ def test_a_year_of_unreleased_breaches_fits_the_record_and_none_is_forgotten(wor
             state, Hold("landed_breach", breach.run_id, world.clock.advance(days=1), breach)
         )
     assert sum(1 + breach.earlier_batches for breach in state.landed_breaches) == 365
-    assert len(codec.dumps(state)) < 150_000
+    assert len(codec.dumps(state)) < 160_000
 
 
 @pytest.mark.parametrize(("more_files", "reads"), [((), "open"), (("bad",), "closed")])

@@ -305,3 +305,55 @@ def test_a_gate_on_another_job_is_not_taken_for_a_renamed_one(world, last, days_
     world.destroy(old)
     world.deliver()
     assert other.reads == ("open", "passed")
+
+
+@pytest.mark.parametrize("gate_id", ["orders", "loader"])
+def test_a_good_batch_does_not_clear_the_breach_of_the_table_that_a_job_has_taken_over(world, gate_id):
+    table = world.deploy("halt_downstream", table="orders")
+    table.run("bad")
+    job = replaced(world, table, "etl", world.deliver, gate_id=gate_id)
+    if gate_id != table.id:
+        world.migrate(table, job)
+    job.run("good")
+    assert job.reads == ("closed", "breach_landed")
+    job.gate.release_landed_breach(**WHO)
+    assert job.reads == ("open", "passed")
+
+
+def test_two_gates_that_format_1_listed_on_the_same_data_do_not_wait_for_each_other(world):
+    deleted, live = (deployed(world, "team", gate_id=name) for name in ("deleted", "live"))
+    deleted.override("close")
+    live.run("good")
+    world.destroy(deleted)
+    world.cloud.partitions["gates", "#judges#nightly"] |= {
+        name: {"sk": {"S": name}} for name in ("deleted", "live")
+    }
+    world.sweep()
+    assert live.reads == ("open", "passed")
+
+
+def test_a_job_that_moves_between_stacks_keeps_its_pass_beside_a_catalog_contract_on_its_target(world):
+    job = deployed(world, "etl")
+    job.run("good")
+    world.deliver()
+    world.deploy("halt_downstream", "watch", table="orders").run("good")
+    world.destroy(job)
+    world.deliver()
+    assert deployed(world, "etl", stack="Other").reads == ("open", "passed")
+
+
+def test_a_breach_in_the_data_that_a_gate_was_pointed_at_does_not_close_a_gate_on_its_old_data(world):
+    deployed(world, "etl").run("good")
+    world.deliver()
+    deployed(world, "etl", target="other").run("bad")
+    watch = world.deploy("halt_downstream", "watch", table="orders")
+    watch.run("good")
+    assert watch.reads == ("open", "passed")
+
+
+def test_a_waiver_does_not_open_a_gate_that_was_pointed_at_other_data(world):
+    world.deploy("fail_without_loading").run("good")
+    job = world.deploy("fail_without_loading", target="other")
+    job.run("bad")
+    job.override("waive", hours=5)
+    assert job.reads == ("closed", "unjudged")

@@ -357,3 +357,39 @@ def test_a_table_that_a_gate_follows_gets_its_first_verdict_when_data_comes(worl
     world.deliver()
     world.sweep()
     assert world.cloud.asked_of_evaluator == ["raw"]
+
+
+@pytest.mark.parametrize(
+    ("found", "hours", "gate"), [("ruined", 3, "open"), ("ruined", 24, "closed"), ("bad", 3, "closed")]
+)
+def test_todays_rows_mend_only_the_breach_of_their_not_having_come_yet(world, found, hours, gate):
+    table = passed(world, predicate=TODAY, max_age=None)
+    world.clock.advance(hours=24 - world.clock().hour)
+    table.run(found)
+    world.clock.advance(hours=hours)
+    table.run("good")
+    assert table.reads[0] == gate
+
+
+@pytest.mark.parametrize("change", [{"iceberg.field.current": "false"}, {"iceberg.field.id": "3"}])
+def test_an_iceberg_column_that_is_dropped_or_made_anew_is_a_change(world, change):
+    table = world.deploy("halt_downstream", table="customers")
+    column = {"Name": "amount", "Parameters": {"iceberg.field.id": "2", "iceberg.field.current": "true"}}
+    table.table["StorageDescriptor"]["Columns"] = [column]
+    table.commit()
+    table.run("good")
+    column["Parameters"] |= change
+    table.commit("replace")
+    table.deliver()
+    assert table.reads == ("closed", "unjudged")
+
+
+def test_an_execution_that_goes_on_past_an_unjudged_gate_is_halted_by_a_later_breach(world):
+    table, execution = passed(world), world.execution()
+    world.halts(table, guarded=True)
+    written(table, "day=1/a.json", "day=2/a.json")
+    world.step("enter_run", table, execution)
+    report = world.step("leave_run", table, execution, run=table.run("good", ONE), fail_if_closed=False)
+    table.run("bad")
+    world.sweep()
+    assert (report["reason"], world.states(execution)) == ("unjudged", ["ABORTED"])

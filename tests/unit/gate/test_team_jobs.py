@@ -2,6 +2,7 @@
 
 import pytest
 
+from dqgate_lambda.runners.results import saw_no_rows
 from tests.unit.gate.world import WHO
 
 
@@ -107,3 +108,34 @@ def test_a_new_studio_gate_judges_the_runs_since_the_one_before_it_last_looked(
     world.clock.advance(hours=5)
     old.run("good")
     assert reason_after_a_sweep(studio(world, **place)) == reason
+
+
+@pytest.mark.parametrize(("default", "reason"), [("orders", "passed"), ("customers", "no_verdict")])
+def test_a_run_without_arguments_is_about_the_data_that_the_jobs_defaults_choose(world, default, reason):
+    job = studio(world, run_arguments={"--table": "orders"})
+    world.cloud.jobs["visual"]["DefaultArguments"] = {"--table": default}
+    job.run("good")
+    assert job.reads[1] == reason
+
+
+@pytest.mark.parametrize(
+    "other", [{"node": "another"}, {"node": "node", "run_arguments": {"--table": "refunds"}}]
+)
+def test_a_pass_does_not_count_for_another_node_or_other_arguments(world, other):
+    studio(world).run("good")
+    assert reason_after_a_sweep(world.deploy("halt_downstream", job="visual", **other)) == "unjudged"
+
+
+@pytest.mark.parametrize(
+    ("counts", "is_empty"),
+    [
+        ({"RowCount > 0": 0}, True),
+        ({'RowCount < 1 where "id < 0"': 0}, False),
+        ({"RowCount > 0": 0, "RowCount < 9": 1}, False),
+    ],
+)
+def test_only_a_count_of_all_rows_proves_that_a_run_had_none(counts, is_empty):
+    rules = [
+        {"Description": rule, "EvaluatedMetrics": {"Dataset.*.RowCount": n}} for rule, n in counts.items()
+    ]
+    assert saw_no_rows({"RuleResults": rules}) is is_empty

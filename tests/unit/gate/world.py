@@ -83,6 +83,7 @@ class World:
         """
         above, on_arrival = more.pop("above", ()), more.pop("run_on_arrival", False)
         node, name, stack = more.pop("node", None), more.pop("name", "orders"), more.pop("stack", "Shop")
+        arguments = more.pop("run_arguments", {})
         follows = above and more.pop("follow", True)
         owners, plan_uri = (
             Owners(gatekeeper=more.pop("gatekeeper", "platform")),
@@ -112,7 +113,8 @@ class World:
         registration = GateRegistration(
             gate_id, name, kind, stack, "hub", gate_table, owners,
             action, settings, plan_uri, ruleset, "rule", starter_role_arn="starter",
-            request=request if table else {}, team_job=job and TeamJobSettings(job, 60, node), depends_on=above,
+            request=request if table else {}, team_job=job and TeamJobSettings(job, 60, node, arguments),
+            depends_on=above,
             chain_function=f"workflow:{names.read_alias(gate_id)}" if follows else None, runs_after_upstream=on_arrival,
         )  # fmt: skip
         for parameter in names.gate_parameters(gate_id, name):
@@ -241,6 +243,7 @@ class _DeployedContract:
             {"Description": rule.text, "Result": "FAIL" if rule.text in failed else "PASS"}
             for rule in self.plan.rules
         ]
+        results[-1]["EvaluatedMetrics"] = {"Dataset.*.RowCount": 0 if "ruined" in files else 10}
         self.cloud.results[run_id] = {"RuleResults": results, "StartedOn": started_at}
         if failed:
             detail = {
