@@ -7,6 +7,7 @@ GATE_SEEDS=0,2000 plays more histories.
 import os
 import random
 import re
+from collections import Counter
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -167,12 +168,23 @@ class Story:
             place = (name, place[1]) if change == "rename" else (old.id, name)
         self.enforce ^= change == "enforce"
         self.strict ^= change == "tighten"
-        self.world.destroy(old)
-        self.world.sweep()
-        self.while_not_deployed()
+        has_moved = place != (old.id, old.registration.gate_table)
+        # CloudFormation updates a gate in place, or makes a renamed one before it removes the old.
+        has_gap = self.random.random() < 0.5
+        if has_gap:
+            self.world.destroy(old)
+            self.world.sweep()
+            self.while_not_deployed()
+        elif has_moved:
+            self.let_waivers_end()
+        if place[0] != old.id and change == "rename":
+            self.rename_more()
         self.contract = self.deploy(*place)
         self.carry_on_from(old)
-        if place != (old.id, old.registration.gate_table):
+        if place[0] != old.id and not has_gap:
+            self.world.deliver()
+            self.world.destroy(old)
+        if has_moved:
             self.removed.append(old)
         self.world.sweep()
         return change
@@ -187,6 +199,12 @@ class Story:
         return old.id
 
     def while_not_deployed(self):
+        self.let_waivers_end()
+
+    def let_waivers_end(self):
+        pass
+
+    def rename_more(self):
         pass
 
     def carry_on_from(self, old):
@@ -206,6 +224,7 @@ class Story:
         self.settle()
         self.follow_the_runbook()
         self.settle()
+        return Counter(re.sub(r"(?<!team_deploys)\(.*", "", move) for move in self.trace[1:])
 
     def make(self, move, *arguments):
         if said := move(*arguments):
@@ -276,7 +295,7 @@ class Batches(Story):
     def accept(self, run_id):
         self.bad_batches.discard(run_id)
 
-    def while_not_deployed(self):
+    def let_waivers_end(self):
         # A waiver does not follow a gate until it is migrated, so the oracle cannot tell whether one counts.
         self.clock.advance(hours=3)
 
@@ -352,6 +371,11 @@ class TeamsJob(Batches):
     def has_unseen_writes(self):
         return self.has_unjudged_rows
 
+    def rename_more(self):
+        if self.random.random() < 0.5:
+            self.subject = {"job": f"nightly-{len(self.trace)}"}
+            self.trace.append("job_is_renamed(too)")
+
     def run_judges(self, quality=None):
         if len(self.going) > 2:
             return None
@@ -388,6 +412,46 @@ class TeamsJob(Batches):
     def mend_and_run(self):
         self.run_judges("good")
         self.run_ends("ends")
+
+
+class Studio(Batches):
+    """A job that knows nothing of the gate, and so goes on writing while none is deployed."""
+
+    subject = {"job": "visual", "node": "node"}  # noqa: RUF012
+
+    def __init__(self, seed):
+        self.is_unseen = False
+        super().__init__(seed * 3)  # its node can only halt what is downstream
+
+    def own_moves(self):
+        return {self.job_runs: 6}
+
+    def has_unseen_writes(self):
+        return self.is_unseen
+
+    def job_runs(self, quality=None):
+        quality, run = quality or self.random.choice(QUALITIES), self.contract.start()
+        self.contract.publish(run, quality)
+        self.contract.end(run, self.random.choice(("SUCCEEDED", "SUCCEEDED", "SUCCEEDED", "TIMEOUT")))
+        # The hub may judge it later, under the terms and waivers of that time.
+        self.bad_batches |= {run.id} if quality == "ruined" else set()
+        self.is_unseen = True
+        if self.random.random() < 0.7:
+            self.end_all_runs()
+        return f"{run.id} {quality}"
+
+    def while_not_deployed(self):
+        if self.random.random() < 0.5:
+            self.trace.append(f"unwatched({self.job_runs()})")
+        super().while_not_deployed()
+
+    def end_all_runs(self):
+        self.world.sweep()
+        self.is_unseen = self.world.services().contract(self.contract.id) is None
+
+    def mend_and_run(self):
+        self.job_runs("good")
+        self.end_all_runs()
 
 
 class Table(Story):
@@ -476,16 +540,17 @@ class Table(Story):
 
 
 @pytest.mark.usefixtures("world")
-@pytest.mark.parametrize("kind", [OwnJob, TeamsJob, Table])
+@pytest.mark.parametrize("kind", [OwnJob, TeamsJob, Studio, Table])
 def test_a_random_history_never_opens_the_gate_over_bad_data_and_loses_no_halt_resume_or_notice(kind):
     first, last = map(int, os.environ.get("GATE_SEEDS", "0,10").split(","))
-    for seed in range(first, last):
-        kind(seed).play(60)
+    seen = sum((kind(seed).play(60) for seed in range(first, last)), Counter())
+    deployments = {f"team_deploys({change})" for change in ("again", "tighten", "rename", "move")}
+    assert deployments | {"gatekeeper_migrates", "layers_load"} <= set(seen)
 
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("world")
-@pytest.mark.parametrize("kind", [OwnJob, TeamsJob, Table])
+@pytest.mark.parametrize("kind", [OwnJob, TeamsJob, Studio, Table])
 def test_many_more_histories(kind):
     for seed in range(10, 80):
         kind(seed).play(60)

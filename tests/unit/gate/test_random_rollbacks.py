@@ -29,6 +29,10 @@ class Row(str):
         return row
 
 
+def name_of(contract):
+    return contract.registration.contract
+
+
 class Lake:
     def __init__(self, seed):
         self.random, self.trace, self.seen = random.Random(seed), [f"Lake {seed}"], Counter()
@@ -36,7 +40,7 @@ class Lake:
         self.abroad = World(self.home.clock)
         self.abroad.other_account, self.clock = self.home, self.home.clock
         self.numbers, self.bad, self.accepted, self.built = count(), set(), defaultdict(set), defaultdict(set)
-        self.gates, self.above, self.owed = {}, {}, defaultdict(set)
+        self.gates, self.above, self.apps, self.owed = {}, {}, {}, defaultdict(set)
 
         self.bronze = self.add("bronze", None)
         self.add("silver", "bronze", enforce=seed % 3 > 0)
@@ -51,19 +55,23 @@ class Lake:
         self.flow()
 
     def add(self, name, above, world=None, **settings):
-        world, self.above[name] = world or self.home, above
-        address = above and (above if self.gates[above].world is world else f"222222222222/{above}")
         target = {} if {"table", "job"} & settings.keys() else {"target": name}
-        self.gates[name] = world.deploy(
-            "halt_downstream",
-            name,
-            name=name,
-            above=(address,) * bool(above),
-            max_age=None,
-            **target,
-            **settings,
+        self.above[name], self.apps[name] = above, (world or self.home, settings | target)
+        return self.deploy(name, name)
+
+    def deploy(self, name, gate_id):
+        (world, settings), old, above = (
+            self.apps[name],
+            self.gates.get(name),
+            self.gates.get(self.above[name]),
         )
-        return self.gates[name]
+        address = above and (above.id if above.world is world else f"222222222222/{above.id}")
+        new = self.gates[name] = world.deploy(
+            "halt_downstream", gate_id, name=name, above=(address,) if above else (), max_age=None, **settings
+        )
+        if isinstance(old, Job):
+            new.target, new.source, new.refused = old.target, old.source, old.refused
+        return new
 
     # The oracle
 
@@ -96,19 +104,20 @@ class Lake:
 
     def follow(self, job):
         """Takes in what a job has done since the last time."""
+        name = name_of(job)
         while job.log:
             event, what = job.log.pop(0)
             if event == "loaded" and job is self.bronze:
                 self.bad |= {row.number for row in what.files if row == "bad"}
             elif event == "rolled back" and what:
                 numbers = {row.number for batch in what for row in batch.files}
-                self.seen[f"{job.id} rolled back"] += 1
+                self.seen[f"{name} rolled back"] += 1
                 if job is self.bronze:
                     self.bad |= numbers
                 else:  # its readers have seen these rows, so it must not open before it has the good ones again
-                    self.owed[job.id] |= numbers
+                    self.owed[name] |= numbers
             elif event in ("verdict", "idle") and not job.source:
-                self.owed[job.id] &= self.rows(job.id)
+                self.owed[name] &= self.rows(name)
 
     # Data
 
@@ -118,7 +127,7 @@ class Lake:
     def advance(self, job, steps=9):
         for _ in range(steps):
             if job.stage == "recovering" and job is not self.bronze:
-                waiting = self.rows(self.above[job.id]) - self.rows(job.id)
+                waiting = self.rows(self.above[name_of(job)]) - self.rows(name_of(job))
                 job.source[:] = [Row("good", number) for number in sorted(waiting)]
             if job.stage:
                 job.advance()
@@ -211,7 +220,7 @@ class Lake:
                 break
             if downstream and len(said) == 1:
                 reached = rollback.contracts_reached(decision.contract, choice.since, downstream=True)
-                below = [self.gates[one.id] for one in reached if isinstance(self.gates[one.id], Job)]
+                below = [self.gates[one.name] for one in reached if isinstance(self.gates[one.name], Job)]
             if job := below and below.pop(0):
                 self.advance(job)
                 decision, choice = self.decision(job), rollback.Choice((), choice.since, from_above=True)
@@ -236,6 +245,37 @@ class Lake:
         self.advance(job)
         return "it"
 
+    def team_deploys(self):
+        """Removes a layer and deploys it again, perhaps renamed or tightened. A rollback may come in between."""
+        name = self.random.choice(list(self.gates)[1:])
+        old, change = self.gates[name], self.random.choice(("again", "rename", "tighten"))
+        moved = [name, *(below for below, above in self.above.items() if above == name)]
+        if any(job.stage or job.pending or job.removal for job in self.jobs() if name_of(job) in moved):
+            return None
+        self.apps[name][1]["strict"] = change == "tighten"
+        old.world.destroy(old)
+        old.world.deliver()
+        if (
+            self.random.random() < 0.5
+            and self.bronze.target
+            and not (self.bronze.stage or self.bronze.refused)
+        ):
+            choice = rollback.choose(
+                decision := self.decision(self.bronze), [self.bronze.target[-1].run.id], downstream=False
+            )
+            self.bronze.start(command=choice.give(self.bronze.gate, decision))
+            self.advance(self.bronze)
+            change += " after a rollback"
+        new = self.deploy(name, f"{name}-{len(self.trace)}" if "rename" in change else old.id)
+        for below in moved[1:]:
+            self.deploy(below, self.gates[below].id)
+        if self.random.random() < 0.5:
+            new.world.deliver()
+        if new.id != old.id:
+            new.world.migrate(old, new)
+        self.seen[change.split()[0]] += 1
+        return f"{name} {change}"
+
     # A history
 
     def play(self, length):
@@ -247,6 +287,7 @@ class Lake:
             self.hub_wakes: 2,
         }
         moves |= {self.gatekeeper_rolls_back: 3, self.gatekeeper_releases: 1.5, self.gatekeeper_discards: 3}
+        moves |= {self.team_deploys: 1.5}
         while len(self.trace) < length:
             self.make(*self.random.choices(list(moves), list(moves.values())))
         self.follow_the_runbook()
@@ -279,9 +320,14 @@ class Lake:
 def test_no_gate_of_a_lake_opens_over_rows_that_were_rolled_back_above_it():
     first, last = map(int, os.environ.get("GATE_SEEDS", "0,6").split(","))
     seen = sum((Lake(seed).play(40) for seed in range(first, last)), Counter())
-    assert {"bronze rolled back", "silver rolled back", "followed downstream", "closed over bad rows"} <= set(
-        seen
-    )
+    assert {
+        "bronze rolled back",
+        "silver rolled back",
+        "followed downstream",
+        "closed over bad rows",
+        "rename",
+        "tighten",
+    } <= set(seen)
 
 
 @pytest.mark.slow
