@@ -122,8 +122,10 @@ class CsvReader:
         """Returns how many of the following bytes belong to the block's last record."""
         own = block.decode(errors="surrogateescape")
         text = own + following.decode(errors="surrogateescape")
-        ends = (match.end() for match in re.finditer(rf"(?:{self._grammar.record})?(?:\r\n?|\n|\Z)", text))
-        end = next(position for position in ends if position >= len(own))
+        marks = self._grammar.options.quote + self._grammar.escape
+        unmarked_lines, last_mark = rf"[^{re.escape(marks)}]*[\r\n]", max(map(own.rfind, marks))
+        runs = re.finditer(rf"{unmarked_lines}|(?:{self._grammar.record})?(?:\r\n?|\n|\Z)", text)
+        end = next(run.end() for run in runs if run.end() > last_mark)
         return len(text[len(own) : end].encode(errors="surrogateescape"))
 
     def _has_marks(self, block: bytes) -> bool:
