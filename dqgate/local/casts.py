@@ -10,6 +10,7 @@ import re
 
 from dqgate.local.database import EvaluationError, text, time_zones
 from dqgate.local.dataset import Field
+from dqgate_runtime.data.text_values import NUMBER
 
 _DUCKDB_TYPES = {
     "string": "VARCHAR", "boolean": "BOOLEAN", "int": "INTEGER", "integer": "INTEGER", "long": "BIGINT",
@@ -17,7 +18,6 @@ _DUCKDB_TYPES = {
 }  # fmt: skip
 
 _BLANK = r"[\x00-\x20]*"
-_DECIMAL = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _DAY = r"\+?(\d{4,6})(?:-(\d\d?)(?:-(\d\d?)%s)?)?"
 _CLOCK = r"(?:[ T](\d\d?)(?::(\d\d?)(?::(\d\d?)(?:\.(\d*))? ?(Z|UTC|GMT|(?:UTC|GMT)?[+-][\d:]+|\w+/[\w/+-]+)?)?)?)?"
 _MOMENT_PARTS = "['y', 'm', 'd', 'h', 'n', 's', 'f', 'z']"
@@ -148,8 +148,8 @@ def _from_text(value: str, target: str, strict: bool) -> str:
             whole = f"CASE WHEN {fitting(_BLANK + '[+-]?[.][0-9]*' + _BLANK)} THEN '0' ELSE {whole} END"
         return fast_else(r"-?\d+", f"TRY_CAST({whole} AS {target})")
     if kind == "number":
-        floating = f"({_DECIMAL})[dDfF]?|((?i:[+-]?inf(?:inity)?|nan)|[+-]NaN)"
-        number = part(f"({_DECIMAL})")
+        floating = f"({NUMBER})[dDfF]?|((?i:[+-]?inf(?:inity)?|nan)|[+-]NaN)"
+        number = part(f"({NUMBER})")
         if not target.startswith("DECIMAL"):
             number = f"{part(f'(?:{floating})')} || {part(f'(?:{floating})', '2')}"
         return fast_else(r"-?\d+(?:\.\d+)?", f"TRY_CAST({number} AS {target})")

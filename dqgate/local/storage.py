@@ -12,7 +12,7 @@ from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, cast
 
@@ -213,8 +213,9 @@ def _list_local(location: str) -> Iterator[StoredFile]:
         matches = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
     else:
         return
+    resolved = cache(Path.resolve)  # most files share their folder
     for file in {file for match in matches for file in _files_at(match)}:
-        yield _local_file(str(file), file, root)
+        yield _local_file(str(file), file, root, resolved)
 
 
 def _list_stand_in(uri: str, path: Path) -> Iterator[StoredFile]:
@@ -229,10 +230,13 @@ def _files_at(path: Path) -> list[Path]:
     return [file for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()]
 
 
-def _local_file(uri: str, path: Path, root: Path) -> StoredFile:
+def _local_file(
+    uri: str, path: Path, root: Path, resolved: Callable[[Path], Path] = Path.resolve
+) -> StoredFile:
     status = path.stat()
     modified = datetime.fromtimestamp(status.st_mtime, UTC)
-    return StoredFile(uri, path.relative_to(root).as_posix(), status.st_size, modified, path.resolve())
+    local = path.resolve() if path.is_symlink() else resolved(path.parent) / path.name
+    return StoredFile(uri, path.relative_to(root).as_posix(), status.st_size, modified, local)
 
 
 @contextmanager

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, starmap
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,6 +25,18 @@ _MAX_FIELD_LENGTH = 1 << 24
 _MAX_SHOWN = 500
 
 
+class _Block(NamedTuple):
+    """A run of whole records."""
+
+    position: int
+    """That of its file."""
+    header: tuple[str, ...]
+    lines_above_rows: int
+    text: bytes
+    is_simple: bool
+    """Whether Arrow would split it as the job does."""
+
+
 class CsvReader:
     """Reads files of one dialect, each by its own header."""
 
@@ -39,33 +52,40 @@ class CsvReader:
         self.headers: dict[tuple[str, ...], str] = {}
         """Each header that has rows below it, with the first file that has it."""
 
-    def tables(self, file: DataFile) -> Iterator[pa.Table]:
-        """Yields at least one table. Its last column has the text of each malformed record."""
+    def tables(self, files: Sequence[DataFile]) -> Iterator[tuple[int, pa.Table]]:
+        """Yields tables, at least one for each file, with its position. The last column has malformed records."""
+        blocks = chain.from_iterable(starmap(self._blocks, enumerate(files)))
+        lines_read: Counter[int] = Counter()
+        for block, parts in in_parallel(self._parsed, blocks):
+            for text, table, lines in parts:
+                if table is None:
+                    line = block.lines_above_rows + lines_read[block.position]
+                    table = self._by_record(text.decode(errors="replace"), block.header, line)
+                if len(table):
+                    self.headers.setdefault(block.header, files[block.position].uri)
+                yield block.position, table
+                lines_read[block.position] += lines
+
+    def _blocks(self, position: int, file: DataFile) -> Iterator[_Block]:
         self._grammar.is_held_whole(file.uri, file.stored.size, is_compressed=bool(file.compression))
         line = self._grammar.options.skip_lines
-        blocks = self._whole_records(file.blocks(BLOCK_SIZE, line))
-        first, is_simple = next(blocks, (b"", True))
+        runs = self._whole_records(file.blocks(BLOCK_SIZE, line))
+        first, is_simple = next(runs, (b"", True))
         text = first.decode(errors="replace")
         header, start = self._header(file, text, line)
         line += count_lines(text[:start])
-        schema = pa.schema((name, pa.string()) for name in (*header, MALFORMED_COLUMN))
+        for run in chain([(text[start:].encode(), is_simple)], runs):
+            yield _Block(position, tuple(header), line, *run)
 
-        def parse(item: tuple[bytes, bool]) -> list[tuple[bytes, pa.Table | None, int]]:
-            block, is_simple = item
-            if is_simple and (whole := self._by_arrow(block, header)) is not None:
-                return [(block, whole, count_lines(block))]
-            return [
-                (piece, self._by_arrow(piece, header) if is_simple else None, count_lines(piece))
-                for piece, is_simple in self._whole_records(pieces(block))
-            ] or [(block, None, 0)]
-
-        parsed = in_parallel(parse, chain([(text[start:].encode(), is_simple)], blocks))
-        for piece, table, lines in chain.from_iterable(parsed):
-            table = self._by_record(piece.decode(errors="replace"), schema, line) if table is None else table
-            if len(table):
-                self.headers.setdefault(tuple(header), file.uri)
-            yield table
-            line += lines
+    def _parsed(self, block: _Block) -> tuple[_Block, list[tuple[bytes, pa.Table | None, int]]]:
+        """Returns the block's parts: each with its table if Arrow can read it, and its number of lines."""
+        whole = self._by_arrow(block.text, block.header) if block.is_simple else None
+        if whole is not None or not block.text:
+            return block, [(block.text, whole, count_lines(block.text))]
+        return block, [
+            (piece, self._by_arrow(piece, block.header) if is_simple else None, count_lines(piece))
+            for piece, is_simple in self._whole_records(pieces(block.text))
+        ]
 
     def _header(self, file: DataFile, text: str, line: int) -> tuple[list[str], int]:
         """Returns the column names, and the offset at which the rows start."""
@@ -83,9 +103,9 @@ class CsvReader:
         else:
             written = (str(options.null_value) if field is None else field for field in first.fields)
             header = [field.strip() or f"_c{index}" for index, field in enumerate(written)]
-        require_usable_names(
-            header, f"{place}: the header", " If it is a row of data, pass --csv header=false."
-        )
+        if tuple(header) not in self.headers:
+            fix = " If it is a row of data, pass --csv header=false."
+            require_usable_names(header, f"{place}: the header", fix)
         if file == self._files[0]:
             self.notes = []
             if 0 < first.text.count(options.delimiter) == first.text.count(options.delimiter + " "):
@@ -180,8 +200,9 @@ class CsvReader:
                 return table.append_column(MALFORMED_COLUMN, pa.nulls(len(table), pa.string()))
         return None
 
-    def _by_record(self, text: str, schema: pa.Schema, line: int) -> pa.Table:
-        width, position = len(schema) - 1, 0
+    def _by_record(self, text: str, header: Sequence[str], line: int) -> pa.Table:
+        schema = pa.schema((name, pa.string()) for name in (*header, MALFORMED_COLUMN))
+        width, position = len(header), 0
         rows: list[list[str | None]] = []
         for fields, record, start in self._grammar.records(text):
             if fields is not None and len(fields) == width and "\ufffd" not in record:

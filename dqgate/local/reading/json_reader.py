@@ -47,8 +47,7 @@ _PlacedRecords = list[tuple[str, JsonRecord]]
 class JsonReader:
     """Reads files into one set of columns. Declared columns are left for `convert_columns` to finish."""
 
-    def __init__(self, files: Sequence[DataFile], options: ReadOptions) -> None:
-        self._files = files
+    def __init__(self, options: ReadOptions) -> None:
         self._declared = {column.lower(): kind for column, kind in options.types.items()}
         # A nested number keeps its value as a double, but not its spelling, which a string must.
         strings = [
@@ -66,8 +65,11 @@ class JsonReader:
         self.options: dict[str, Any] = {}
         self.notes: list[str] = []
 
-    def tables(self, file: DataFile) -> Iterator[pa.Table]:
-        """Yields at least one table. Its last column has the text of each malformed record."""
+    def tables(self, files: Sequence[DataFile]) -> Iterator[tuple[int, pa.Table]]:
+        """Yields tables, at least one for each file, with its position. The last column has malformed records."""
+        return ((position, table) for position, file in enumerate(files) for table in self._tables_of(file))
+
+    def _tables_of(self, file: DataFile) -> Iterator[pa.Table]:
         with file.text() as stream:
             first = stream.read(BLOCK_SIZE).removeprefix("\ufeff")
             # An array may have no line end at all.

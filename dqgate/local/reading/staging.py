@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -72,11 +73,11 @@ def is_sound_text(block: bytes) -> bool:
     return "\ufffd".encode() not in block and not block.startswith(codecs.BOM_UTF8)  # Arrow would drop a BOM
 
 
-def numbered(files: Iterable[Iterable[pa.Table]]) -> Iterator[pa.Table]:
-    """Gives each row its file and its place there."""
-    for position, tables in enumerate(files):
+def numbered(tables: Iterable[tuple[int, pa.Table]]) -> Iterator[pa.Table]:
+    """Gives each row its file and its place there. Each table comes with its file's position."""
+    for position, of_one_file in groupby(tables, itemgetter(0)):
         file, start = pa.scalar(position, pa.int64()), 0
-        for table in tables:
+        for _, table in of_one_file:
             rows = pa.arange(start, start := start + len(table))
             yield table.append_column(FILE_COLUMN, pa.repeat(file, len(table))).append_column(
                 ROW_COLUMN, rows

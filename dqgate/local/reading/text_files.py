@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -29,10 +29,10 @@ from dqgate_runtime.data.text_values import BLANKS
 def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], options: ReadOptions) -> Dataset:
     """Reads the files with their types. If a late value does not fit a guessed type, it reads them again."""
     declared = {column.lower(): kind for column, kind in options.types.items()}
-    reader = CsvReader(files, options) if data.format == "csv" else JsonReader(files, options)
+    reader = CsvReader(files, options) if data.format == "csv" else JsonReader(options)
     csv = reader.options
     needs_sample = options.infer_types or (csv and csv.keys() != CSV_DEFAULTS.keys())
-    sample = guessing.take_sample(chain.from_iterable(map(reader.tables, files))) if needs_sample else {}
+    sample = guessing.take_sample(table for _, table in reader.tables(files)) if needs_sample else {}
     folders = [partition_values(file.stored.relative) for file in files]
     keys = list(folders[0])
     sample = {
@@ -102,8 +102,8 @@ def _keys_of_files(
     for (position,) in db.rows(
         f"SELECT {FILE} FROM {data.well_formed} GROUP BY 1 HAVING {suspect} ORDER BY 1"
     ):
-        tables = JsonReader([files[position]], options).tables(files[position])
-        keys = {key for table in tables for key in table.column_names} - {MALFORMED_COLUMN}
+        tables = JsonReader(options).tables([files[position]])
+        keys = {key for _, table in tables for key in table.column_names} - {MALFORMED_COLUMN}
         found.setdefault(tuple(sorted(keys)), files[position].uri)
     return {uri: keys for keys, uri in found.items() if keys}
 
@@ -124,13 +124,13 @@ def _staged(
     while True:
         paths: list[Path] = []
         outdated = 0
-        for _, tables in groupby(numbered(map(reader.tables, files)), lambda _: reader.revision):
+        for _, tables in groupby(numbered(reader.tables(files)), lambda _: reader.revision):
             for path in paths:
                 outdated += pq.read_metadata(path).num_rows
                 path.unlink()
             paths = write(tables)
         revision = reader.revision
-        start = write(_first_rows(numbered(map(reader.tables, files)), outdated)) if outdated else []
+        start = write(_first_rows(numbered(reader.tables(files)), outdated)) if outdated else []
         if reader.revision == revision:
             return start + paths
 

@@ -442,10 +442,10 @@ def test_arrow_splits_small_blocks_as_the_grammar_splits_the_whole(
     file = DataFile(stored, stored.local)
 
     def rows():
-        tables = CsvReader([file], ReadOptions(csv={**CSV_DEFAULTS, **options})).tables(file)
+        tables = CsvReader([file], ReadOptions(csv={**CSV_DEFAULTS, **options})).tables([file])
         return [
             (x, y, fault and fault.partition(":")[2])
-            for table in tables
+            for _, table in tables
             for x, y, fault in map(dict.values, table.to_pylist())
         ]
 
