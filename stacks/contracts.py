@@ -1,4 +1,7 @@
-"""Four contracts on one hub."""
+"""Four contracts on one hub, written as constructs. Those in project/ need no Python.
+
+Moving one of these there would replace its Glue job, and with it the job's history of statistics.
+"""
 
 from __future__ import annotations
 

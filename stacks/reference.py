@@ -22,7 +22,6 @@ def add_reference_stacks(scope: Construct) -> tuple[LakeStack, ContractsStack, R
     contracts = ContractsStack(scope, "DqgateContracts", storage=lake)
     reporting = ReportingStack(scope, "DqgateReporting", contracts=contracts)
     revenue = RevenueStack(scope, "DqgateRevenue", hub=contracts.orders.hub)
-    ShippingStack(scope, "DqgateShipping", storage=lake, hub=contracts.orders.hub)
 
     # The contracts that need no Python are files of a project. `cdk deploy -c environment=dev` takes the other one.
     plain = ContractSet(
@@ -33,6 +32,7 @@ def add_reference_stacks(scope: Construct) -> tuple[LakeStack, ContractsStack, R
         variables={"LANDING": lake.landing.bucket_name, "LAKE": lake.lake.bucket_name},
         hub=contracts.orders.hub,
     )
+    ShippingStack(scope, "DqgateShipping", freight=plain["freight"])
     warehouse = iam.Role(plain.stacks["returns"], "Warehouse", assumed_by=iam.AccountRootPrincipal())
     plain["returns"].grant_read(warehouse)
     return lake, contracts, reporting, revenue

@@ -4,9 +4,6 @@ name: dqgate-example
 # The app replaces these two with the names of the buckets that it makes.
 variables: {LANDING: example-landing, LAKE: example-lake}
 
-deploy:
-  schedule: 1d
-
 environments:
   dev:
     variables: {MAX_BAD: 0.9}

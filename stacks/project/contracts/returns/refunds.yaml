@@ -23,3 +23,4 @@ deploy:
     location: s3://${LAKE}/refunds/
     mode: merge
     sequence_by: changed_at
+  schedule: 1d

@@ -22,3 +22,4 @@ deploy:
   target:
     table: dqgate_example_sales.returns
     location: s3://${LAKE}/returns/
+  schedule: 1d
