@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tests.support.environment import isolate_from_aws
 
@@ -26,7 +27,7 @@ def in_turns(
 ) -> dict[str, Timing]:
     """Runs each command once to warm the caches, and then `rounds` times."""
     isolate_from_aws()
-    samples = [{name: _once(argv, exit_codes) for name, argv in commands.items()} for _ in range(rounds + 1)]
+    samples = [{name: once(argv, exit_codes) for name, argv in commands.items()} for _ in range(rounds + 1)]
     return {
         name: Timing(*map(statistics.median, zip(*(sample[name] for sample in samples[1:]), strict=True)))
         for name in commands
@@ -38,9 +39,10 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         print("| " + " | ".join(row) + " |")
 
 
-def _once(argv: Sequence[str], exit_codes: Sequence[int]) -> tuple[float, float, float]:
+def once(argv: Sequence[str], exit_codes: Sequence[int], **options: Any) -> tuple[float, float, float]:
+    """Returns the seconds, the CPU seconds and the peak megabytes. `options` are those of `Popen`."""
     start = time.perf_counter()
-    process = subprocess.Popen(argv, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(argv, stdout=subprocess.DEVNULL, **options)
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)

@@ -11,6 +11,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from ruamel.yaml import YAML, events
@@ -38,6 +39,8 @@ _TAG = "tag:yaml.org,2002:"
 _RESOLVERS = VersionedResolver((1, 1)), VersionedResolver((1, 2))
 
 
+# A project reads each file once for each environment, and a review twice as often. No document is ever changed.
+@lru_cache(maxsize=2048)
 def read_yaml(text: str, file: str) -> Node:
     if len(text.encode()) > MAX_SIZE:
         refuse(Location(file), "too-large", "A contract file may hold at most 1 MB. Split the contract.")

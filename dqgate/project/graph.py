@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from itertools import accumulate
 
 from dqgate.contract.document import Problems, refuse
 from dqgate.errors import Finding, Location
@@ -28,7 +30,8 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
     problems = Problems()
     by_name = _distinct(found, problems)
     above = {name: dict(_named_edges(member, by_name, problems)) for name, member in by_name.items()}
-    implied = {name: dict(_implied_edges(member, by_name)) for name, member in by_name.items()}
+    places = _Places(by_name.values())
+    implied = {name: dict(_implied_edges(member, by_name, places)) for name, member in by_name.items()}
     for name, member in by_name.items():
         # A contract that does not follow what is above it closes no circle, unless it names its part in one.
         if member.props.get("follow_upstream", True):
@@ -98,14 +101,41 @@ def _named_edges(
         yield source.name, source.place
 
 
-def _implied_edges(member: Member, by_name: Mapping[str, Member]) -> Iterator[tuple[str, Location]]:
+class _Places:
+    """The members by the table and the folder of their data, so that no member is compared with all the others."""
+
+    def __init__(self, members: Iterable[Member]) -> None:
+        self._at: dict[str, list[Member]] = defaultdict(list)
+        self._under: dict[str, list[Member]] = defaultdict(list)
+        for member in members:
+            if data := member.dataset:
+                for place in filter(None, (data.table and data.table.lower(), data.location)):
+                    self._at[place].append(member)
+                for folder in _folders_above(data):
+                    self._under[folder].append(member)
+
+    def near(self, read: Dataset) -> Iterator[Member]:
+        """Yields those with the same table, or with a folder that holds this one or lies in it."""
+        for place in (str(read.table).lower(), *_folders_above(read)):
+            yield from self._at.get(place, ())
+        yield from self._under.get(str(read.location), ()) if not read.table else ()
+
+
+def _folders_above(data: Dataset) -> Iterator[str]:
+    """Yields a dataset's folder, and each that holds it."""
+    return accumulate(f"{name}/" for name in str(data.location).split("/")[:-1])
+
+
+def _implied_edges(
+    member: Member, by_name: Mapping[str, Member], places: _Places
+) -> Iterator[tuple[str, Location]]:
     """Yields each contract whose target or table a member reads, as the constructs will find them."""
     read = member.props.get("source") or member.props.get("table")
     if isinstance(read, ContractName) and read.name in by_name:
         read = by_name[read.name].dataset
     if not isinstance(read, Dataset):
         return
-    for other in by_name.values():
+    for other in places.near(read):
         # Two contracts that only judge the same table are side by side.
         has_job = "EtlContract" in (other.construct, member.construct)
         if other is not member and has_job and other.dataset and _is_read_by(other.dataset, read):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import subprocess
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from dqgate.contract.reader import read_file
@@ -38,6 +39,7 @@ class Revision:
                 f"`{name}` is neither a file nor a git revision. In a shallow clone, fetch it first."
             )
         self._commit = commit.stdout.decode().strip()
+        self._blob = cache(self._read_blob)
 
     def files_under(self, folder: Path) -> list[Path]:
         """Returns what the folder held then, and what git sees in it now."""
@@ -65,7 +67,7 @@ class Revision:
             except InputError as error:
                 raise InputError(str(error).replace(str(copy), str(path))) from None
 
-    def _blob(self, path: Path) -> bytes | None:
+    def _read_blob(self, path: Path) -> bytes | None:
         request = f"{self._commit}:{self._relative(path)}\n".encode(errors="surrogateescape")
         answer = _git(self._root, "cat-file", "--batch=%(objecttype)", "--follow-symlinks", stdin=request)
         kind, _, data = answer.stdout.partition(b"\n")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date, timedelta
 from typing import Any
@@ -37,7 +38,10 @@ def to_odcs(contract: Contract) -> dict[str, Any]:
     fields = nested_fields(contract.columns)
     typed = {name: column for name, column in contract.columns.items() if column.type and name not in fields}
     key = [name for name, column in contract.columns.items() if column.primary_key]
-    properties = [_property(contract, name, key if typed.keys() >= set(key) else []) for name in typed]
+    rules = _shorthand_rules(contract)
+    properties = [
+        _property(contract, name, rules[name,], key if typed.keys() >= set(key) else []) for name in typed
+    ]
     # DQDL cannot name a nested field either, so what the standard cannot say of one travels as shorthand.
     as_shorthand = {
         name: column
@@ -45,7 +49,7 @@ def to_odcs(contract: Contract) -> dict[str, Any]:
         if (name in fields and not _fits_standard(name, contract)) or _is_optional_object(name, contract)
     }
     for path in (path for path in fields if path not in as_shorthand):
-        _nest(properties, fields[path].steps, _property(contract, path, []))
+        _nest(properties, fields[path].steps, _property(contract, path, rules[path,], []))
     covered = {*typed, *fields, *as_shorthand}
     others = [
         rule for rule in contract.rules if not (rule.shorthand and covered >= set(dqdl.columns(rule.tree)))
@@ -119,7 +123,7 @@ def _changed_keys(given: object, default: object) -> dict[str, Any]:
     return {key: list(value) if isinstance(value, tuple) else value for key, value in changed.items()}
 
 
-def _property(contract: Contract, name: str, key: list[str]) -> dict[str, Any]:
+def _property(contract: Contract, name: str, rules: list[CompiledRule], key: list[str]) -> dict[str, Any]:
     column = contract.columns[name]
     fields: dict[str, Any] = {
         "name": name,
@@ -131,7 +135,7 @@ def _property(contract: Contract, name: str, key: list[str]) -> dict[str, Any]:
         fields |= {"primaryKey": True, "primaryKeyPosition": key.index(name) + 1}
     options: dict[str, Any] = {}
     quality = []
-    for rule in _shorthand_rules(contract, name):
+    for rule in rules:
         word = str(rule.shorthand)
         value = getattr(column, word)
         if not _has_odcs_form(column, word):
@@ -154,10 +158,13 @@ def _property(contract: Contract, name: str, key: list[str]) -> dict[str, Any]:
     )
 
 
-def _shorthand_rules(contract: Contract, name: str) -> Iterator[CompiledRule]:
+def _shorthand_rules(contract: Contract) -> dict[tuple[str, ...], list[CompiledRule]]:
+    """Returns the rules that the columns' shorthand compiles to, by the columns that they are about."""
+    found = defaultdict(list)
     for rule in contract.rules:
-        if rule.shorthand not in (None, "primary_key", "columns") and dqdl.columns(rule.tree) == (name,):
-            yield rule
+        if rule.shorthand not in (None, "primary_key", "columns"):
+            found[dqdl.columns(rule.tree)].append(rule)
+    return found
 
 
 def _has_odcs_form(column: Column, word: str) -> bool:

@@ -19,7 +19,7 @@ owners: {{producer: {team}, consumers: [finance-bi], gatekeeper: data-platform}}
 on_failure: quarantine
 max_quarantined: 0.2
 verdict_max_age: 26h
-columns:
+{format}columns:
   id: {{type: long, primary_key: true, description: Given by the shop.}}
   customer_id: {{type: long, required: true}}
   status: {{type: string, required: true, values: [NEW, PAID, SHIPPED]}}
@@ -36,7 +36,7 @@ deploy:
 """
 
 
-def write_project(folder, count, *, tangled=False):
+def write_project(folder, count, *, tangled=False, per_folder=None):
     """Writes chains of bronze, silver and gold tables. If `tangled`, most of them are joined into one."""
     chance = random.Random(count)
     (folder / "contracts").mkdir(parents=True)
@@ -56,9 +56,11 @@ def write_project(folder, count, *, tangled=False):
         source = f"{{contract: {above}_{table}}}" if above else f"s3://${{LAKE}}/landing/{table}/"
         text = CONTRACT.format(
             name=name, subject=subject, team=chance.choice(TEAMS), limit=10_000 + number, source=source,
-            layer=layer, table=table, others=", ".join(sorted(others)),
+            format="" if above else "format: csv\n", layer=layer, table=table, others=", ".join(sorted(others)),
         )  # fmt: skip
-        (folder / "contracts" / f"{name}.yaml").write_text(text)
+        file = folder / "contracts" / (f"team{number // per_folder}" if per_folder else "") / f"{name}.yaml"
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(text)
     return folder
 
 
