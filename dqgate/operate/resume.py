@@ -10,9 +10,8 @@ from dqgate.operate.account import DeployedContract, Json
 from dqgate_runtime.aws import Clients, Credentials
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.chain import gate_of
-from dqgate_runtime.gate.executions import Executions, StoppedExecution
+from dqgate_runtime.gate.executions import Executions, StoppedExecution, holds_back, redrive
 from dqgate_runtime.gate.gate import Gate
-from dqgate_runtime.gate.redrive import holds_back, redrive
 from dqgate_runtime.gate.sharing import account_of
 
 

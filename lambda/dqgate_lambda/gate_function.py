@@ -19,8 +19,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 from dqgate_lambda import workflow
 from dqgate_lambda.services import HubContract, LambdaContext, services_for
 from dqgate_runtime import codec
+from dqgate_runtime.aws import FunctionError
 from dqgate_runtime.errors import InputError, UnfinishedError
-from dqgate_runtime.gate.redrive import is_halting
 from dqgate_runtime.gate.registry import HaltRegistration
 from dqgate_runtime.gate.sharing import ANSWER_FORMAT, SharedHalts
 from dqgate_runtime.gate.status import GateStatus
@@ -68,14 +68,12 @@ def _status(contract: HubContract, event: Mapping[str, Any]) -> GateStatus:
 def _ask_handler(contract: HubContract, asked_at: datetime | None) -> bool:
     """Has the hub bring the gate up to date, as this role cannot write one. Returns whether a verdict is coming."""
     request = {"action": "consumer_asks", "gate": contract.gate.id, "asked_at": codec.encode(asked_at)}
-    reply = contract.services.aws.lambda_.invoke(
-        FunctionName=os.environ["HANDLER_ARN"], Payload=json.dumps(request)
-    )
-    if "FunctionError" in reply:
+    try:
+        return contract.services.aws.invoke(os.environ["HANDLER_ARN"], **request) is True
+    except FunctionError:  # whose text is not for another account
         raise UnfinishedError(
             f"The hub could not bring gate {contract.gate.id} up to date. See its handler's log."
-        )
-    return json.load(reply["Payload"]) is True
+        ) from None
 
 
 def register_halt(event: Mapping[str, Any], context: LambdaContext | None) -> None:
@@ -97,7 +95,7 @@ def register_halt(event: Mapping[str, Any], context: LambdaContext | None) -> No
 
 def _report_start(contract: HubContract, execution_arn: str) -> None:
     """Hands a new execution to the hub's handler, which alone can stop it."""
-    if is_halting(contract.gate):
+    if contract.gate.status().halts:
         started = {"action": "execution_started", "gate": contract.gate.id, "execution": execution_arn}
         contract.services.aws.lambda_.invoke(
             FunctionName=os.environ["HANDLER_ARN"], InvocationType="Event", Payload=json.dumps(started)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from dqgate_lambda import chains, glue_events, succession, sweep
-from dqgate_lambda.halting.stopping import halt_newcomer
+from dqgate_lambda.halting import halt_newcomer
 from dqgate_lambda.reconcile import reconcile
 from dqgate_lambda.runners import hub_runner, starting
 from dqgate_lambda.services import HubContract, LambdaContext, Services, do_all, services_for

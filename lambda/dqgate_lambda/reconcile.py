@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from dqgate_lambda.halting.resuming import resume
-from dqgate_lambda.halting.stopping import Halt
+from dqgate_lambda.halting import Halt, resume
 from dqgate_lambda.notices.announcing import announce
 from dqgate_lambda.services import HubContract, errors_of, raise_any
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import os
 import time
@@ -16,7 +15,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from dqgate_runtime.aws import Clients, Credentials, error_code
-from dqgate_runtime.errors import InputError, UnfinishedError
+from dqgate_runtime.errors import DqgateError, InputError, UnfinishedError
 from dqgate_runtime.gate.chain import Chain
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import GateRecord, utc_now
@@ -116,14 +115,12 @@ class Services:
 
     def ask_hub_of(self, gate: GateRegistration, action: str, **details: object) -> bool:
         """Hands an action on a gate to its hub's handler. If that cannot be asked, the gate is read as it stands."""
-        payload = json.dumps({"action": action, "gate": gate.gate_id, **details})
         try:
             handler = self.registry.hub(gate.hub_id).handler_name
-            reply = self.impatient.lambda_.invoke(FunctionName=handler, Payload=payload)
-        except (BotoCoreError, ClientError, InputError) as error:
+            return self.impatient.invoke(handler, action=action, gate=gate.gate_id, **details) is True
+        except (BotoCoreError, ClientError, DqgateError) as error:
             log.warning("Could not ask the hub of gate %s: %s", gate.gate_id, error)
             return False
-        return json.load(reply["Payload"]) is True
 
     def gates_that_halt(self, state_machine_arn: str) -> list[str]:
         """Returns the ids of the gates that halt a state machine, whichever hub they belong to."""

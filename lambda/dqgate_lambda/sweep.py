@@ -14,8 +14,7 @@ from functools import partial
 
 from botocore.exceptions import BotoCoreError
 
-from dqgate_lambda import succession
-from dqgate_lambda.halting import resuming
+from dqgate_lambda import halting, succession
 from dqgate_lambda.notices import announcing
 from dqgate_lambda.reconcile import reconcile
 from dqgate_lambda.runners import hub_runner, starting
@@ -61,7 +60,7 @@ class _Snapshot:
             or self.status.condition != self.record.state.condition
             or self.state != self.record.state
             or announcing.is_due(self.contract, self.record, self.status, self.announced_item)
-            or resuming.is_waiting(self.announced_item)
+            or halting.is_waiting(self.announced_item)
         )
 
 

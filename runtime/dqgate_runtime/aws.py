@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import random
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from dqgate_runtime.errors import InputError, UnfinishedError
@@ -36,6 +37,14 @@ class Credentials(NamedTuple):
     aws_access_key_id: str
     aws_secret_access_key: str
     aws_session_token: str
+
+
+class FunctionError(UnfinishedError):
+    """A Lambda function has raised an error, of the class that `kind` names."""
+
+    def __init__(self, answer: Mapping[str, str]) -> None:
+        super().__init__(answer.get("errorMessage"))
+        self.kind = answer.get("errorType")
 
 
 class Clients:
@@ -102,6 +111,14 @@ class Clients:
     @property
     def sts(self) -> STSClient:
         return cast("STSClient", self._client("sts"))
+
+    def invoke(self, function: str, **request: object) -> Any:
+        """Calls a Lambda function and returns its answer, or raises FunctionError."""
+        reply = self.lambda_.invoke(FunctionName=function, Payload=json.dumps(request))
+        answer = json.load(reply["Payload"])
+        if "FunctionError" in reply:
+            raise FunctionError(answer)
+        return answer
 
     def _client(self, service: Any) -> object:
         with self._lock:

@@ -34,7 +34,7 @@ from dqgate_runtime import names
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import GateSettings
 from dqgate_runtime.gate.registry import TeamJobSettings
-from dqgate_runtime.runners.team_job import uses_bookmarks
+from dqgate_runtime.runners.jobs import uses_bookmarks
 
 _GLUE_DEFAULT_TIMEOUT_MINUTES = 480
 

@@ -13,9 +13,9 @@ from dqgate_cdk.hub.interface import HUB_TAG, IContractHub
 from dqgate_cdk.iam import data_access
 from dqgate_cdk.iam.permissions import ROLE_PATH, Conditions, Permissions
 from dqgate_cdk.workflows.halts import gatekeeper_id
-from dqgate_runtime import migration, names
+from dqgate_runtime import names
 from dqgate_runtime.baseline import baseline_partition
-from dqgate_runtime.gate import sharing
+from dqgate_runtime.gate import migration, sharing
 from dqgate_runtime.gate.executions import places_partition, stops_partition
 from dqgate_runtime.gate.sharing import halts_partition
 from dqgate_runtime.gate.table import (

@@ -15,8 +15,8 @@ from dqgate_runtime import codec, names
 from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.baseline import carry_baseline
 from dqgate_runtime.gate import migration
+from dqgate_runtime.gate.migration import COPIES, ORIGIN, RECORDS, Origin, rows_file
 from dqgate_runtime.gate.record import GateRecord
-from dqgate_runtime.migration import COPIES, ORIGIN, RECORDS, Origin, rows_file
 
 # Row tables are exported, as their files name each other by address. The rest are of no use to a successor.
 _NOT_COPIED = (*(f"{kind}/" for kind in names.ROW_TABLES), "errors/", COPIES)
@@ -86,7 +86,7 @@ def _have_job_merge_files(
 def _copy_files(old: OldGate, successor: DeployedContract) -> S3Uri:
     """Copies the old gate's records and rows to where the successor's job may read them, and returns the folder.
 
-    `dqgate_runtime.migration` describes what it holds.
+    `dqgate_runtime.gate.migration` describes what it holds.
     """
     s3, bucket = successor.clients.s3, successor.hub.bucket
     folder = f"{names.own_prefix(successor.id)}{COPIES}{uuid.uuid4().hex}/"

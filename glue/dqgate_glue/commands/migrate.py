@@ -27,8 +27,9 @@ from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.row_tables import BATCH_ID, RowTables
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_glue.targets.iceberg_merge import add_versions
-from dqgate_runtime import codec, migration
+from dqgate_runtime import codec
 from dqgate_runtime.errors import InputError
+from dqgate_runtime.gate import migration
 from dqgate_runtime.gate.record import Command
 
 

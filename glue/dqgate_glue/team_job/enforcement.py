@@ -47,7 +47,7 @@ from dqgate_runtime.gate.chain import ask_hub
 from dqgate_runtime.gate.client import GateClosed
 from dqgate_runtime.gate.record import GateRecord, Run, RunFailure, VerdictSummary, clipped, utc_now
 from dqgate_runtime.gate.registry import GateRegistration, Registry
-from dqgate_runtime.runners.team_job import uses_bookmarks
+from dqgate_runtime.runners.jobs import uses_bookmarks
 
 # When each use of a contract began, by job run and gate.
 _USES: defaultdict[tuple[str, str], list[datetime]] = defaultdict(list)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
 from dqgate_lambda.services import HubContract, Services
+from dqgate_runtime.aws import Clients
 from dqgate_runtime.errors import DqgateError, InputError
 from dqgate_runtime.gate.executions import StepVisit
 from dqgate_runtime.gate.record import GateState, VerdictSummary
@@ -69,6 +71,11 @@ class HubRunner(ABC):
     def finish_evaluation(self, run_id: str) -> VerdictSummary | None:
         """Records an evaluation's verdict, and returns it. Raises StillRunning or RunFailed if it has none."""
         raise self._has_no_evaluations()
+
+    @cached_property
+    def _clients(self) -> Clients:
+        """Clients that act as the contract's own role."""
+        return self.contract.services.as_role(str(self.registration.starter_role_arn), patient=False)
 
     def _has_no_evaluations(self) -> InputError:
         return InputError(f"{self.registration.contract} is not a catalog contract.")

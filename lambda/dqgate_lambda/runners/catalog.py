@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
@@ -17,7 +16,7 @@ from dqgate_lambda.runners import results
 from dqgate_lambda.runners.base import HubRunner, RunFailed, StillRunning
 from dqgate_lambda.runners.table_watch import TableWatch, columns_of
 from dqgate_runtime import glue_results
-from dqgate_runtime.aws import Clients, error_code
+from dqgate_runtime.aws import error_code
 from dqgate_runtime.baseline import Baseline
 from dqgate_runtime.data.column_types import holds
 from dqgate_runtime.errors import InputError, UnfinishedError
@@ -200,10 +199,6 @@ class CatalogHubRunner(HubRunner):
             )
             for name, rule in rules.items()
         ]
-
-    @cached_property
-    def _clients(self) -> Clients:
-        return self.contract.services.as_role(str(self.registration.starter_role_arn), patient=False)
 
     @property
     def _watch(self) -> TableWatch:

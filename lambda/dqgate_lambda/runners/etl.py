@@ -13,7 +13,7 @@ from dqgate_lambda.services import Services
 from dqgate_runtime import names
 from dqgate_runtime.gate.record import GateState
 from dqgate_runtime.runners import RunInfo
-from dqgate_runtime.runners.etl import EtlRunner
+from dqgate_runtime.runners.jobs import EtlRunner
 
 
 class EtlHubRunner(HubRunner):

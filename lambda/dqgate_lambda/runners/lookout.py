@@ -11,7 +11,7 @@ from dqgate_runtime.aws import Clients, error_code
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.record import GateRecord
 from dqgate_runtime.idle import IdleNote
-from dqgate_runtime.runners.etl import EtlRunner
+from dqgate_runtime.runners.jobs import EtlRunner
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from dqgate_runtime.gate.history import NO_NEW_DATA
 from dqgate_runtime.gate.record import Run, RunFailure, VerdictSummary, clipped
 from dqgate_runtime.plan import Plan
 from dqgate_runtime.runners import RunInfo
-from dqgate_runtime.runners.team_job import uses_bookmarks
+from dqgate_runtime.runners.jobs import uses_bookmarks
 from dqgate_runtime.verdict import RuleOutcome, RuleResult, Verdict, decide
 
 GlueResult = Mapping[str, Any]

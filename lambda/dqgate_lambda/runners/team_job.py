@@ -13,12 +13,12 @@ from botocore.exceptions import ClientError
 from dqgate_lambda import succession
 from dqgate_lambda.runners.base import HubRunner
 from dqgate_lambda.services import HubContract
-from dqgate_runtime.aws import Clients, S3Uri
+from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.gate import history
 from dqgate_runtime.gate.record import GateState, Run, VerdictSummary
 from dqgate_runtime.gate.table import hub_partition, item_key
 from dqgate_runtime.runners import RunInfo
-from dqgate_runtime.runners.team_job import TeamJobRunner
+from dqgate_runtime.runners.jobs import TeamJobRunner
 
 _LISTED_RUNS = 100
 _REFUSALS = ("ContractBreached: Contract ", "GateClosed: The gate of contract ")
@@ -121,7 +121,3 @@ class TeamJobHubRunner(HubRunner):
         with suppress(self._clients.glue.exceptions.AccessDeniedException):
             return self._clients.glue.get_job(JobName=self.job.job_name)["Job"]
         return {}
-
-    @cached_property
-    def _clients(self) -> Clients:
-        return self.contract.services.as_role(str(self.registration.starter_role_arn), patient=False)

@@ -5,7 +5,6 @@ The hub reads them itself. A job or a reader, whose role reaches only its own ga
 
 from __future__ import annotations
 
-import json
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -48,19 +47,14 @@ def ask_hub(clients: Clients, function: str, gate_id: str, *, for_a_job: bool = 
 
     A job that cannot ask fails. Were it only turned away, the hub would see nothing closed, and no one would be told.
     """
-    request = {"action": "read_upstream", "gate": gate_id, "catch_up": for_a_job}
     try:
-        reply = clients.lambda_.invoke(FunctionName=function, Payload=json.dumps(request))
-        answer = json.load(reply["Payload"])
-        if "FunctionError" not in reply:
-            return codec.decode(Upstream, answer, "The hub's answer")
-        problem = answer.get("errorMessage")
+        answer = clients.invoke(function, action="read_upstream", gate=gate_id, catch_up=for_a_job)
+        return codec.decode(Upstream, answer, "The hub's answer")
     except _READ_ERRORS as error:
-        problem = str(error)
-    why = f"The hub could not be asked about the gates above {gate_id}: {problem}"
-    if for_a_job:
-        raise UnfinishedError(why)
-    return Upstream((_unreadable(gate_id, why),))
+        why = f"The hub could not be asked about the gates above {gate_id}: {error}"
+        if for_a_job:
+            raise UnfinishedError(why) from error
+        return Upstream((_unreadable(gate_id, why),))
 
 
 class Chain:

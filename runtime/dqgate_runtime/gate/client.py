@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from botocore.exceptions import BotoCoreError, ClientError
 
 from dqgate_runtime import codec, names
-from dqgate_runtime.aws import Clients
+from dqgate_runtime.aws import Clients, FunctionError
 from dqgate_runtime.errors import DqgateError
 from dqgate_runtime.gate import sharing
 from dqgate_runtime.gate.chain import gate_of
@@ -97,18 +96,14 @@ def read_own_gate(registration: GateRegistration, clients: Clients, asked_at: da
     status = gate_of(registration, clients).status()
     if not (asked_at and status.awaits_verdict and (registration.follows or registration.kind == "catalog")):
         return status
-    request = {"action": "ask_for_verdict", "gate": registration.gate_id, "asked_at": asked_at.isoformat()}
+    gate_id = registration.gate_id
     try:
-        function = Registry(clients.ssm).hub(registration.hub_id).workflow_handler_name
-        reply = clients.lambda_.invoke(
-            FunctionName=f"{function}:{names.read_alias(registration.gate_id)}", Payload=json.dumps(request)
+        function = Registry(clients.ssm).hub(registration.hub_id).function(names.read_alias(gate_id))
+        answer = clients.invoke(
+            function, action="ask_for_verdict", gate=gate_id, asked_at=asked_at.isoformat()
         )
-        answer = json.load(reply["Payload"])
-        if "FunctionError" not in reply:
-            return codec.decode(GateStatus, answer, "The hub's answer")
-        problem = answer.get("errorMessage")
-    except (BotoCoreError, ClientError) as error:
-        problem = str(error)
-    # The gate is closed all the same, and the hub will come to the table within an hour.
-    log.warning("Could not ask the hub for a verdict on gate %s: %s", registration.gate_id, problem)
-    return status
+    except (BotoCoreError, ClientError, FunctionError) as error:
+        # The gate is closed all the same, and the hub will come to the table within an hour.
+        log.warning("Could not ask the hub for a verdict on gate %s: %s", gate_id, error)
+        return status
+    return codec.decode(GateStatus, answer, "The hub's answer")

@@ -1,4 +1,4 @@
-"""Migrates a gate's state from format 1. Nothing else knows that format, and the next write stores format 2."""
+"""Reads a gate's state as the first releases stored it. Nothing else knows format 1."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class _Entry:
     landed_breaches: tuple[VerdictSummary, ...] | None = None
 
 
-def migrated(stored: Any, revision: int, history: Iterable[Any], what: str) -> GateState:
+def upgraded(stored: Any, revision: int, history: Iterable[Any], what: str) -> GateState:
     """Returns a state that reads as the stored one did. `history` has the stored entries, newest first."""
     old = codec.decode(_State, stored, what)
     landed = _landed(old, (codec.decode(_Entry, entry, what) for entry in history))
@@ -102,7 +102,7 @@ def migrated(stored: Any, revision: int, history: Iterable[Any], what: str) -> G
 
 
 def with_subject(state: GateState, settings: GateSettings) -> GateState:
-    """Takes each verdict that does not say what it was about to be about the contract as it is deployed."""
+    """Fills in the subject and terms that a verdict of format 1 lacks, from the contract as it is deployed."""
 
     def filled(verdict: VerdictSummary | None) -> VerdictSummary | None:
         if verdict is None or (verdict.subject and (verdict.terms or not settings.terms)):

@@ -22,6 +22,7 @@ from dqgate_runtime.gate.record import (
     HistoryEntry,
     Override,
     Pause,
+    Rollback,
     Run,
     RunEnding,
     RunFailure,
@@ -121,7 +122,7 @@ class Gate:
         return self.change("record_verdict", record, recorded=summary)
 
     def end_run(self, run: Run, *, recovered: bool, note: str | None = None) -> GateRecord:
-        """Ends a run that judged nothing. One that `recovered` has finished what earlier runs left half done."""
+        """Ends a run that judged nothing. With `recovered`, it has made up for the runs that failed before it."""
         return self._end(run, "command" if recovered else "nothing_judged", note)
 
     def end_idle_run(self, run: Run) -> GateRecord:
@@ -183,21 +184,13 @@ class Gate:
         verdict: VerdictSummary | None = None,
         note: str | None = None,
     ) -> GateRecord:
-        at = self.clock()
-        refusal, verdict = (one and replace(one, subject=self.settings.subject) for one in (refusal, verdict))
+        at, subject = self.clock(), self.settings.subject
+        refusal, verdict = (one and replace(one, subject=subject) for one in (refusal, verdict))
+        since = command.since or command.landed_at
+        news = Rollback(self.id, since, at, subject) if since and batch_ids else None
 
         def complete(state: GateState) -> GateState:
-            return rollbacks.complete(
-                state,
-                run,
-                command,
-                at,
-                gate_id=self.id,
-                settings=self.settings,
-                batch_ids=batch_ids,
-                refusal=refusal,
-                verdict=verdict,
-            )
+            return rollbacks.complete(state, run, command, at, batch_ids, refusal, verdict, news)
 
         return self._report("rollback", complete, command.by, note)
 
@@ -218,7 +211,7 @@ class Gate:
             )
 
     def note_deployment(self, seen: GateRecord) -> GateRecord:
-        """Writes an entry for a gate that a deployment has opened or closed, unless one follows `seen` already."""
+        """Writes a history entry for a deployment that has opened or closed the gate, unless `seen` is outdated."""
         return self.change(
             "deployed", lambda record: replace(record, revision=max(record.revision, seen.revision + 1))
         )

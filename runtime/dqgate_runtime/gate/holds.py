@@ -35,7 +35,7 @@ _RULE_LENGTH_OF_EARLIER = 100
 
 
 def settled(state: GateState, *new: Hold) -> GateState:
-    """Adds these holds, and drops every hold that a run has cleared. A new one that stands is bad news."""
+    """Adds these holds, and drops every hold that a run has cleared. A new breach or failure counts as a closing."""
     ends = list(_ends(state))
     standing = [hold for hold in (*state.holds, *new) if not any(_clears(end, hold, state) for end in ends)]
     bad_news = sum(hold in standing and hold.cause not in UNSEEN for hold in new)
@@ -72,6 +72,7 @@ def _ends(state: GateState) -> Iterator[EndedRun]:
 
 
 def _clears(end: EndedRun, hold: Hold, state: GateState) -> bool:
+    """Tells whether this run's end clears this hold, by the table at the top."""
     run, has_verdict = end.run, end.result == "verdict"
     if hold.cause in ("landed_breach", "predecessor") or end.result in ("failure", "nothing_judged"):
         return False

@@ -113,9 +113,9 @@ def may_have_a_predecessor(state: GateState) -> bool:
 
 
 def stood_beside(gate: Marker, state: GateState, removed: Marker, left: GateRecord) -> bool:
-    """Tells a gate that only stood beside a removed one from one that may have taken its place.
+    """Tells whether a gate was a second contract on the removed one's data, and not its replacement.
 
-    It must have had a verdict on the data all along, and either was there first or has outlived a trial.
+    It must have had a verdict on the data all along. And either it was there first, or the other was only on trial.
     """
     verdict = state.verdict
     if verdict is None or verdict.subject != gate.subject or state.holding("absence", "predecessor"):

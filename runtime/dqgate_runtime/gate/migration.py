@@ -1,15 +1,15 @@
 """Carries the state of a gate that is no longer deployed to its successor. It deletes nothing.
 
-The successor is held closed first, and opens only in the one write that gives it all of the old gate's holds.
-So a migration that is cut short opens nothing. Its record remembers that write, so that repeating it cannot
-bring back what has been released since. Last, the old gate is told of its successor, so that its verdict
-cannot come back to life if the rename is reverted.
+1. `begin` holds the successor closed, so that a migration that is cut short opens nothing.
+2. `dqgate migrate` copies the old gate's files to a folder under COPIES, which the successor's job merges.
+3. `finish` gives the successor all of the old gate's holds in one write, which it makes only once. It then tells
+   the old gate of its successor, so that the old verdict does not count again if the rename is reverted.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from dqgate_runtime.gate import holds, markers
@@ -18,6 +18,28 @@ from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.markers import Marker
 from dqgate_runtime.gate.record import Decisions, GateRecord, GateState, Hold, Successor
 from dqgate_runtime.gate.table import item_key
+
+COPIES = "migrating/"
+ORIGIN = "origin.json"
+RECORDS = "records/"
+"""The old gate's ledger and batch records, as they were under its own prefix."""
+
+
+def rows_file(kind: str) -> str:
+    """Names the file that holds the rows of the old gate's row table of this kind."""
+    return f"rows/{kind}.parquet"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The file ORIGIN of a copy, which says where that came from."""
+
+    gate_id: str
+    folder: str | None
+    """The old gate's own prefix. None if nothing is left of it."""
+    database: str | None
+    row_tables: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The Iceberg properties of each row table that was copied, by its kind."""
 
 
 def begin(old: Gate, new: Gate) -> None:

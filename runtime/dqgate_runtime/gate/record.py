@@ -30,7 +30,7 @@ def utc_now() -> datetime:
 
 @dataclass(frozen=True)
 class GateSettings:
-    """The parts of a deployed contract that its record is read against."""
+    """What a reading of the gate needs to know of the contract that is deployed now."""
 
     enforce: bool = True
     verdict_max_age_seconds: int | None = None
@@ -356,7 +356,7 @@ class GateState:
     condition: str = "no_verdict"
     """How the gate read at the last write, to tell when the passing of time has changed it."""
     last_news: int = 0
-    """The revision of the newest history entry that says more than that a run began or was idle."""
+    """The revision of the newest history entry for which `history.is_news` holds."""
 
     def holding(self, *causes: Cause) -> list[Hold]:
         """Returns the holds that have one of these causes, oldest first."""
@@ -525,5 +525,5 @@ class HistoryEntry:
     by: str | None = None
     note: str | None = None
     previous_news: int | None = None
-    """The revision of the last entry before this one that says more than that a run began or was idle."""
+    """The state's `last_news` before this entry, by which a reader skips the idle runs between."""
     format: int = RECORD_FORMAT

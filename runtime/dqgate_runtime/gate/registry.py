@@ -47,6 +47,10 @@ class HubRegistration:
     chat_topic_arn: str | None = None
     format: int = REGISTRATION_FORMAT
 
+    def function(self, alias: str) -> str:
+        """Names the function that answers a gate's users, under an alias that serves that gate alone."""
+        return f"{self.workflow_handler_name}:{alias}"
+
 
 @dataclass(frozen=True)
 class TeamJobSettings:

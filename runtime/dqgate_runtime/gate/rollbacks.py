@@ -59,14 +59,16 @@ def complete(
     run: Run,
     command: Command,
     at: datetime,
-    *,
-    gate_id: str,
-    settings: GateSettings,
     batch_ids: Collection[str],
     refusal: VerdictSummary | None,
     verdict: VerdictSummary | None,
+    news: Rollback | None,
 ) -> GateState:
-    """Records that these batches have left the target. `verdict` is the one on the newest batch that stays."""
+    """Records that these batches have left the target.
+
+    `refusal` is the verdict on them now, `verdict` that on the newest batch that stays, and `news` what the
+    gates below are to hear.
+    """
     if state.command_done == command.id:
         return state
     state = holds.without(state, (hold for hold in state.holds if _is_undone(hold, command, batch_ids)))
@@ -84,9 +86,11 @@ def complete(
             state, Hold("reload", run.id, at, what="Rows were taken out to be loaded again")
         )
     # A command that is given again finds its batches gone.
-    is_repeated = any((old.gate_id, old.since) == (gate_id, command.landed_at) for old in state.rollbacks)
-    if (since := command.since or command.landed_at) and batch_ids and not is_repeated:
-        state = _noted(state, Rollback(gate_id, since, at, settings.subject))
+    is_repeated = any(
+        news and (old.gate_id, old.since) == (news.gate_id, command.landed_at) for old in state.rollbacks
+    )
+    if news and not is_repeated:
+        state = _noted(state, news)
     # After a refusal, another run would only find the same files.
     backlog = needs_reload or (state.backlog is not None and refusal is None)
     return transitions.end_run(replace(state, command_done=command.id), run, at, "command", backlog=backlog)

@@ -6,12 +6,11 @@ gate's name and that account. So a consumer needs no lookup, and Lambda's own po
 
 from __future__ import annotations
 
-import json
 import re
 from datetime import datetime, timedelta
 
 from dqgate_runtime import codec
-from dqgate_runtime.aws import Clients, error_code
+from dqgate_runtime.aws import Clients, FunctionError, error_code
 from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.registry import HaltRegistration
@@ -57,9 +56,10 @@ def ask_other_account(
     functions = clients.lambda_
     region = functions.meta.region_name
     arn = function_arn(partition, region, owner, function_name(gate_id, caller))
-    request = {"action": "status", "asked_at": codec.encode(asked_at)}
     try:
-        reply = functions.invoke(FunctionName=arn, Payload=json.dumps(request))
+        answer = clients.invoke(arn, action="status", asked_at=codec.encode(asked_at))
+    except FunctionError as error:
+        raise UnfinishedError(f"Gate {gate_id} could not be read: {error}") from error
     except functions.exceptions.ClientError as error:
         # Lambda does not tell another account whether a function is missing or merely not shared.
         if error_code(error) not in ("AccessDeniedException", "ResourceNotFoundException"):
@@ -70,9 +70,6 @@ def ask_other_account(
             f"Gate.from_gate_name(...).grant_read().\nAWS said: {error}"
         ) from error
     what = f"The answer of gate {gate_id}"
-    answer = codec.parse(reply["Payload"].read(), what)
-    if "FunctionError" in reply:
-        raise UnfinishedError(f"Gate {gate_id} could not be read: {answer.get('errorMessage')}")
     codec.require_format(answer["format"], ANSWER_FORMAT, what)
     return codec.decode(GateStatus, answer["status"], what)
 

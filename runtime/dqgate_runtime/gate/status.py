@@ -155,7 +155,10 @@ def failure_text(hold: Hold) -> str:
 
 
 def _is_answered(state: GateState, asked_at: datetime, now: datetime) -> bool:
-    """Tells whether a table was judged for someone, and has just passed or was being written as it did."""
+    """Tells whether a catalog verdict covers later changes too, for a consumer that has waited since `asked_at`.
+
+    Its run must have begun after that. And it must be fresh, unless the table was written even as it ran.
+    """
     verdict = state.verdict
     if not (verdict and verdict.terms and verdict.started_at and asked_at <= verdict.started_at):
         return False
@@ -163,7 +166,10 @@ def _is_answered(state: GateState, asked_at: datetime, now: datetime) -> bool:
 
 
 def _below(roots: tuple[RootCause, ...], own: GateStatus) -> GateStatus:
-    """Closes a gate below closed ones. A trouble of its own comes first, but going stale follows from theirs."""
+    """Returns `upstream_closed` if a gate above is closed, unless this one halts for a reason of its own.
+
+    A stale verdict is no such reason while a gate above halts, since nothing could be loaded meanwhile.
+    """
     halts = any(root.halts for root in roots)
     if not roots or (own.halts and not (own.reason == "stale" and halts)):
         return own
@@ -177,6 +183,7 @@ def _below(roots: tuple[RootCause, ...], own: GateStatus) -> GateStatus:
 def _on_its_merits(
     state: GateState, waived: frozenset[str], settings: GateSettings, now: datetime
 ) -> GateStatus:
+    """Reads the verdict and the holds, the gravest first. It leaves out overrides and the gates above."""
     # Waivers are applied here and not stored, so that the gate closes again when one expires.
     breaches = [
         (hold, _with_waivers(hold.verdict, waived))

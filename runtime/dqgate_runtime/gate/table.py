@@ -99,7 +99,7 @@ class GateTable:
         if stored_format == 1:
             history = self._stored_history(gate_id, up_to=revision, newest_first=True)
             return GateRecord(
-                format_1.migrated(codec.parse(state, what), revision, history, what), decisions, revision
+                format_1.upgraded(codec.parse(state, what), revision, history, what), decisions, revision
             )
         return GateRecord(_decoded_state(state, what), decisions, revision)
 

@@ -167,7 +167,7 @@ def note_change(
 
 
 def note_absence(state: GateState, at: datetime, what: str) -> GateState:
-    """Records that the gate has stopped watching what its verdict is about, which may change unseen from now on."""
+    """Voids the verdict of a gate that has stopped watching its data, as that may now change unseen."""
     if state.verdict is None or state.holding("absence"):
         return state
     return holds.settled(state, Hold("absence", "", at, what=what))
@@ -236,7 +236,11 @@ def release(state: GateState, by: str, batch_id: str | None) -> GateState:
 
 
 def _with_breach(state: GateState, hold: Hold) -> GateState:
-    """Adds a hold. It ends no opening if its run has warned of it, or has refused the same files for no new reason."""
+    """Adds a breach's hold.
+
+    That ends an opening by hand, unless the gatekeeper knew of the breach: its run had warned of it, or the same
+    files have been refused again for no new reason.
+    """
     summary, refusal = hold.verdict, state.refusal
     assert summary
     was_warned_of = any(old.origin == hold.origin for old in state.holding("warning"))

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from dqgate_runtime.gate.registry import GateRegistration
 from dqgate_runtime.runners.base import RunInfo, RunInProgress, Runner
 from dqgate_runtime.runners.catalog import CatalogRunner
-from dqgate_runtime.runners.etl import EtlRunner
-from dqgate_runtime.runners.team_job import QualityNodeRunner, TeamJobRunner
+from dqgate_runtime.runners.jobs import EtlRunner, QualityNodeRunner, TeamJobRunner
 
 __all__ = ["RunInProgress", "RunInfo", "Runner", "runner_for"]
 

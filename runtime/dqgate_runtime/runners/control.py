@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import asdict
@@ -10,7 +9,7 @@ from datetime import timedelta
 from itertools import chain, repeat
 
 from dqgate_runtime import names
-from dqgate_runtime.aws import Clients
+from dqgate_runtime.aws import Clients, FunctionError
 from dqgate_runtime.errors import UnfinishedError
 from dqgate_runtime.gate.chain import gate_of
 from dqgate_runtime.gate.client import read_own_gate
@@ -63,16 +62,15 @@ class RunControl:
 
     def _ask_hub(self, narrowing: Narrowing) -> str:
         gate_id = self._gate.id
-        function = Registry(self._clients.ssm).hub(self._runner.registration.hub_id).workflow_handler_name
-        reply = self._clients.lambda_.invoke(
-            FunctionName=f"{function}:{names.run_alias(gate_id)}",
-            Payload=json.dumps({"action": "start", "gate": gate_id, **asdict(narrowing)}),
-        )
-        answer = json.load(reply["Payload"])
-        if "FunctionError" not in reply:
-            return str(answer["run_id"])
-        error = RunInProgress if answer.get("errorType") == RunInProgress.__name__ else UnfinishedError
-        raise error(f"The hub started no run of {gate_id}. {answer.get('errorMessage')}")
+        hub = Registry(self._clients.ssm).hub(self._runner.registration.hub_id)
+        try:
+            function = hub.function(names.run_alias(gate_id))
+            return str(
+                self._clients.invoke(function, action="start", gate=gate_id, **asdict(narrowing))["run_id"]
+            )
+        except FunctionError as error:
+            kind = RunInProgress if error.kind == RunInProgress.__name__ else UnfinishedError
+            raise kind(f"The hub started no run of {gate_id}. {error}") from error
 
     def run_to_end(self, tell: Callable[[str], object], narrowing: Narrowing | None = None) -> RunInfo:
         """Starts a run, and more while it leaves a backlog. Returns once the gate shows the last one's outcome.

@@ -6,5 +6,5 @@ from tests.unit.gate.world import World
 @pytest.fixture
 def world(monkeypatch):
     monkeypatch.setenv("TOPIC_ARN", "notices")
-    monkeypatch.setattr("dqgate_lambda.halting.stopping._THREADS", 1)  # so that a seed gives one history
+    monkeypatch.setattr("dqgate_lambda.halting._THREADS", 1)  # so that a seed gives one history
     return World()

@@ -48,7 +48,7 @@ def test_format_1_opens_whole(name):
 def test_a_stored_gate_reads_as_it_did():
     stored, now = STORED["Record"], datetime(2026, 3, 2, 3, 30, tzinfo=UTC)
     record = GateRecord(
-        format_1.migrated(stored["state"], 7, (), "it"), codec.decode(Decisions, stored["decisions"])
+        format_1.upgraded(stored["state"], 7, (), "it"), codec.decode(Decisions, stored["decisions"])
     )
     assert read(record, GateSettings(), now).reason == "breach_landed"
     assert record.waived(now) == {PlanRule('IsComplete "id"').id}

@@ -344,7 +344,8 @@ class TeamJob(_DeployedContract):
         self.cloud.jobs[self.name] = {"LastModifiedOn": self.clock.advance(seconds=10), "Command": command}
 
     def start(self, *, calls_enforce=True):
-        run = Run.starting(f"jr_{len(self.runs)}", self.clock.advance(seconds=10), LEASE)
+        number = sum(map(len, self.cloud.job_runs.values()))
+        run = Run.starting(f"jr_{number}", self.clock.advance(seconds=10), LEASE)
         self.runs.insert(0, {"Id": run.id, "JobRunState": "RUNNING", "StartedOn": run.started_at})
         if calls_enforce:
             self.gate.begin_run(run, exclusive=False)
