@@ -17,8 +17,7 @@ from dqgate.local.database import Database, EvaluationError, open_database
 from dqgate.local.dataset import Dataset
 from dqgate.local.progress import CheckProgress
 from dqgate.local.reading import open_datasets
-from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING
-from dqgate.local.reading.options import ReadOptions, changed_options
+from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, ReadOptions, changed_options
 from dqgate.local.storage import Storage
 from dqgate_runtime.data.text_values import MICROSECONDS_IN
 from dqgate_runtime.errors import InputError

@@ -19,8 +19,7 @@ from dqgate.local.history import History, SavedRun
 from dqgate.local.patterns import Patterns
 from dqgate.local.progress import CheckProgress
 from dqgate.local.reading import open_datasets, require_outside_tables
-from dqgate.local.reading.data_files import no_data_file
-from dqgate.local.reading.options import ReadOptions
+from dqgate.local.reading.data_files import ReadOptions, no_data_file
 from dqgate.local.result import Rows
 from dqgate.local.rules.base import Context
 from dqgate.local.run import Request, deployment_notes, read_options, validate, version_columns

@@ -58,7 +58,7 @@ _ARITHMETIC: Mapping[str, Callable[[float, float], float]] = {
 
 
 def number(operand: Operand, past: Sequence[float] = ()) -> float:
-    """What a numeric operand comes to. `past` holds the metric's earlier values, the newest first."""
+    """Computes a numeric operand. `past` holds the metric's earlier values, the newest first."""
     values = _numbers(operand, past)
     if len(values) != 1:
         raise EvaluationError("`last(k)` gives a list. Wrap it in avg, median, min, max, sum, std or index.")

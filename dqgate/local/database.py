@@ -77,7 +77,7 @@ class Database:
         return self._interruptibly(lambda: self._connection.execute(query).fetchall())
 
     def describe(self, query: str) -> list[tuple[str, str]]:
-        """The names and types of a query's columns. The query is checked but not run."""
+        """Returns the names and types of a query's columns. The query is checked but not run."""
         with _own_errors():
             relation = self._connection.sql(query)
             return list(zip(relation.columns, map(str, relation.types), strict=True))
@@ -92,7 +92,7 @@ class Database:
         return parsed.id, {key: str(child) for key, child in children}
 
     def each(self, query: str) -> Iterator[Any]:
-        """The values of a one-column query, a batch at a time. Run nothing else meanwhile."""
+        """Yields the values of a one-column query, fetching them in batches. Run nothing else meanwhile."""
         self._interruptibly(lambda: self._connection.execute(query))
         while batch := self._interruptibly(lambda: self._connection.fetchmany(50_000)):
             yield from (value for (value,) in batch)
@@ -130,7 +130,7 @@ class Database:
         return self._tables[query]
 
     def store_strings(self, values: Iterable[str]) -> str:
-        """A table with the one column `value`."""
+        """Stores strings in a table with the one column `value`, and returns its name."""
         path = self.scratch(".json")
         with path.open("w", encoding="utf-8") as file:
             file.writelines(f'{{"value":{json.dumps(value)}}}\n' for value in values)
@@ -138,7 +138,7 @@ class Database:
         return self.store(f"FROM read_json({text(str(path))}, {columns})")
 
     def scratch(self, suffix: str = "") -> Path:
-        """A new path that DuckDB may use, and that is removed when the run ends."""
+        """Returns a new path that DuckDB may use, and that is removed when the run ends."""
         return self._folder / f"{next(self._numbers)}{suffix}"
 
     def use_utc(self) -> None:

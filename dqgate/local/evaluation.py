@@ -13,9 +13,8 @@ from dqgate.contract import Contract
 from dqgate.dqdl import Analyzer, emit
 from dqgate.lint.contracts import rule_errors
 from dqgate.local import rows, rules
-from dqgate.local.anomalies import Observation
 from dqgate.local.database import EvaluationError
-from dqgate.local.result import AnalyzerReport, Distribution, RuleReport
+from dqgate.local.result import AnalyzerReport, Distribution, Observation, RuleReport
 from dqgate.local.rules import analyzers, keys, own_rules, schema
 from dqgate.local.rules.base import Context, LocalOutcome, Metric, PreparedRule, RowTest
 from dqgate_runtime.plan import WELL_FORMED, PlanRule, without_labels
@@ -191,7 +190,7 @@ class ContractEvaluation:
 
 
 def _read(metrics: Iterable[Metric], problems: list[str]) -> list[tuple[Metric, float]]:
-    """The metrics that have a value. Why others have none is added to `problems`."""
+    """Returns the metrics that have a value, with it. Adds the error of each that failed to `problems`."""
     found = []
     for metric in metrics:
         try:

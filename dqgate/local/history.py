@@ -1,9 +1,14 @@
-"""Internal. Saves and loads the metrics of earlier runs: a folder for each contract, a JSON file for each run."""
+"""Internal. Keeps the metrics of earlier runs, and finds anomalies against them.
+
+The history is a folder for each contract, with a JSON file for each run.
+"""
 
 from __future__ import annotations
 
 import json
+import math
 import re
+import statistics
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,13 +16,23 @@ from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
-from dqgate.local.result import Distribution
+from dqgate.local.result import Distribution, Observation
 from dqgate.local.storage import StoredFile
 from dqgate_runtime import codec
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.verdict import Verdict, counts_as_normal
 
 HISTORY_FORMAT = 1
+
+MIN_POINTS = 3
+_MAX_POINTS = 30
+# Fewer can line up by chance. Every later run would then be a breach, and none would correct the baseline.
+_MIN_POINTS_FOR_A_TREND = 6
+# A history with no spread at all would otherwise call the slightest change an anomaly.
+_MIN_MARGIN = 0.01
+# Student's t at 99%, two-sided, by degrees of freedom. The first is capped: at its true 63.7, a history
+# of three runs would let almost anything through.
+_T = ((1, 9.925), (2, 9.925), (3, 5.841), (4, 4.604), (5, 4.032), (7, 3.499), (10, 3.169), (20, 2.845))
 
 
 @dataclass(frozen=True)
@@ -94,3 +109,38 @@ def _read(path: Path) -> SavedRun:
     except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f"{path} is not a run that dqgate saved. Remove it, or restore it.") from None
     return run
+
+
+def observe(
+    metric: str, value: float, now: datetime, points: Sequence[tuple[datetime, float]], mode: str
+) -> Observation | None:
+    """Compares a value with its history. Returns None while there are too few points.
+
+    This approximates Glue, whose model is not published. The expected value is the mean of the recent runs (`fixed`)
+    or lies on the straight line through them (`trend`). The bounds are the 99% prediction interval around it.
+    """
+    points = points[-_MAX_POINTS:]
+    if len(points) < MIN_POINTS:
+        return None
+    times = [(at - now).total_seconds() for at, _ in points]
+    values = [past for _, past in points]
+    bands = [_band(times, values, sloped=mode != "fixed" and len(set(times)) > 1)]
+    if len(points) < _MIN_POINTS_FOR_A_TREND:
+        bands.append(_band(times, values, sloped=False))
+    lower, upper = (
+        min(middle - margin for middle, margin in bands),
+        max(middle + margin for middle, margin in bands),
+    )
+    return Observation(metric, value, bands[0][0], lower, upper)
+
+
+def _band(times: Sequence[float], values: Sequence[float], *, sloped: bool) -> tuple[float, float]:
+    """Returns the value that is expected now, and the margin on each side of it."""
+    slope, expected, leverage = 0.0, statistics.fmean(values), 1 / len(values)
+    if sloped:
+        slope, expected = statistics.linear_regression(times, values)
+        leverage += statistics.fmean(times) ** 2 / (statistics.pvariance(times) * len(values))
+    freedom = len(values) - 1 - sloped
+    squares = sum((past - expected - slope * at) ** 2 for at, past in zip(times, values, strict=True))
+    t = next(t for least, t in reversed(_T) if freedom >= least)
+    return expected, max(t * math.sqrt(squares / freedom * (1 + leverage)), _MIN_MARGIN * abs(expected), 1e-9)

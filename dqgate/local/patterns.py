@@ -1,16 +1,30 @@
-"""Internal. Tests strings against Java patterns: in DuckDB where it can, and else in Python."""
+"""Internal. Tests strings against Java patterns: with DuckDB's RE2 where it can, and else with Python's `regex`.
+
+A pattern is rewritten for each. The three differ on what `.`, `$`, `\\s` and `\\b` mean, on POSIX classes and on
+nested sets. RE2 has no lookaround, back-references or possessive repeats at all.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 
-from dqgate.dqdl.analysis.java_regex import PatternError
-from dqgate.local import java_regex
+from dqgate.dqdl.analysis.java_regex import PatternError, PatternToken, tokenize
 from dqgate.local.database import Database, EvaluationError, text
-from dqgate.local.java_regex import FINAL_BREAK
 
 _SECONDS_PER_VALUE = 2.0
+
+_BREAKS = "\n\r\x85\u2028\u2029"
+FINAL_BREAK = f"(?:\r\n|[{_BREAKS}])"
+"""Java's `$` also matches before one of these at the very end."""
+
+_SETS = {
+    "d": "0-9", "w": "0-9A-Za-z_", "s": r"\t-\r ", "v": rf"\x0b\f{_BREAKS}",
+    "h": "\t \xa0\u1680\u180e\u2000-\u200a\u202f\u205f\u3000",
+}  # fmt: skip
+_WORD = r"[\p{L}\p{Nd}_]"
+_WORD_EDGE = f"(?:(?<={_WORD})(?!{_WORD})|(?<!{_WORD})(?={_WORD}))"
 
 
 class Patterns:
@@ -41,7 +55,7 @@ class Patterns:
 
     def _build(self, value: str, relation: str, pattern: str, allow_empty: bool) -> str:
         try:
-            translation = java_regex.for_re2(pattern, end=rf"{FINAL_BREAK}?\z")
+            translation = for_re2(pattern, end=rf"{FINAL_BREAK}?\z")
         except PatternError as error:
             raise EvaluationError(f"The pattern is not valid: {error}.") from None
         fits_empty = None if translation.needs_backtracking else self._fits_empty(translation.pattern)
@@ -50,7 +64,7 @@ class Patterns:
 
         test = f"regexp_matches({value}, {text(translation.pattern)})"
         if fits_empty and not allow_empty:
-            exact, chomped = text(java_regex.for_re2(pattern).pattern), text(rf"{FINAL_BREAK}\z")
+            exact, chomped = text(for_re2(pattern).pattern), text(rf"{FINAL_BREAK}\z")
             test = (
                 f"(regexp_extract({value}, {exact}) <> ''"
                 f" OR regexp_extract(regexp_replace({value}, {chomped}, ''), {exact}) <> '')"
@@ -89,7 +103,7 @@ def finder(pattern: str) -> Callable[[str], str | None]:
     import regex
 
     try:
-        compiled = regex.compile(java_regex.for_python(pattern), regex.VERSION1)
+        compiled = regex.compile(for_python(pattern), regex.VERSION1)
     except (PatternError, regex.error) as error:
         raise EvaluationError(f"The pattern is not valid: {getattr(error, 'msg', error)}.") from None
 
@@ -101,3 +115,124 @@ def finder(pattern: str) -> Callable[[str], str | None]:
         return str(match[0]) if match else None
 
     return find
+
+
+@dataclass(frozen=True)
+class Re2Pattern:
+    """A pattern for RE2, and how far it can be trusted."""
+
+    pattern: str
+    needs_backtracking: bool
+    """RE2 cannot run it."""
+    ascii_only: bool
+    """RE2 agrees with Java only on text that is all ASCII."""
+
+
+def for_re2(pattern: str, *, end: str = r"\z") -> Re2Pattern:
+    """Translates for RE2, with `end` for `$`. RE2 cannot look ahead, so the caller must allow for `FINAL_BREAK`."""
+    translator = _Translator(end, python=False)
+    return Re2Pattern(translator.translate(pattern), translator.backtracks, translator.ascii_only)
+
+
+def for_python(pattern: str) -> str:
+    """Translates for `regex.VERSION1`."""
+    return "(?-f)" + _Translator(rf"(?={FINAL_BREAK}?\Z)", python=True).translate(pattern)
+
+
+class _Translator:
+    def __init__(self, end: str, *, python: bool) -> None:
+        self._end, self._python = end, python
+        self._set_depth = 0
+        self.backtracks = self.ascii_only = False
+
+    def translate(self, pattern: str) -> str:
+        parts, previous = [], "open"
+        for token in tokenize(pattern):
+            if token.kind == "repeat" and previous in ("open", "flags", "or", "repeat"):
+                parts.append("(?:)")  # Java lets a count repeat nothing.
+            parts.append(self._translated(token))
+            previous = token.kind
+        return "".join(parts)
+
+    def _translated(self, token: PatternToken) -> str:
+        text, flags = token.text, token.flags
+        self.ascii_only |= "i" in flags
+        self.backtracks |= "U" in flags
+        match token.kind:
+            case "literal":
+                # Unless told otherwise, Java ignores the case of ASCII letters only.
+                exact = not text.isascii() and flags & {"i", "u", "U"} == {"i"} and not self._set_depth
+                return f"(?-i:{_escaped(text)})" if exact else _escaped(text)
+            case "range":
+                return "-".join(map(_escaped, text))
+            case "class" | "property":
+                return self._members(token) if self._set_depth else f"[{self._members(token)}]"
+            case "anchor":
+                return self._anchor(token)
+            case "any" if text == ".":
+                return "(?s:.)" if "s" in flags else r"[^\n]" if "d" in flags else f"[^{_BREAKS}]"
+            case "any" if text == r"\R":
+                return f"(?:\r\n|[{_SETS['v']}])"
+            case "open" | "flags":
+                return self._open(token)
+            case "set_open":
+                self.backtracks |= self._set_depth > 0
+                self._set_depth += 1
+                return "[^" if token.negated else "["
+            case "set_close":
+                self._set_depth -= 1
+            case "repeat":
+                self.backtracks |= len(text) > 1 and text.endswith("+")
+            case "backreference":
+                self.backtracks = True
+                return rf"\g<{text}>"
+            case "any" | "set_and":
+                self.backtracks = True
+        return text
+
+    def _anchor(self, token: PatternToken) -> str:
+        text = token.text
+        if text in ("^", "$") and "m" in token.flags:
+            self.backtracks = True
+            return rf"(?:\A|(?<=[{_BREAKS}])(?!\Z))" if text == "^" else rf"(?=[{_BREAKS}]|\Z)"
+        if text in ("$", r"\Z"):
+            return self._end
+        if text in (r"\b", r"\B"):
+            self.ascii_only = True
+            return text if not self._python else _WORD_EDGE if text == r"\b" else f"(?!{_WORD_EDGE})"
+        if text == r"\b{g}":
+            raise PatternError(r"`\b{g}` cannot be run locally")
+        self.backtracks |= text in (r"\z", r"\G")  # `\z` would be fooled by the allowance for FINAL_BREAK.
+        return r"\Z" if text == r"\z" else text
+
+    def _open(self, token: PatternToken) -> str:
+        text = token.text
+        if text.endswith((":", ")")):
+            return f"(?{'i' if 'i' in token.flags else '-i'}{text[-1]}"
+        if text[3:4].isalpha():
+            return text.replace("?", "?P")
+        self.backtracks |= text != "("
+        return text
+
+    def _members(self, token: PatternToken) -> str:
+        """Returns what a predefined class stands for between square brackets."""
+        members = token.text
+        if token.kind == "class":
+            letter = token.text[1].lower()
+            if ("U" in token.flags and letter in "dws") or (letter in "dw" and not self._python):
+                return token.text
+            members = _SETS[letter]
+        if not token.negated:
+            return members
+        if members.startswith(r"\p") and members.count("\\") == 1:
+            return r"\P" + members[2:]
+        if not self._python and token.text == r"\S":
+            return "[:^space:]"
+        self.backtracks = True
+        return f"[^{members}]"
+
+
+def _escaped(character: str) -> str:
+    if "\ud800" <= character <= "\udfff":
+        raise PatternError(r"half a surrogate pair cannot be run locally; write `\x{...}`")
+    return rf"\x{ord(character):02x}" if character < "\x80" and not character.isalnum() else character

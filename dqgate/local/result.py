@@ -8,10 +8,24 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
-from dqgate.local.anomalies import Observation
 from dqgate_runtime import codec
 from dqgate_runtime.plan import Severity
 from dqgate_runtime.verdict import Disposition, Outcome, Status
+
+
+@dataclass(frozen=True)
+class Observation:
+    """A metric, and where its history said that it would be."""
+
+    metric: str
+    value: float
+    expected: float
+    lower: float
+    upper: float
+
+    @property
+    def anomalous(self) -> bool:
+        return not self.lower <= self.value <= self.upper
 
 
 @dataclass(frozen=True)

@@ -81,7 +81,7 @@ def samples(tests: Sequence[RowTest], context: Context) -> list[tuple[Sample, ..
 def _first_failures(
     tests: Sequence[RowTest], data: Dataset, context: Context
 ) -> dict[RowTest, list[tuple[int, int]]]:
-    """The file and the row of each test's first failures."""
+    """Finds the file and the row of each test's first failures."""
     place = f"({FILE} << {_ROW_BITS}) + {ROW}"
     handles = {
         test: context.scanner.aggregate(data, f"min(CASE WHEN {fails(test)} THEN {place} END, {SAMPLES})")

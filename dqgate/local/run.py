@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from dqgate.contract import Contract
 from dqgate.contract.contract import is_bare_rules
 from dqgate.dqdl import columns, leaves
-from dqgate.local import distributions, history, rows
+from dqgate.local import history, rows
 from dqgate.local.appending import without_copies
 from dqgate.local.database import EvaluationError, open_database
 from dqgate.local.dataset import FILE, Dataset
@@ -21,8 +21,9 @@ from dqgate.local.history import History, SavedRun
 from dqgate.local.patterns import Patterns
 from dqgate.local.progress import CheckProgress
 from dqgate.local.reading import open_datasets
-from dqgate.local.reading.options import ReadOptions, changed_options
+from dqgate.local.reading.data_files import ReadOptions, changed_options
 from dqgate.local.result import CheckResult, Rows
+from dqgate.local.rules import analyzers
 from dqgate.local.rules.base import Context
 from dqgate.local.scan import Scanner
 from dqgate.local.spark_sql import PRIMARY, SparkSql
@@ -124,7 +125,7 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
             if request.chart_columns and (column := data.find(name)) and column.kind != "nested"
         ]
         charts = {
-            column.name: distributions.prepare(db, context.scanner, data, column, distributions.MAX_BINS)
+            column.name: analyzers.prepare_distribution(db, context.scanner, data, column, analyzers.MAX_BINS)
             for column in named[:_MAX_CHARTS]
         }
         evaluation = ContractEvaluation(contract, context)

@@ -32,7 +32,7 @@ def both(first: str | None, second: str) -> str:
 
 
 def _splits(dataset: Dataset) -> bool:
-    """Whether another query is cheap: it reads only its own columns, but it opens every file again."""
+    """Tells whether an extra query is cheap. It reads only its own columns, but opens every file again."""
     return dataset.format == "table" or len(dataset.files) <= _MAX_FILES_FOR_SPLITTING
 
 
@@ -132,7 +132,7 @@ class Scanner:
         return lambda: dataset.counts[column.sql] - int(failing())
 
     def of_counts(self, dataset: Dataset, keys: Sequence[Field], template: str, where: str | None) -> Handle:
-        """An aggregate over the keys, in which `{n}` is how many rows that pass `where` have the key."""
+        """Asks for an aggregate over the distinct keys. In it, `{n}` is how many rows have the key and pass `where`."""
         grouping = (dataset.relation, frozenset(keys))
         if grouping not in self._groupings:
             self._groupings[grouping] = _GroupQuery(dataset, keys)

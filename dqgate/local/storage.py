@@ -196,7 +196,7 @@ class Storage:
 
 
 def _fits(parts: list[str], pattern: list[str]) -> bool:
-    """Whether a key, or a folder above it, fits a glob. `*` stays within a folder and `**` does not."""
+    """Tells whether a key, or a folder above it, fits a glob. `*` stays within a folder and `**` does not."""
     if not pattern or not parts:
         return not pattern
     if pattern[0] == "**":

@@ -164,14 +164,10 @@ def command(
 def _render(form: str, result: CheckResult, history: History) -> str:
     if form == "json":
         return json.dumps(result.to_dict(), indent=2) + "\n"
-    if form == "junit":
-        from dqgate.local.reports import junit
-
-        return junit.render(result)
     if form == "html":
         from dqgate.local.reports import html
 
         return html.render(result, history)
-    from dqgate.local.reports import text
+    from dqgate.local.reports.check import as_junit, as_text
 
-    return text.render(result)
+    return as_junit(result) if form == "junit" else as_text(result)

@@ -14,9 +14,8 @@ from dataclasses import replace
 from dqgate.local.database import Database, EvaluationError, name, text
 from dqgate.local.dataset import FILE, MAX_NESTING, Dataset, Field, require_usable_names
 from dqgate.local.reading import conversion, parquet_reader
-from dqgate.local.reading.data_files import TEXT_FORMATS, find_files
+from dqgate.local.reading.data_files import TEXT_FORMATS, ReadOptions, find_files
 from dqgate.local.reading.nested_fields import with_nested_fields
-from dqgate.local.reading.options import ReadOptions
 from dqgate.local.storage import Storage, StoredFile, is_glob
 from dqgate_runtime.data.files import partition_values, refuse_part_of_table, table_folder_error, table_of
 from dqgate_runtime.data.text_values import EPOCH, ValueForms
@@ -85,7 +84,7 @@ def _types(data: Dataset, options: ReadOptions) -> dict[str, str]:
 
 
 def _notes_on_epochs(db: Database, data: Dataset, options: ReadOptions) -> Iterator[str]:
-    """Points to `epoch` if a timestamp column starts with counts. It looks at no more, to spare a scan."""
+    """Suggests `epoch` if a timestamp column has numbers in its first rows."""
     for column, kind in options.types.items():
         if kind == "timestamp" and column in data.unconverted and not options.forms.of(column).epoch:
             start = f"(SELECT {data.unconverted[column]} AS sent FROM {data.relation} LIMIT 100)"

@@ -19,10 +19,9 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from dqgate.local.dataset import MALFORMED_COLUMN, require_usable_names
-from dqgate.local.reading.data_files import DataFile
-from dqgate.local.reading.options import ReadOptions
+from dqgate.local.reading.data_files import DataFile, ReadOptions
 from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, is_sound_text, pieces
-from dqgate.local.reading.text_conversion import arrow_type
+from dqgate.local.reading.text_types import arrow_type
 from dqgate_runtime.data.column_types import FLOATING_TYPES, INTEGER_TYPES, decimal_digits
 from dqgate_runtime.data.files import UnreadableFileError
 from dqgate_runtime.data.json_records import BrokenArrayError, JsonRecord, is_document, json_records

@@ -19,9 +19,8 @@ from dqgate.local.dataset import (
     Field,
     require_usable_names,
 )
-from dqgate.local.reading.data_files import DataFile
+from dqgate.local.reading.data_files import DataFile, ReadOptions
 from dqgate.local.reading.nested_fields import replaced
-from dqgate.local.reading.options import ReadOptions
 from dqgate_runtime.data.column_types import Steps, TypeClashError, fitted_types
 from dqgate_runtime.data.files import NO_BROTLI, UnreadableFileError, too_fine_error
 from dqgate_runtime.errors import InputError

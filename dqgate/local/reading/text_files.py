@@ -13,14 +13,13 @@ import pyarrow.parquet as pq
 
 from dqgate.local.database import Database, name
 from dqgate.local.dataset import FILE, MALFORMED_COLUMN, UNCONVERTED_PREFIX, Dataset
-from dqgate.local.reading import guessing
+from dqgate.local.reading import text_types
 from dqgate.local.reading.csv_reader import CsvReader
-from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile
+from dqgate.local.reading.data_files import HOW_TO_DECLARE_AN_ENCODING, DataFile, ReadOptions
 from dqgate.local.reading.json_reader import JsonReader
-from dqgate.local.reading.options import ReadOptions
 from dqgate.local.reading.parquet_reader import open_parquet
 from dqgate.local.reading.staging import in_parallel, joined, numbered, write_parquet
-from dqgate.local.reading.text_conversion import GUESSABLE, convert_columns
+from dqgate.local.reading.text_types import GUESSABLE, convert_columns
 from dqgate_runtime.data.csv_options import CSV_DEFAULTS
 from dqgate_runtime.data.files import partition_values
 from dqgate_runtime.data.text_values import BLANKS
@@ -32,7 +31,7 @@ def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], opti
     reader = CsvReader(files, options) if data.format == "csv" else JsonReader(options)
     csv = reader.options
     needs_sample = options.infer_types or (csv and csv.keys() != CSV_DEFAULTS.keys())
-    sample = guessing.take_sample(table for _, table in reader.tables(files)) if needs_sample else {}
+    sample = text_types.take_sample(table for _, table in reader.tables(files)) if needs_sample else {}
     folders = [partition_values(file.stored.relative) for file in files]
     keys = list(folders[0])
     sample = {
@@ -44,12 +43,12 @@ def read_text_files(db: Database, data: Dataset, files: Sequence[DataFile], opti
         column: values for column, values in sample.items() if options.infer_types and column not in settled
     }
     if csv:
-        csv = guessing.guess_csv_options(db, files[0].uri, sample, declared, untyped, csv)
+        csv = text_types.guess_csv_options(db, files[0].uri, sample, declared, untyped, csv)
 
     forms = options.forms_with(csv)
     refuted: set[tuple[str, str]] = set()
     while True:
-        guessed = guessing.guess_types(db, untyped, GUESSABLE if csv else ("date", "timestamp"), forms)
+        guessed = text_types.guess_types(db, untyped, GUESSABLE if csv else ("date", "timestamp"), forms)
         guessed = dict(guess for guess in guessed.items() if guess not in refuted)
         convert = partial(convert_columns, db, types=declared | guessed, forms=forms, guessed=guessed)
 

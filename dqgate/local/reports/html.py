@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dqgate import pages
-from dqgate.local import reports
 from dqgate.local.history import History, SavedRun
+from dqgate.local.reports import check
 from dqgate.local.result import CheckResult, Distribution
 from dqgate.pages import charts
 from dqgate.pages.charts import Chart, Point
@@ -20,13 +20,13 @@ def render(result: CheckResult, history: History) -> str:
     return pages.render(
         "check.html",
         result=result,
-        tally=reports.tally(result),
-        consequence=reports.consequence(result),
+        tally=check.tally(result),
+        consequence=check.consequence(result),
         history=_history(history.runs[-_MAX_RUNS:]),
         histogram=_histogram,
         left_out=_left_out,
-        measured=reports.measured,
-        outcome=reports.outcome,
+        measured=check.measured,
+        outcome=check.outcome,
         printable=printable,
     )
 

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 
 from dqgate.dqdl import RULE_TYPES, Analyzer, Parameter, Rule
 from dqgate.dqdl.rule_types import ALL_COLUMNS
-from dqgate.local import anomalies, distributions
-from dqgate.local.anomalies import Observation
-from dqgate.local.database import EvaluationError
-from dqgate.local.result import Distribution
+from dqgate.local import history
+from dqgate.local.database import Database, EvaluationError
+from dqgate.local.dataset import Dataset, Field
+from dqgate.local.result import Distribution, Observation
 from dqgate.local.rules import custom_sql, statistics, values
 from dqgate.local.rules.base import PASSED, Context, LocalOutcome, Metric, PreparedRule
+from dqgate.local.scan import Scanner
 
 Prepare = Callable[[Rule, Context], PreparedRule]
+
+MAX_BINS = 20
 
 
 def expanded(analyzer: Analyzer, context: Context) -> Iterator[Rule]:
@@ -55,14 +59,14 @@ def metrics(rule: Rule, context: Context, prepare: Prepare) -> Sequence[Metric]:
 
 def distribution(rule: Rule, context: Context) -> Callable[[], Distribution]:
     column = context.data.require(rule.arguments[0])
-    bins = rule.tag("bins") or str(distributions.MAX_BINS)
-    if not bins.isdecimal() or not 1 <= int(bins) <= distributions.MAX_BINS:
-        raise EvaluationError(f"`bins` must be a whole number from 1 to {distributions.MAX_BINS}.")
+    bins = rule.tag("bins") or str(MAX_BINS)
+    if not bins.isdecimal() or not 1 <= int(bins) <= MAX_BINS:
+        raise EvaluationError(f"`bins` must be a whole number from 1 to {MAX_BINS}.")
     edges: tuple[float, ...] = ()
     if (rule.tag("rebin") or "").lower() == "false":
         earlier = (run.distributions.get(column.name) for run in reversed(context.history.runs))
         edges = next((saved.edges for saved in earlier if saved and len(saved.counts) == int(bins)), ())
-    return distributions.prepare(context.db, context.scanner, context.data, column, int(bins), edges)
+    return prepare_distribution(context.db, context.scanner, context.data, column, int(bins), edges)
 
 
 def observe(metric: Metric, context: Context) -> Observation | None:
@@ -70,7 +74,7 @@ def observe(metric: Metric, context: Context) -> Observation | None:
     if value is None or not math.isfinite(value):
         return None
     points = context.history.points(metric.series, with_breached=False)
-    return anomalies.observe(metric.series, value, context.now, points, context.plan.anomalies)
+    return history.observe(metric.series, value, context.now, points, context.plan.anomalies)
 
 
 def detect_anomalies(rule: Rule, context: Context, prepare: Prepare) -> PreparedRule:
@@ -92,8 +96,51 @@ def detect_anomalies(rule: Rule, context: Context, prepare: Prepare) -> Prepared
             return LocalOutcome("Failed", " ".join([*reasons, "This approximates Glue's model."]))
         if not observations:
             return LocalOutcome(
-                "Passed", f"Not judged: it needs {anomalies.MIN_POINTS} earlier runs (--history)."
+                "Passed", f"Not judged: it needs {history.MIN_POINTS} earlier runs (--history)."
             )
         return PASSED
 
     return PreparedRule(judge, watched)
+
+
+def prepare_distribution(
+    db: Database, scanner: Scanner, data: Dataset, column: Field, bins: int, edges: tuple[float, ...] = ()
+) -> Callable[[], Distribution]:
+    """Returns a function that gives the distribution after the scan. It keeps any `edges` that are given."""
+    total, present = scanner.count(data), scanner.aggregate(data, f"count({column.sql})")
+
+    def finish(labels: list[str], counts: list[int], edges: tuple[float, ...] = ()) -> Distribution:
+        return Distribution(tuple(labels), tuple(counts), total() - present(), present() - sum(counts), edges)
+
+    def commonest() -> Distribution:
+        if column.kind == "timestamp":
+            db.use_utc()
+        rows = db.rows(
+            f"SELECT {column.sql}::VARCHAR, count(*) FROM {data.relation} WHERE {column.sql} IS NOT NULL"
+            f" GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {MAX_BINS}"
+        )
+        return finish([label for label, _ in rows], [count for _, count in rows])
+
+    if not column.is_numeric:
+        return commonest
+
+    value = f"{column.sql}::DOUBLE"
+    ends = [
+        scanner.aggregate(data, f"{end}(CASE WHEN isfinite({value}) THEN {value} END)")
+        for end in ("min", "max")
+    ]
+
+    def histogram() -> Distribution:
+        low, high = (edges[0], edges[-1]) if edges else (end() for end in ends)
+        if low is None:
+            return finish([], [])
+        many = bins if high > low else 1
+        used = edges or (*(low + (high - low) * step / many for step in range(many)), high)
+        tests = [f"{value} >= '{a!r}' AND {value} < '{b!r}'" for a, b in pairwise(used)]
+        tests[-1] = f"{value} BETWEEN '{used[-2]!r}' AND '{high!r}'"
+        (counts,) = db.rows(f"SELECT {', '.join(f'count_if({test})' for test in tests)} FROM {data.relation}")
+        return finish(
+            [f"{a:.6g} to {b:.6g}" for a, b in pairwise(used)], [count or 0 for count in counts], used
+        )
+
+    return histogram

@@ -68,7 +68,7 @@ class RowTest:
     """What a sample row must show to explain itself: titles, with their SQL."""
 
     def outcome(self, filtered_rows: str) -> str:
-        """SQL that is true, false, or NULL for a row that is skipped."""
+        """Returns SQL for a row's outcome: true if it passes, false if it fails, and NULL if it is skipped."""
         passed = f"coalesce({self.passes()}, false)"
         if self.where is None:
             return passed

@@ -112,7 +112,7 @@ def _compliance(
 
 
 def _files(rule: Rule, context: Context, position: int = 0) -> list[StoredFile]:
-    """The files at the rule's path, or else those of the data, less what its tags filter out."""
+    """Lists the files at the rule's path, or else the data's own, that pass the filters in its tags."""
     if not rule.arguments:
         place = context.dataset(rule.tag("dataFrame") or "primary")
         files, described = list(place.files), place.label

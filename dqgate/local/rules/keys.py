@@ -96,7 +96,7 @@ def packed(parts: Sequence[str]) -> str:
 def _measure(
     rule: Rule, columns: Sequence[Field], where: str | None, context: Context
 ) -> tuple[Callable[[], _Repeats], Callable[[], str]]:
-    """How the key repeats, and SQL that is true for a row whose key occurs once. Call both after the scan."""
+    """Returns two functions for after the scan: one counts repeats, one gives SQL for "this key occurs once"."""
     data, scanner, keys = context.data, context.scanner, [column.sql for column in columns]
     filled = " OR ".join(f"{key} IS NOT NULL" for key in keys)
 

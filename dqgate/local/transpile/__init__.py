@@ -2,11 +2,9 @@
 
 Only what a test compares with real Spark is translated. Anything else raises `EvaluationError`, with its name.
 
-    parsing        Spark's text to a tree in which each function keeps the name that it was written with
-    queries        SELECT and its tables
+    queries        parsing, and SELECT with its tables
     expressions    the walk over an expression
-    literals       numbers, strings, intervals and the names of types
-    operators      comparisons and arithmetic
+    scope          the names that an expression can refer to
     functions/     Spark's functions, by name
-    values         typed SQL, and Spark's rules for converting it
+    values         typed SQL, and Spark's conversions, comparisons and arithmetic
 """

@@ -11,7 +11,7 @@ from sqlglot import exp
 
 from dqgate.dqdl.source import shorten
 from dqgate.local.database import EvaluationError
-from dqgate.local.transpile import functions, operators
+from dqgate.local.transpile import functions
 from dqgate.local.transpile.functions.aggregates import AGGREGATES, aggregate
 from dqgate.local.transpile.functions.arrays import WITH_LAMBDA, element
 from dqgate.local.transpile.scope import Scope
@@ -29,6 +29,8 @@ from dqgate.local.transpile.values import (
     TIME_SPAN,
     TIMESTAMP,
     Value,
+    arithmetic,
+    compare,
     stored,
     string,
     typed,
@@ -113,9 +115,9 @@ class ExpressionTranslator:
     def _operator(self, node: exp.Expr) -> Value | None:
         kind = type(node)
         if kind in _COMPARISONS:
-            return operators.compare(_COMPARISONS[kind], self.value(node.this), self.value(node.expression))
+            return compare(_COMPARISONS[kind], self.value(node.this), self.value(node.expression))
         if kind in _ARITHMETIC:
-            return operators.arithmetic(_ARITHMETIC[kind], self.value(node.this), self.value(node.expression))
+            return arithmetic(_ARITHMETIC[kind], self.value(node.this), self.value(node.expression))
         if kind in _BITWISE:
             left, right = unified([self.value(node.this), self.value(node.expression)])
             return Value(f"{left} {_BITWISE[kind]} {right}", left.type)
@@ -130,7 +132,7 @@ class ExpressionTranslator:
             case exp.Between():
                 value, low, high = (self.value(node.args[key]) for key in ("this", "low", "high"))
                 return Value(
-                    f"{operators.compare('>=', value, low)} AND {operators.compare('<=', value, high)}",
+                    f"{compare('>=', value, low)} AND {compare('<=', value, high)}",
                     BOOLEAN,
                 )
             case exp.In():
@@ -196,7 +198,7 @@ class ExpressionTranslator:
     def _case(self, node: exp.Case) -> Value:
         branches = node.args["ifs"]
         tests = [
-            operators.compare("=", self.value(node.this), self.value(branch.this))
+            compare("=", self.value(node.this), self.value(branch.this))
             if node.this
             else self.condition(branch.this)
             for branch in branches

@@ -1,4 +1,4 @@
-"""SQL with its type, and the conversions that Spark 3.5 makes outside ANSI mode."""
+"""SQL with its type, and how Spark 3.5 converts, compares and computes with it outside ANSI mode."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ class Value:
         return Value(self._cast(target, strict), target)
 
     def as_number(self) -> Value:
-        """The value where arithmetic needs a number: text counts as a double."""
+        """Converts an operand of arithmetic to a number. Text becomes a double."""
         if self.is_number:
             return self
         if self.type not in (STRING, NULL):
@@ -113,7 +113,7 @@ class Value:
         return casts.cast(f"{self}", self.type, target, strict=strict)
 
     def _narrowed(self, target: str) -> str:
-        """A floating number stops at the ends of an int or a long. All others wrap around."""
+        """Casts to an integer type as Spark does. A float is clamped to an int or a long, and all else wraps."""
         if not self.is_floating:
             half, whole = 2 ** (_BITS[target] - 1), 2 ** _BITS[target]
             return f"(((trunc({self})::HUGEINT + {half}) % {whole} + {whole}) % {whole} - {half})::{target}"
@@ -127,7 +127,7 @@ class Value:
 
 
 def typed(sql: str, type_name: str) -> Value:
-    """SQL whose result DuckDB may give in another width, as the type that Spark gives it."""
+    """Casts SQL to the type that Spark gives its result, as DuckDB may choose another width."""
     if type_name == NULL:
         return Value(sql, NULL)
     return Value(f"CAST({sql} AS {TIME_SPAN if type_name.startswith(TIME_SPAN) else type_name})", type_name)
@@ -138,21 +138,21 @@ def string(value: str) -> Value:
 
 
 def stored(sql: str, type_name: str) -> Value:
-    """A column or a field of the data, as Spark reads it."""
+    """Returns a column or a field of the data, in the type that Spark reads it as."""
     if Field("", type_name).kind == "timestamp" and type_name != TIMESTAMP:
         return Value(casts.cast(sql, type_name, TIMESTAMP), TIMESTAMP)
     return typed(sql, _READ_AS[type_name]) if type_name in _READ_AS else Value(sql, type_name)
 
 
 def decimal_type(precision: int, scale: int) -> str:
-    """The type of a decimal result. Past 38 digits Spark gives up those after the point, down to 6."""
+    """Returns the type of a decimal result. To fit in 38 digits, Spark cuts the scale, but not below 6."""
     if precision > _MAX_PRECISION:
         precision, scale = _MAX_PRECISION, max(_MAX_PRECISION - (precision - scale), min(scale, 6))
     return f"DECIMAL({precision},{scale})"
 
 
 def unified(values: Sequence[Value]) -> list[Value]:
-    """The values in the one type that Spark finds for a list, a CASE or `coalesce`."""
+    """Casts values to the common type that Spark finds for a list, a CASE or `coalesce`."""
     target = common_type(values)
     return [value.to(target) for value in values]
 
@@ -187,3 +187,70 @@ def _wider(first: str, second: str) -> str:
     scale = max(value.digits[1] for value in pair)
     whole = max(value.digits[0] - value.digits[1] for value in pair)
     return f"DECIMAL({min(whole + scale, _MAX_PRECISION)},{scale})"
+
+
+def compare(operator: str, left: Value, right: Value) -> Value:
+    """Compares two values. Text takes the type of the other side, so that `'1.5' = 1` holds."""
+    left, right = _comparable(left, right), _comparable(right, left)
+    left, right = unified([left, right])
+    return Value(f"{left} {operator} {right}", BOOLEAN)
+
+
+def arithmetic(operator: str, left: Value, right: Value) -> Value:
+    """Works out `+`, `-`, `*`, `/`, `%` or `div`. Dividing by zero gives NULL."""
+    if any(value.is_interval or value.type in (DATE, TIMESTAMP) for value in (left, right)):
+        return _on_times(operator, left, right)
+    left, right = left.as_number(), right.as_number()
+    if operator == "div":
+        if left.kind == right.kind == "integer":
+            return typed(f"{left.to(LONG)} // {right}", LONG)
+        raise EvaluationError("`div` can be run locally only on whole numbers.")
+    if not (left.is_floating or right.is_floating) and (left.is_decimal or right.is_decimal):
+        return _on_decimals(operator, left, right)
+    left, right = (left.to(DOUBLE), right.to(DOUBLE)) if operator == "/" else unified([left, right])
+    if (
+        left.kind == "integer" and operator != "%"
+    ):  # On overflow Spark wraps around, as a narrowing cast does.
+        return Value(f"{left}::HUGEINT {operator} {right}", "DECIMAL(38,0)").to(left.type)
+    return typed(f"{left} {operator} {f'nullif({right}, 0)' if operator in '/%' else right}", left.type)
+
+
+def _comparable(value: Value, other: Value) -> Value:
+    if value.type == STRING and (other.is_number or other.type in (BOOLEAN, DATE, TIMESTAMP)):
+        return value.to(DOUBLE if other.is_decimal else other.type)
+    return value.to(other.type) if value.type == BOOLEAN and other.is_number else value
+
+
+def _on_decimals(operator: str, left: Value, right: Value) -> Value:
+    (left_digits, left_scale), (right_digits, right_scale) = left.digits, right.digits
+    wholes, scale = (left_digits - left_scale, right_digits - right_scale), max(left_scale, right_scale)
+    if operator == "/":
+        # DuckDB divides decimals as doubles, which are right to 15 digits.
+        scale = max(6, left_scale + right_digits + 1)
+        quotient = Value(f"{left.to(DOUBLE)} / nullif({right.to(DOUBLE)}, 0)", DOUBLE)
+        return quotient.to(decimal_type(wholes[0] + right_scale + scale, scale))
+    if operator == "*":
+        result = decimal_type(left_digits + right_digits + 1, left_scale + right_scale)
+    else:
+        result = decimal_type(scale + (min(wholes) if operator == "%" else max(wholes) + 1), scale)
+    if operator == "%":
+        both = decimal_type(scale + max(wholes), scale)
+        return typed(f"{left}::{both} % nullif({right}::{both}, 0)", result)
+    return typed(f"{left}::DECIMAL(38,{left_scale}) {operator} {right}", result)
+
+
+def _on_times(operator: str, left: Value, right: Value) -> Value:
+    if operator == "+" and right.type in (DATE, TIMESTAMP, STRING):
+        left, right = right, left
+    if operator in "+-" and right.is_interval:
+        if left.is_interval:
+            return Value(f"{left} {operator} {right}", left.type if left.type == right.type else TIME_SPAN)
+        moved = Value(f"{left.to(TIMESTAMP)} {operator} {right}", TIMESTAMP)
+        keeps_type = left.type == STRING or (left.type == DATE and right.type in (MONTHS, DAYS))
+        return moved.to(left.type) if keeps_type else moved
+    if operator in "+-" and left.type == DATE and right.kind == "integer":
+        return Value(f"{left} {operator} {right.to(INT)}", DATE)
+    if operator == "-" and {left.type, right.type} <= {DATE, TIMESTAMP}:
+        span = DAYS if left.type == right.type == DATE else TIME_SPAN
+        return Value(f"{left.to(TIMESTAMP)} - {right.to(TIMESTAMP)}", span)
+    raise EvaluationError(f"This use of `{operator}` on dates, times or intervals cannot be run locally.")

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dqgate import dqdl
-from dqgate.local import anomalies, check, conditions
+from dqgate.local import check, conditions, history
 from dqgate_runtime.errors import InputError
 
 START = datetime(2026, 3, 1, tzinfo=UTC)
@@ -76,12 +76,12 @@ def test_an_anomaly_stays_out_of_the_baseline(bench):
 )
 def test_only_the_trend_mode_expects_growth(mode, value, anomalous):
     points = [(START + timedelta(days=day), 100 + 10 * day + day % 2) for day in range(10)]
-    assert anomalies.observe("m", value, START + timedelta(days=10), points, mode).anomalous == anomalous
+    assert history.observe("m", value, START + timedelta(days=10), points, mode).anomalous == anomalous
 
 
 def test_three_points_in_a_line_are_not_yet_a_trend():
     points = [(START + timedelta(days=day), 497 + 3 * day) for day in range(3)]
-    assert not anomalies.observe("m", 498, START + timedelta(days=3), points, "trend").anomalous
+    assert not history.observe("m", 498, START + timedelta(days=3), points, "trend").anomalous
 
 
 def test_bins_can_be_frozen(bench):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dqgate.local import java_regex, patterns
+from dqgate.local import patterns
 from dqgate.local.database import EvaluationError, open_database
 
 pytestmark = pytest.mark.xdist_group("local-patterns")
@@ -54,7 +54,7 @@ def test_both_engines_read_it_as_java_does(db, pattern, found, not_found):
 
 def test_everyday_patterns_stay_in_duckdb():
     for pattern in (r"[^@]+@[^@]+\.\w{2,}", r"^(?:\+?\d[\d\s-]*)$", r"\p{L}+|\S*?"):
-        translation = java_regex.for_re2(pattern)
+        translation = patterns.for_re2(pattern)
         assert not translation.needs_backtracking
         assert not translation.ascii_only
 

@@ -13,10 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dqgate.local import check
-from dqgate.local.reading import csv_reader, json_reader, staging, text_conversion
+from dqgate.local.reading import csv_reader, json_reader, staging, text_types
 from dqgate.local.reading.csv_reader import CsvReader
-from dqgate.local.reading.data_files import DataFile
-from dqgate.local.reading.options import ReadOptions
+from dqgate.local.reading.data_files import DataFile, ReadOptions
 from dqgate.local.storage import Storage
 from dqgate_runtime.data.csv_options import CSV_DEFAULTS
 from dqgate_runtime.data.reserved_columns import HIDDEN_COLUMNS, OUTCOME_COLUMNS, OWN_PREFIX
@@ -388,7 +387,7 @@ def test_json_that_is_nested_too_deeply_is_malformed(bench):
 
 
 def test_a_guessed_type_gives_way_to_a_late_value(bench, monkeypatch, small_blocks):
-    monkeypatch.setattr("dqgate.local.reading.guessing._SAMPLE_ROWS", 1)
+    monkeypatch.setattr("dqgate.local.reading.text_types._SAMPLE_ROWS", 1)
     data = bench.file("a.csv", "zip,price,late,never,n\n12345,1,,,1\n01234,1.5,2026-03-01,,2\n")
     result = check(bench.rules("RowCount > 0"), data, rows_out=bench.folder / "rows.parquet")
     assert "(price: double, late: date, never: string, n: long)" in result.notes[1]
@@ -563,6 +562,6 @@ def test_arrow_converts_text_as_the_sql_does(bench):
     cells += [(kind, text) for kind in ("date", "timestamp") for text in times.split()]
     types = {f"c{position}": kind for position, (kind, _) in enumerate(cells)}
     data = bench.file("a.csv", f"{','.join(types)}\n{','.join(text for _, text in cells)}\n")
-    never = (text_conversion, "_plain_cast", lambda *_: None)
+    never = (text_types, "_plain_cast", lambda *_: None)
     fast, slow = read_both_ways(bench, data, f"columns: {json.dumps(types)}", *never)
     assert fast == slow

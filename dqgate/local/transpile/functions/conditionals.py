@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from dqgate.local.transpile.functions.table import FunctionTable
-from dqgate.local.transpile.operators import compare
 from dqgate.local.transpile.scope import Scope
-from dqgate.local.transpile.values import BOOLEAN, Value, unified
+from dqgate.local.transpile.values import BOOLEAN, Value, compare, unified
 
 FUNCTIONS = FunctionTable()
 

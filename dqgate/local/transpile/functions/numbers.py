@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from dqgate.local.database import EvaluationError
 from dqgate.local.transpile.functions.table import FunctionTable, constant
-from dqgate.local.transpile.operators import arithmetic
 from dqgate.local.transpile.scope import Scope
 from dqgate.local.transpile.values import (
     BOOLEAN,
@@ -18,6 +17,7 @@ from dqgate.local.transpile.values import (
     STRING,
     TIMESTAMP,
     Value,
+    arithmetic,
     decimal_type,
     typed,
     unified,

@@ -6,7 +6,7 @@ import re
 
 from dqgate.dqdl.analysis.java_regex import PatternError, tokenize
 from dqgate.dqdl.analysis.patterns import matches_empty_text
-from dqgate.local import java_regex
+from dqgate.local import patterns
 from dqgate.local.database import EvaluationError
 from dqgate.local.transpile.functions.table import FunctionTable, constant
 from dqgate.local.transpile.scope import Scope
@@ -196,7 +196,7 @@ def _searched(value: Value, pattern: Value, *, repeatedly: bool = False) -> str:
     """Returns the text and the pattern as arguments of one of DuckDB's regexp functions."""
     written = constant(pattern, str, "The pattern")
     try:
-        translated = java_regex.for_re2(written)
+        translated = patterns.for_re2(written)
     except PatternError as error:
         raise EvaluationError(f"The pattern is not valid: {error}.") from None
     if translated.needs_backtracking:
@@ -214,7 +214,7 @@ def _searched(value: Value, pattern: Value, *, repeatedly: bool = False) -> str:
     text = f"{value.to(STRING)}"
     anchors = {token.text for token in tokenize(written) if token.kind == "anchor"}
     if anchors & {"$", r"\Z"}:
-        ends_in_break = f"regexp_matches({text}, {string(java_regex.FINAL_BREAK + '$')})"
+        ends_in_break = f"regexp_matches({text}, {string(patterns.FINAL_BREAK + '$')})"
         text = _unless(ends_in_break, "`$` on text that ends with a line break", text)
     if anchors & {r"\b", r"\B"}:
         text = _unless(f"regexp_matches({text}, '[^\\x00-\\x7f]')", r"`\b` on text that is not ASCII", text)
