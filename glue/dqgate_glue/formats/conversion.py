@@ -111,7 +111,8 @@ def converted(source: str, source_type: T.DataType, wanted: str, form: ValueForm
 def without_exponent(text: str) -> str:
     """Rewrites text such as `1.2345678E7` in plain digits, and leaves any other as it is."""
     plain = f"cast({_parsed(text, 'decimal(38,6)', _ISO)} AS string)"
-    return f"coalesce(if({text} RLIKE '[0-9][eE]', {plain}, NULL), {text})"
+    has_exponent = f"(contains({text}, 'E') OR contains({text}, 'e')) AND {text} RLIKE '[0-9][eE]'"
+    return f"coalesce(if({has_exponent}, {plain}, NULL), {text})"
 
 
 def as_text(value: Column, data_type: T.DataType) -> Column:

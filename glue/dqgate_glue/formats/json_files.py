@@ -83,6 +83,7 @@ def read(
     texts = texts.withColumn(_IS_USUAL, ~F.col(_IS_DOCUMENT) & json_pattern.is_like(F.col(RECORD), sample))
     if may_cache:
         texts = texts.persist()
+    texts = texts.where(F.col(_IS_USUAL) | F.col(RECORD).rlike(r"\S"))
     unusual = texts.where(~F.col(_IS_USUAL))
     survey = _KeysAndTypes() if unusual.isEmpty() else _surveyed(unusual)
     for record in sample:
@@ -156,7 +157,7 @@ def _texts(
             line = F.decode(F.col("value").cast("binary"), "utf-8")
             frame = files.load(spark.read.format("text"), alike).select(line.alias(RECORD), SOURCE_FILE)
         frames.append(frame.withColumn(_IS_DOCUMENT, F.lit(document)))
-    return reduce(DataFrame.unionByName, frames).where(F.col(RECORD).rlike(r"\S")), sample
+    return reduce(DataFrame.unionByName, frames), sample
 
 
 def _surveyed(texts: DataFrame) -> _KeysAndTypes:
