@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dqgate_glue import identity
-from dqgate_glue.engine import withheld_rules
+from dqgate_glue.engine import own_rules
 from dqgate_glue.engine.evaluator import GlueEvaluator, GlueOutcomes, Purpose
 from dqgate_glue.engine.own_rules import OwnOutcomes
 from dqgate_glue.engine.row_outcomes import RowOutcomes
@@ -137,8 +137,8 @@ def evaluate(
         _ = rows.own_outcomes
     rules = [rule for rule in plan.rules if rule.kind == "dqdl" and rule.scope == "batch"]
     needed = _absent_and_needed(rules, rows)
-    without_rows = withheld_rules.rules_with_no_rows(_shown_to_glue(frame, rows, needed), rules)
-    versioned = withheld_rules.uniqueness_rules(frame, rules, plan.primary_key) if version_columns else []
+    without_rows = own_rules.rules_with_no_rows(_shown_to_glue(frame, rows, needed), rules)
+    versioned = own_rules.uniqueness_rules(frame, rules, plan.primary_key) if version_columns else []
     sent = [rule for rule in rules if rule not in without_rows and rule not in versioned]
 
     def ask_glue(asked: Sequence[PlanRule], added: Sequence[str], why: Purpose) -> GlueOutcomes:
@@ -153,7 +153,7 @@ def evaluate(
 
     own = rows.own_outcomes | OwnOutcomes(0, [RuleOutcome(rule.text, "Passed") for rule in without_rows])
     if versioned:
-        own |= withheld_rules.uniqueness_across_versions(frame, versioned, plan, version_columns)
+        own |= own_rules.uniqueness_across_versions(frame, versioned, plan, version_columns)
     return RowOutcomes(plan, frame, of_glue, own, also=also_marking)
 
 
@@ -162,7 +162,7 @@ def evaluate_table(
 ) -> list[RuleOutcome]:
     """Evaluates the rules with `scope: table`."""
     rules = [rule for rule in plan.rules if rule.scope == "table"]
-    without_rows = withheld_rules.rules_with_no_rows(table, rules)
+    without_rows = own_rules.rules_with_no_rows(table, rules)
     sent = [rule for rule in rules if rule not in without_rows]
     of_glue = evaluator.evaluate(data_of(table), plan, sent, references, "table")
     return [*of_glue.outcomes, *(RuleOutcome(rule.text, "Passed") for rule in without_rows)]

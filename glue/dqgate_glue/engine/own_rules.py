@@ -1,17 +1,22 @@
-"""Evaluates the rules that DQDL has no form for: types, malformed records, nested fields, NaN, extra columns."""
+"""Evaluates the rules that Glue is not asked about.
+
+DQDL has no form for some: types, malformed records, nested fields, NaN and extra columns. Others Glue would, or
+might, get wrong. They are withheld rather than corrected, because Glue's event on a failed rule closes the gate.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dqgate_glue.formats import nested
 from dqgate_glue.formats.conversion import converted
-from dqgate_glue.frames import MALFORMED, UNCONVERTED, any_of, note, quoted
+from dqgate_glue.frames import MALFORMED, UNCONVERTED, any_of, column, note, quoted
 from dqgate_runtime import own_rules
 from dqgate_runtime.plan import WELL_FORMED, NestedField, Plan, PlanRule
 from dqgate_runtime.verdict import RuleOutcome
@@ -89,9 +94,9 @@ def _conditions(frame: DataFrame, plan: Plan, derived: DerivedColumns) -> dict[P
     """Returns what is true of the rows that break each row-level rule."""
     has_notes = UNCONVERTED in frame.columns
     scalars = {
-        column.name.lower()
-        for column in frame.schema.fields
-        if isinstance(column.dataType, T.NumericType | T.StringType)
+        found.name.lower()
+        for found in frame.schema.fields
+        if isinstance(found.dataType, T.NumericType | T.StringType)
     }
     implied = (rule for rule in plan.implied_rules if str(rule.column).lower() in scalars)
     conditions = {}
@@ -117,7 +122,7 @@ class DerivedColumns:
     """
 
     def __init__(self, frame: DataFrame, plan: Plan) -> None:
-        self._columns = {column.name.lower(): column for column in frame.schema.fields}
+        self._columns = {found.name.lower(): found for found in frame.schema.fields}
         self._values = {
             quoted(name): "string(NULL)"
             for name in plan.optional_columns
@@ -147,7 +152,66 @@ class DerivedColumns:
                 return converted(source, source_type, field.type or "string").value
             return source
 
-        column, steps = self._columns.get(field.steps[0].lower()), field.steps[1:]
-        source, source_type = (quoted(column.name), column.dataType) if column else ("NULL", T.NullType())
+        parent, steps = self._columns.get(field.steps[0].lower()), field.steps[1:]
+        source, source_type = (quoted(parent.name), parent.dataType) if parent else ("NULL", T.NullType())
         self.blocked[field.path] = F.expr(nested.blocks_path(source, source_type, steps))
         return nested.values_at(source, source_type, steps, typed)
+
+
+def rules_with_no_rows(rows: DataFrame, rules: Sequence[PlanRule]) -> list[PlanRule]:
+    """Returns the row-level rules whose `where` matches no row. They pass, and some versions of Deequ fail them."""
+    wheres = {rule.where for rule in rules if rule.where and rule.row_level}
+    filters = {where: F.expr(where) for where in wheres if _is_valid(rows, where)}
+    counts = rows.agg(*map(F.count_if, filters.values())).collect()[0] if filters else ()
+    unmatched = {where for where, count in zip(filters, counts, strict=True) if not count}
+    return [rule for rule in rules if rule.row_level and rule.where in unmatched]
+
+
+def uniqueness_rules(rows: DataFrame, rules: Sequence[PlanRule], key: Sequence[str]) -> list[PlanRule]:
+    """Returns the rules that two versions of one row would break. Glue reports those that lack a column."""
+    present = {name.lower() for name in rows.columns}
+    return [
+        rule
+        for rule in rules
+        if rule.unique_columns
+        and present.issuperset(name.lower() for name in (*rule.unique_columns, *key))
+        and (not rule.where or _is_valid(rows, rule.where))
+    ]
+
+
+def uniqueness_across_versions(
+    rows: DataFrame, rules: Sequence[PlanRule], plan: Plan, version_columns: Sequence[str]
+) -> OwnOutcomes:
+    """Evaluates `uniqueness_rules` on change data, where a key may come once for each of its versions."""
+    conditions = {rule: _is_duplicate(rule, plan.primary_key, version_columns) for rule in rules}
+    flags = rows.select(*(condition.alias(rule.id) for rule, condition in conditions.items()))
+    total, *counts = flags.agg(F.count("*"), *map(F.count_if, map(column, flags.columns))).collect()[0]
+    outcomes, failures = [], {}
+    for rule, failed in zip(conditions, counts, strict=True):
+        outcomes.append(own_rules.counted(rule, plan, failed, total))
+        if failed:
+            failures[rule] = FailingRows(conditions[rule], failed)
+    return OwnOutcomes(total, outcomes, failures)
+
+
+def _is_duplicate(rule: PlanRule, key: Sequence[str], version_columns: Sequence[str]) -> Column:
+    values = [column(name) for name in rule.unique_columns]
+    rest_of_key = [column(name) for name in key if name.lower() not in map(str.lower, rule.unique_columns)]
+    is_judged = F.coalesce(F.expr(rule.where), F.lit(False)) if rule.where else F.lit(True)
+    same_version = Window.partitionBy(is_judged, *values, *rest_of_key, *map(column, version_columns))
+    duplicate = F.count("*").over(same_version) > 1
+    if rest_of_key:
+        owner, same_values = F.struct(*rest_of_key), Window.partitionBy(is_judged, *values)
+        duplicate |= F.min(owner).over(same_values) != F.max(owner).over(same_values)
+    if rule.is_primary_key:
+        return duplicate | any_of(value.isNull() for value in values)
+    return duplicate & is_judged & any_of(value.isNotNull() for value in values)
+
+
+def _is_valid(rows: DataFrame, where: str) -> bool:
+    """Tells whether Spark accepts the filter. A rule with one that it does not is left for Glue to report."""
+    try:
+        rows.where(where)
+    except AnalysisException:
+        return False
+    return True

@@ -8,7 +8,7 @@ from pyspark.errors import AnalysisException
 
 from dqgate import Contract
 from dqgate_glue.failures import breach_message, without_values
-from dqgate_glue.tables.result_rows import SCHEMAS
+from dqgate_glue.tables.results import SCHEMAS
 from dqgate_runtime.gate.record import VerdictSummary
 from dqgate_runtime.verdict import RowCounts, RuleOutcome, decide
 from tests.support.environment import ROOT
