@@ -139,7 +139,7 @@ def _draft(survey: _Survey, rows: int, warnings: list[str]) -> ContractDraft:
 
 
 def _epoch_unit(found: Profile) -> str | None:
-    """Finds the unit of a column of numbers that is named like a time, by which its latest is a recent time."""
+    """Guesses the unit of a numeric column that is named like a time: the one that makes its highest value recent."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", found.column.name)
     if not (found.column.is_numeric and found.present and _NAMES_A_TIME.search(words)):
         return None
@@ -170,7 +170,7 @@ def _batch_size(data: Dataset, rows: int) -> list[DraftRule]:
 
 
 def _null_marker(profiles: Sequence[Profile]) -> str | None:
-    """Finds the text that stands for NULL. Among numbers any marker does. Among country codes, NA is Namibia."""
+    """Finds the text that stands for NULL. In a numeric column that is any marker, but in text `NA` may be Namibia."""
     counts: Counter[str] = Counter()
     for found in profiles:
         is_typed = "a number or a time" in found.shapes

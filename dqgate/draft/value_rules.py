@@ -137,7 +137,7 @@ def _lowest_likely(share: float, rows: float) -> float:
 
 
 def _safe_share(share: float, rows: int) -> float:
-    """Returns a share that the next batch will reach. It is a sample too, which doubles the variance."""
+    """Returns a share that the next batch is likely to reach, allowing for sampling error in both batches."""
     return min(_MAX_SHARE, math.floor(100 * _lowest_likely(share, rows / 2) - 1) / 100)
 
 

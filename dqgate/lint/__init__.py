@@ -5,6 +5,6 @@
 `dqgate lint` and synth both call it. docs/rules.md lists each code. The modules are internal.
 """
 
-from dqgate.lint.contracts import lint_contract
+from dqgate.lint.engine import lint_contract
 
 __all__ = ["lint_contract"]

@@ -21,7 +21,7 @@ from dqgate.dqdl.source import shorten
 from dqgate.dqdl.strings import quote
 from dqgate.errors import Location
 from dqgate.lint.context import LintContext, Problem, Problems, Statement, error, warning
-from dqgate.lint.embedded_sql import columns_in_sql
+from dqgate.lint.embedded import columns_in_sql
 from dqgate_runtime.errors import did_you_mean
 
 _WHOLE = ("tinyint", "smallint", "int", "integer", "bigint", "long", "short", "byte")

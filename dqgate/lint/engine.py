@@ -1,17 +1,24 @@
-"""Runs every trap on a context, and leaves out what the user has silenced."""
+"""Runs every trap on a contract, and leaves out what the user has silenced."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import astuple, replace
 
-from dqgate.dqdl import Rule, leaves
+from dqgate.contract import Contract
+from dqgate.contract.nested import field_of, nested_fields
+from dqgate.dqdl import Rule, emit, leaves
 from dqgate.dqdl.analysis.queries import required_parts
 from dqgate.dqdl.parser import read_text
-from dqgate.lint import bounds, columns, dynamic, embedded_sql, enforcement, overlaps, patterns, vocabulary
-from dqgate.lint.context import LintContext, LintedRule, Problem, Problems, Statement
+from dqgate.dqdl.source import NEEDS_REWRITE, shorten
+from dqgate.errors import Finding
+from dqgate.lint import bounds, columns, dynamic, embedded, enforcement, overlaps, vocabulary
+from dqgate.lint.context import DeclaredColumn, LintContext, LintedRule, Problem, Problems, Statement
 from dqgate.lint.silences import Silences, codes_in_comments, mistake_in
 from dqgate_runtime.errors import InputError
+
+# Glue can evaluate a rule with one of these errors, and it fails there by itself.
+_MERELY_FAILS = ("contradiction", "never-passes")
 
 _STATEMENT_TRAPS: tuple[Callable[[Statement, LintContext], Problems], ...] = (
     vocabulary.undocumented_type,
@@ -22,7 +29,7 @@ _STATEMENT_TRAPS: tuple[Callable[[Statement, LintContext], Problems], ...] = (
     columns.untyped_columns,
     columns.comma_in_name,
 )
-_SQL_TRAPS = (embedded_sql.sql_text, columns.unknown_columns)
+_SQL_TRAPS = (embedded.sql_text, columns.unknown_columns)
 _RULE_TRAPS: tuple[Callable[[Rule, LintContext], Problems], ...] = (
     bounds.threshold_range,
     bounds.exclusive_between,
@@ -31,12 +38,12 @@ _RULE_TRAPS: tuple[Callable[[Rule, LintContext], Problems], ...] = (
     dynamic.functions,
     dynamic.misplaced_history,
     dynamic.precedence,
-    embedded_sql.idle_threshold,
-    patterns.broken_pattern,
-    patterns.doubled_backslash,
-    patterns.ungrouped_alternatives,
-    patterns.word_boundary,
-    patterns.lost_character,
+    embedded.idle_threshold,
+    embedded.broken_pattern,
+    embedded.doubled_backslash,
+    embedded.ungrouped_alternatives,
+    embedded.word_boundary,
+    embedded.lost_character,
     vocabulary.data_types,
     vocabulary.anomaly_metric,
     vocabulary.checksums,
@@ -49,6 +56,85 @@ _CONTRACT_TRAPS: tuple[Callable[[LintContext], Problems], ...] = (
     enforcement.min_score,
     enforcement.unsupported_clauses,
 )
+
+
+def lint_contract(contract: Contract, *, schema: Mapping[str, str] | None = None) -> list[Finding]:
+    """Returns the findings that are not silenced, in the order of their places.
+
+    :param contract: The contract to check.
+    :param schema: Maps every column of the table, partition keys included, to its Glue type. With it, a rule
+        on any other column is an error.
+    """
+    # A contract's rules reach Glue rewritten, so how they are spelt does no harm.
+    return [finding for finding in all_findings(contract, schema) if finding.code != NEEDS_REWRITE]
+
+
+def all_findings(contract: Contract, schema: Mapping[str, str] | None = None) -> list[Finding]:
+    """Returns what `lint_contract` does, and the spellings that Glue would refuse as they are written."""
+    problems = lint(_context(contract, schema))
+    return list(dict.fromkeys(_finding(problem, contract) for problem in problems))
+
+
+def rule_errors(contract: Contract) -> dict[int, Finding]:
+    """Returns the first error of each rule that Glue could not evaluate, by its index in `contract.rules`.
+
+    SQL is not parsed: that is slow, and whoever runs it learns of its errors.
+    """
+    positions = {id(rule.tree): position for position, rule in enumerate(contract.rules)}
+    errors: dict[int, Finding] = {}
+    for problem in lint(replace(_context(contract, None), parses_sql=False)):
+        finding = problem.finding
+        if finding.level == "error" and finding.code not in _MERELY_FAILS and id(problem.about) in positions:
+            errors.setdefault(positions[id(problem.about)], finding)
+    return errors
+
+
+def _finding(problem: Problem, contract: Contract) -> Finding:
+    """Returns the finding. For a contract written in Python, whose rules all have one line number, it names the rule."""
+    finding = problem.finding
+    if problem.about and contract.path is None and finding.location.file == contract.location_of().file:
+        return replace(finding, message=f"In `{shorten(emit(problem.about))}`: {finding.message}")
+    return finding
+
+
+def _context(contract: Contract, schema: Mapping[str, str] | None) -> LintContext:
+    columns = {
+        name.lower(): DeclaredColumn(
+            name,
+            contract.location_of(f"columns.{name}"),
+            column.type,
+            bool(column.required or column.primary_key),
+            column.severity,
+        )
+        for name, column in contract.columns.items()
+    }
+    fields = nested_fields(contract.columns)
+    keys = ("on_failure", "min_score", *(f"lint_ignore.{code}" for code in contract.lint_ignore))
+    return LintContext(
+        contract.location_of(),
+        tuple(
+            LintedRule(
+                rule.tree,
+                rule.severity,
+                rule.scope,
+                rule.shorthand is not None,
+                scored=not field_of(rule, fields),
+            )
+            for rule in contract.rules
+        ),
+        contract.analyzers,
+        columns=columns,
+        schema=None if schema is None else {name.lower(): kind for name, kind in schema.items()},
+        is_csv=contract.format is not None and contract.format.type == "csv",
+        extra_columns=contract.extra_columns,
+        composite=contract.composite,
+        on_failure=contract.on_failure,
+        min_score=contract.min_score,
+        keys={key: contract.location_of(key) for key in keys},
+        allowed_types=frozenset(contract.allow_rule_types),
+        ignored=contract.lint_ignore,
+        unsupported=tuple(clause for clause in contract.clauses if clause.status == "unsupported"),
+    )
 
 
 def lint(context: LintContext, known: Mapping[str, Silences] | None = None) -> list[Problem]:
@@ -121,7 +207,7 @@ def _statement_traps(context: LintContext) -> tuple[Callable[[Statement, LintCon
 def _generated_problems(entry: LintedRule, context: LintContext) -> Problems:
     """Checks what the user put into the shorthand. The rules that it compiles to are sound."""
     for leaf in leaves(entry.node):
-        yield from patterns.broken_pattern(leaf, context)
+        yield from embedded.broken_pattern(leaf, context)
         yield from columns.untyped_columns(leaf, context)
 
 

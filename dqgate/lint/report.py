@@ -16,8 +16,8 @@ from dqgate import dqdl
 from dqgate.contract.contract import is_bare_rules, load, refuse_data_file
 from dqgate.contract.reader import read_file
 from dqgate.errors import ContractError, Finding
-from dqgate.lint.codes import NOT_AS_WRITTEN
-from dqgate.lint.contracts import all_findings, lint_contract
+from dqgate.lint.engine import all_findings, lint_contract
+from dqgate.lint.silences import NOT_AS_WRITTEN
 from dqgate.project import Environment, Member, Project, graph
 from dqgate.project.finding import environments, find_project, looks_like_contract, project_file
 from dqgate.project.project import FILE_NAME, literal_variables, read_member, yaml_files
@@ -84,7 +84,7 @@ def _contracts_of(file: Path) -> list[Path]:
 
 
 class Linter:
-    """Raises InputError only when a file cannot be opened, or the options do not suit it."""
+    """Lints files. It raises InputError only when one cannot be opened, or the options do not suit it."""
 
     def __init__(
         self,

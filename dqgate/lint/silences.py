@@ -1,4 +1,6 @@
-"""Reads `# dqgate: ignore CODE reason` comments, in .dqdl files and YAML alike.
+"""The codes of findings, and the `# dqgate: ignore CODE reason` comments that silence them.
+
+The codes are stable, and docs/rules.md lists each.
 
 A comment after code covers that line, and one on a line of its own covers the next line of code. Either
 also covers the lines that are indented under it, so one above `rules:` or `Rules = [` covers all rules.
@@ -12,8 +14,76 @@ from dataclasses import dataclass, field
 
 from dqgate.dqdl.source import shorten
 from dqgate.errors import Finding, Location
-from dqgate.lint import codes
 from dqgate_runtime.errors import did_you_mean
+
+#: Raised while reading DQDL. What cannot be read cannot be deployed, so these cannot be silenced.
+READING = (
+    "constant",
+    "encoding",
+    "invented-syntax",
+    "label",
+    "missing-comma",
+    "signature",
+    "stray-text",
+    "syntax",
+    "too-large",
+    "unknown-rule-type",
+)
+
+#: Can be silenced, with a reason.
+TRAPS = (
+    "always-passes",
+    "cannot-stop",
+    "checksum-length",
+    "column-type",
+    "comma-in-name",
+    "contradiction",
+    "doubled-backslash",
+    "duplicate-rule",
+    "dynamic-first-run",
+    "exclusive-between",
+    "file-path",
+    "freshness-over-history",
+    "function-arguments",
+    "idle-threshold",
+    "impossible-date",
+    "invalid-pattern",
+    "invalid-reference",
+    "invalid-sql",
+    "literal-variable",
+    "lost-character",
+    "min-score-too-high",
+    "min-score-unreachable",
+    "needs-rewrite",
+    "nested-column",
+    "never-passes",
+    "not-deployed",
+    "not-dqdl",
+    "not-dynamic",
+    "nothing-to-quarantine",
+    "null-fails",
+    "operator-precedence",
+    "or-in-column-mode",
+    "row-mode",
+    "suspect-sql",
+    "tag-value",
+    "threshold-range",
+    "undocumented-rule-type",
+    "ungrouped-alternatives",
+    "unknown-column",
+    "unknown-data-type",
+    "unknown-function",
+    "unknown-metric",
+    "unknown-tag",
+    "unsupported-clause",
+    "untyped-column",
+    "word-boundary",
+)
+
+#: Text that dqgate reads, and that Glue would refuse as it is written. `--strict` makes these errors.
+NOT_AS_WRITTEN = ("needs-rewrite", "not-dqdl")
+
+BAD_IGNORE = "bad-ignore"
 
 _COMMENT_START = re.compile(r"\s*(?:#|//|--\s)")
 _IGNORE = re.compile(r"(?:#|//|--)\s*dqgate:\s*ignore\b[ \t]*(?P<codes>[\w-]+(?:,\s*[\w-]+)*)?(?P<reason>.*)")
@@ -21,7 +91,7 @@ _IGNORE = re.compile(r"(?:#|//|--)\s*dqgate:\s*ignore\b[ \t]*(?P<codes>[\w-]+(?:
 
 @dataclass
 class Silences:
-    """Of one file."""
+    """The lines of one file on which each code is silenced."""
 
     lines: dict[str, list[range]] = field(default_factory=dict)
     #: Comments that silence nothing, because they lack a reason or a known code.
@@ -49,15 +119,15 @@ def codes_in_comments(comments: Iterable[str], location: Location, mistakes: lis
 
 
 def mistake_in(code: str | None, reason: str, location: Location) -> Finding | None:
-    if code in codes.READING:
+    if code in READING:
         message = f"`{code}` cannot be silenced, because Glue could not read the rule. Mend the rule."
-    elif code and code not in codes.TRAPS:
-        message = f"There is no lint code `{shorten(code)}`.{did_you_mean(code, codes.TRAPS)}"
+    elif code and code not in TRAPS:
+        message = f"There is no lint code `{shorten(code)}`.{did_you_mean(code, TRAPS)}"
     elif not code or not any(map(str.isalnum, reason)):
         message = f"Say why, or nothing is silenced: `# dqgate: ignore {code or 'CODE'} the reason`."
     else:
         return None
-    return Finding(codes.BAD_IGNORE, "warning", message, location)
+    return Finding(BAD_IGNORE, "warning", message, location)
 
 
 def _codes(match: re.Match[str], location: Location, mistakes: list[Finding]) -> list[str]:

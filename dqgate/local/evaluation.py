@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dqgate.contract import Contract
 from dqgate.dqdl import Analyzer, emit
-from dqgate.lint.contracts import rule_errors
+from dqgate.lint.engine import rule_errors
 from dqgate.local import rows, rules
 from dqgate.local.database import EvaluationError
 from dqgate.local.result import AnalyzerReport, Distribution, Observation, RuleReport

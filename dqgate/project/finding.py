@@ -88,7 +88,7 @@ def open_member(
 def sole_member(
     project: Project, path: Path, env: str | None, odcs_options: Mapping[str, Any] | None
 ) -> Member:
-    """Reads a contract as one environment has it. Without `env`, they must all judge the data alike."""
+    """Reads a contract in the environment `env`. If that is None, it must be the same in all of them."""
     (first_name, first), *others = (
         (each.name, project.member(path, each, odcs_options=odcs_options))
         for each in environments(project, env)

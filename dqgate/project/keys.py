@@ -125,7 +125,7 @@ def _mapping(keys: Mapping[str, Key]) -> Kind:
 
 
 def _forms(wanted: str, text: Kind, **by_key: Kind) -> Kind:
-    """A value that is either text, or a mapping whose form is told by the first of these keys that it has."""
+    """Makes the kind of a value that is text or a mapping. The first key of `by_key` that a mapping has picks its form."""
 
     def read(key: str, node: Node) -> Any:
         if isinstance(node.value, str):
@@ -167,7 +167,7 @@ def _read_schedule(key: str, node: Node) -> Spec | timedelta:
 
 
 def _place(pattern: str, wanted: str) -> Kind:
-    """A folder or a table. A slip in one would deploy well, and point the contract at nothing."""
+    """Makes the kind of a folder or a table. It refuses the typos that would deploy, and then find no data."""
     kind = matching(pattern, wanted)
 
     def read(key: str, node: Node) -> str:
@@ -311,7 +311,7 @@ def _kind_of(form: Any) -> Kind:
 
 
 def _exact_choice(choices: list[str]) -> Kind:
-    """A choice among props' values, which have capitals (`G.1X`) or look like numbers (`5.1`)."""
+    """Makes the kind of a choice whose values have capitals (`G.1X`) or look like numbers (`5.1`)."""
     by_lower_case = {name.lower(): name for name in choices}
     numbers = [float(name) for name in choices if re.fullmatch(r"[0-9]+\.[0-9]+", name)]
 
@@ -386,7 +386,7 @@ def construct_of(deploy: Node) -> Construct:
 
 @cache
 def default_keys() -> dict[str, Key]:
-    """Returns the keys that dqgate.yaml can set for every contract: all but those that say which data is meant."""
+    """Returns the keys that dqgate.yaml can set for every contract. Those that name its data are not among them."""
     own = (*_MARKS, "location", "predicate", "depends_on", "gate_name", "evaluation_context")
     every = {name: key for construct in CONSTRUCTS[::-1] for name, key in deploy_keys(construct).items()}
     return {name: key for name, key in every.items() if name not in own}

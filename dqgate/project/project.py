@@ -132,7 +132,7 @@ class Member:
 
     @property
     def dataset(self) -> Dataset | None:
-        """What the gate speaks for: the job's target, or the catalog table."""
+        """The data that the gate is about: the job's target, or the catalog table."""
         return self.props.get("target") or self.props.get("table")
 
     @property
@@ -153,7 +153,7 @@ class Member:
 
     @property
     def source_options(self) -> Mapping[str, Any]:
-        """The same of the source, such as `pattern`."""
+        """What `deploy:` says of the source besides its place, such as `pattern`."""
         source = self.props.get("source")
         return source.options if isinstance(source, Dataset) else {}
 
@@ -212,7 +212,7 @@ class Project:
         return f"{self.name}-{environment.name}-hub"
 
     def stack_name(self, environment: Environment, folder: str) -> str:
-        """Names the stack of a sub-folder. One whose name a stack's cannot hold as it is gets a hash."""
+        """Names the stack of a sub-folder. A folder's name that does not suit a stack is simplified, and gets a hash."""
         if folder not in ("hub", "contracts") and re.fullmatch("[a-z0-9][a-z0-9-]{0,39}|", folder):
             return f"{self.name}-{environment.name}-{folder or 'contracts'}"
         return f"{self.name}-{environment.name}-{names.slug(unicodedata.normalize('NFC', folder))}-{_hash(folder)}"
@@ -240,7 +240,7 @@ class Project:
         return sorted(filter(self.holds, yaml_files(self.folder)))
 
     def _refuse_if_passed_over(self, path: Path) -> None:
-        """Refuses what someone would take to be deployed, though it is not among the project's files."""
+        """Refuses a file or a link that looks like part of the project, but would not be deployed with it."""
         if path.name == FILE_NAME and path.is_file() and not path.samefile(self.path):
             raise InputError(
                 f"{path} would be taken for the project of contracts that {self.path} deploys. Remove it, or give "
@@ -255,7 +255,7 @@ class Project:
         raise InputError(f"{path} {what}, or begin its name with `_` to leave it out.")
 
     def member(self, file: Path, environment: Environment, **options: Any) -> Member:
-        """Reads one contract, with no look at the others. `options` are those of `loading.load`."""
+        """Reads one contract, with no look at the others. `options` are those of `contract.load`."""
         member = read_member(file, environment, read=self.read, **options)
         if not self.holds(file):
             return replace(member, gate_id=None)
@@ -349,7 +349,7 @@ def literal_variables(contract: Contract, variables: Variables, *, is_deployed: 
 
 
 def _without_places(deploy: Node) -> dict[str, Dataset]:
-    """Reads just how rows are read and loaded, so that a producer can check a file without the project's variables."""
+    """Reads the options of the source and the target, and skips their locations, whose variables a producer lacks."""
     found = {}
     for key, signature, wanted in (
         ("source", "Source.s3", ("format", "csv", "pattern")),

@@ -37,7 +37,7 @@ def _schema(title: str, keys: Mapping[str, Key]) -> dict[str, Any]:
 
 
 def _with_variables(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """Allows a variable wherever a scalar has a type or a form that its text would not have."""
+    """Changes a schema so that `${NAME}` may stand for any number, boolean, choice or patterned text."""
     changed = dict(schema)
     for key in ("items", "additionalProperties"):
         if isinstance(schema.get(key), Mapping):

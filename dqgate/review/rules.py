@@ -19,8 +19,7 @@ from dqgate.dqdl.analysis.queries import unique_columns
 from dqgate.errors import Location
 from dqgate.review.bounds import Bound, guarantee
 from dqgate.review.changes import Change, ChangeKind
-from dqgate.review.claims import HAS_ROWS, Alternatives, Claim, claims_of, exists
-from dqgate.review.implication import Facts
+from dqgate.review.claims import HAS_ROWS, Alternatives, Claim, Facts, claims_of, exists
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Promise:
         return SEVERITIES.index(self.severity)
 
     def reaches(self, scope: str) -> bool:
-        """Tells whether it holds in a scope. What each row of the table meets, the batch's do. A metric may not."""
+        """Tells whether this holds in a scope too. A claim on the table's rows holds for a batch's, but not one on a metric."""
         of_each_row = self.claim.overall is None and self.claim.topic != ("or",)
         return self.scope == scope or (self.scope == "table" and of_each_row)
 
@@ -151,7 +150,7 @@ def _key_scopes(old: Contract, new: Contract) -> Iterator[Change]:
 
 
 def _not_kept(promises: Promises, by: Promises) -> dict[Promise, None]:
-    """Returns the promises that `by` does not keep, each put down to the rule that says least besides."""
+    """Returns the promises that `by` does not keep. Each is blamed on the simplest rule that makes it."""
     size = Counter(promise.rule for promise in promises.all if promise.claim != HAS_ROWS)
     plainest = {promise: promise for promise in sorted(promises.all, key=lambda promise: -size[promise.rule])}
     return dict.fromkeys(plainest[promise] for promise in promises.all if not by.keep(promise))
@@ -166,7 +165,7 @@ def _by_topic(promises: Iterable[Promise]) -> dict[tuple[str, ...], list[Promise
 
 
 def _by_hedged_claim(by_topic: Mapping[tuple[str, ...], list[Promise]]) -> dict[Claim, Promise]:
-    """Promises by each claim that they make only for a share of the rows, or only as one side of an `or`."""
+    """Indexes the promises that hold only for a share of the rows, or as one side of an `or`, by their claims."""
     index: dict[Claim, Promise] = {}
     for promise in chain.from_iterable(by_topic.values()):
         subject = promise.claim.subject
@@ -180,7 +179,7 @@ def _covers(strong: Promise, weak: Promise) -> bool:
 
 
 def _could_become(was: Promise, now: Promise) -> bool:
-    """Keys with no column in common are different promises, not versions of one."""
+    """Tells whether one rule may be an edit of another. Two keys must have a column in common."""
     return was.claim.topic != ("IsUnique",) or bool(_key(was.claim) & _key(now.claim))
 
 

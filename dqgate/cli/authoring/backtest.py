@@ -11,7 +11,7 @@ import click
 
 from dqgate.cli.authoring.check import data_options
 from dqgate.cli.authoring.odcs_options import env_option, odcs_options
-from dqgate.cli.authoring.progress_bar import progress_bar
+from dqgate.cli.authoring.output import progress_bar
 from dqgate.cli.aws import aws_options, aws_session
 from dqgate_runtime.errors import InputError
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dqgate.cli.authoring.odcs_options import env_option, odcs_options
-from dqgate.cli.authoring.progress_bar import progress_bar
+from dqgate.cli.authoring.output import progress_bar
 from dqgate.cli.aws import F, aws_options, aws_session
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import click
 
 from dqgate.cli.authoring.odcs_options import env_option, odcs_options
-from dqgate.review.report import FORMATS
+from dqgate.review.changes import FORMATS
 from dqgate.review.sides import Options, compare_files, compare_with_revision
 
 

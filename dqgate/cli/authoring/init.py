@@ -8,8 +8,7 @@ from pathlib import Path
 import click
 
 from dqgate.cli.authoring.check import csv_option
-from dqgate.cli.authoring.new_files import write_new_files
-from dqgate.cli.authoring.progress_bar import progress_bar
+from dqgate.cli.authoring.output import progress_bar, write_new_files
 from dqgate.cli.aws import aws_options, aws_session
 from dqgate.contract.keys import ACTIONS
 from dqgate.draft import from_catalog

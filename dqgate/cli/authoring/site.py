@@ -39,7 +39,7 @@ def command(
     """
     from dqgate.project import find_project
     from dqgate.site import build
-    from dqgate.site.written import read_entries
+    from dqgate.site.entries import read_entries
 
     project = find_project(*paths, env=env)
     if not (project or paths or live):

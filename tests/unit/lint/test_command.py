@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from dqgate import Contract
 from dqgate.cli.main import cli
 from dqgate.lint import lint_contract
-from dqgate.lint.contracts import rule_errors
+from dqgate.lint.engine import rule_errors
 from tests.support.environment import ROOT
 
 HEAD = "name: t\nowners: {gatekeeper: g}\non_failure: fail_without_loading\n"

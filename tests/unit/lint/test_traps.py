@@ -6,7 +6,7 @@ import pytest
 
 from dqgate import Contract
 from dqgate.dqdl.source import NEEDS_REWRITE
-from dqgate.lint import codes, lint_contract
+from dqgate.lint import lint_contract, silences
 from tests.support.environment import ROOT
 
 SCHEMA = {"id": "bigint", "Name": "varchar(9)", "day": "date", "ok": "boolean", "tags": "array<string>"}
@@ -293,7 +293,7 @@ def test_a_comment_silences_one_rule_of_a_contract_built_in_python():
 
 
 def test_codes_docs_and_source_are_in_step():
-    known = {*codes.READING, *codes.TRAPS, codes.BAD_IGNORE}
+    known = {*silences.READING, *silences.TRAPS, silences.BAD_IGNORE}
     section = (ROOT / "docs" / "rules.md").read_text().partition("## Lint codes")[2].partition("\n## ")[0]
     documented = re.findall(r"[a-z-]+", " ".join(re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)))
     source = "".join(
@@ -302,4 +302,4 @@ def test_codes_docs_and_source_are_in_step():
     source += (ROOT / "dqgate" / "project" / "project.py").read_text()
     raised = re.findall(r'(?:error|warning|refuse|report|Finding)\)?\(\s*"([a-z-]+)"', source)
     assert sorted(documented) == sorted(known)
-    assert {*raised, NEEDS_REWRITE, codes.BAD_IGNORE} == known
+    assert {*raised, NEEDS_REWRITE, silences.BAD_IGNORE} == known

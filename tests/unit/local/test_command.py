@@ -17,7 +17,7 @@ import pytest
 from click.testing import CliRunner
 
 from dqgate import Contract, DqgateError
-from dqgate.cli.authoring import progress_bar
+from dqgate.cli.authoring import output
 from dqgate.cli.main import cli
 from dqgate.local import check
 from dqgate.local.database import Database
@@ -242,8 +242,8 @@ def test_a_long_run_shows_its_progress(monkeypatch):
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(progress_bar, "_PATIENCE_SECONDS", 0)
-    with progress_bar.progress_bar() as progress:
+    monkeypatch.setattr(output, "_PATIENCE_SECONDS", 0)
+    with output.progress_bar() as progress:
         progress.begin("Hashing [files]", 1, 4)
         deadline = time.monotonic() + 20
         while "Hashing [files]" not in terminal.getvalue() and time.monotonic() < deadline:

@@ -11,8 +11,7 @@ from playwright.sync_api import expect, sync_playwright
 from dqgate import Contract
 from dqgate.project import find_project
 from dqgate.site import build
-from dqgate.site.entries import Entry, Reading
-from dqgate.site.written import read_entries
+from dqgate.site.entries import Entry, Reading, read_entries
 from dqgate_runtime.gate.status import GateStatus
 from tests.unit.site.lake import NOW, as_live, write_project
 

@@ -1,7 +1,8 @@
-"""`dqgate import`."""
+"""`dqgate import` and `dqgate export`."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,10 @@ from typing import Any
 
 import click
 
-from dqgate.cli.authoring.new_files import write_new_files
-from dqgate.cli.authoring.odcs_options import odcs_options
+from dqgate.cli.authoring.odcs_options import env_option, odcs_options
+from dqgate.cli.authoring.output import write_new_files
 from dqgate.cli.aws import aws_options, aws_session
+from dqgate.contract import Contract
 from dqgate.contract.contract import is_bare_rules
 from dqgate.contract.importing import (
     account_of,
@@ -20,6 +22,10 @@ from dqgate.contract.importing import (
     from_odcs_file,
     from_rules_file,
 )
+from dqgate.contract.odcs.writer import to_odcs
+from dqgate.contract.yaml_file import write_yaml
+from dqgate.project import open_member
+from dqgate.project.schema import contract_schema, project_schema
 from dqgate.terminal import printable
 from dqgate_runtime.errors import InputError, did_you_mean
 
@@ -32,7 +38,7 @@ from dqgate_runtime.errors import InputError, did_you_mean
 @click.option("--force", is_flag=True, help="Replace files that exist.")
 @odcs_options
 @aws_options
-def command(
+def import_(
     source: str, output_dir: Path, force: bool, odcs: dict[str, Any], profile: str | None, region: str | None
 ) -> None:
     """Turn SOURCE into a contract.
@@ -106,3 +112,49 @@ def _some_names(glue: Any) -> list[str]:
         ]
     except glue.exceptions.ClientError:
         return []
+
+
+def _print_schema(context: click.Context, option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        click.echo(json.dumps(contract_schema() if option.name == "schema" else project_schema(), indent=2))
+        context.exit()
+
+
+@click.command("export", short_help="Write a contract as ODCS, or as the DQDL that Glue is sent.")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--format", "form", type=click.Choice(["odcs", "dqdl"]), default="odcs", show_default=True)
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Default: standard output."
+)
+@click.option("--force", is_flag=True, help="Replace the output file if it exists.")
+@click.option(
+    "--schema",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_schema,
+    help="Print the JSON Schema of contract files, for an editor, and exit.",
+)
+@click.option(
+    "--project-schema",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_print_schema,
+    help="Print that of dqgate.yaml, and exit.",
+)
+@env_option
+@odcs_options
+def export(
+    file: Path, form: str, output: Path | None, force: bool, env: str | None, odcs: dict[str, Any]
+) -> None:
+    """Write the contract in FILE in the Open Data Contract Standard, or as the DQDL that Glue is sent."""
+    contract = Contract.from_file(file) if is_bare_rules(file) else open_member(file, env, odcs).contract
+    text = write_yaml(to_odcs(contract)) if form == "odcs" else contract.plan().ruleset
+    if contract.clauses:
+        click.echo(account_of(contract.clauses), err=True)
+    if output:
+        write_new_files({output: text}, force=force)
+    else:
+        # As bytes, so that a redirected file is UTF-8 whatever the console uses.
+        click.echo(text.encode(), nl=False)

@@ -1,16 +1,30 @@
-"""Internal. A progress bar on standard error, for the runs that turn out to be long."""
+"""Internal. What the commands put out besides their result: new files, and a progress bar."""
 
 from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from dqgate.local.progress import CheckProgress
 from dqgate.terminal import printable
+from dqgate_runtime.errors import InputError
 
 _PATIENCE_SECONDS = 1.5
+
+
+def write_new_files(files: Mapping[Path, str], *, force: bool) -> None:
+    """Writes none of them if any is in the way."""
+    in_the_way = [str(path) for path in files if path.exists() or path.is_symlink()]
+    if in_the_way and not force:
+        raise InputError(
+            f"Nothing was written, because this exists: {', '.join(in_the_way)}. --force replaces it."
+        )
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", newline="\n")
 
 
 @contextmanager
