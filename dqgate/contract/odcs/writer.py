@@ -46,7 +46,8 @@ def to_odcs(contract: Contract) -> dict[str, Any]:
     as_shorthand = {
         name: column
         for name, column in contract.columns.items()
-        if (name in fields and not _fits_standard(name, contract)) or _is_optional_object(name, contract)
+        if (name in fields and not _fits_standard(name, contract, rules[name,]))
+        or _is_optional_object(name, contract)
     }
     for path in (path for path in fields if path not in as_shorthand):
         _nest(properties, fields[path].steps, _property(contract, path, rules[path,], []))
@@ -89,9 +90,9 @@ def to_odcs(contract: Contract) -> dict[str, Any]:
     )
 
 
-def _fits_standard(path: str, contract: Contract) -> bool:
+def _fits_standard(path: str, contract: Contract, rules: list[CompiledRule]) -> bool:
     column, root = contract.columns[path], NestedField(path).steps[0]
-    words = (str(rule.shorthand) for rule in _shorthand_rules(contract, path))
+    words = (str(rule.shorthand) for rule in rules)
     has_typed_root = root in contract.columns and contract.columns[root].type
     return bool(column.type) and not has_typed_root and all(_has_odcs_form(column, word) for word in words)
 
