@@ -90,7 +90,7 @@ def rule_errors(contract: Contract) -> dict[int, Finding]:
 
 
 def _finding(problem: Problem, contract: Contract) -> Finding:
-    """Returns the finding. For a contract written in Python, whose rules all have one line number, it names the rule."""
+    """Returns the finding. It names the rule of a contract written in Python, whose rules share one line."""
     finding = problem.finding
     if problem.about and contract.path is None and finding.location.file == contract.location_of().file:
         return replace(finding, message=f"In `{shorten(emit(problem.about))}`: {finding.message}")

@@ -125,7 +125,7 @@ def _mapping(keys: Mapping[str, Key]) -> Kind:
 
 
 def _forms(wanted: str, text: Kind, **by_key: Kind) -> Kind:
-    """Makes the kind of a value that is text or a mapping. The first key of `by_key` that a mapping has picks its form."""
+    """Makes the kind of a value that is text or a mapping. The first of these keys that it has picks its form."""
 
     def read(key: str, node: Node) -> Any:
         if isinstance(node.value, str):

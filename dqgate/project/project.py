@@ -212,7 +212,7 @@ class Project:
         return f"{self.name}-{environment.name}-hub"
 
     def stack_name(self, environment: Environment, folder: str) -> str:
-        """Names the stack of a sub-folder. A folder's name that does not suit a stack is simplified, and gets a hash."""
+        """Names the stack of a sub-folder. A name that does not suit a stack is simplified, and gets a hash."""
         if folder not in ("hub", "contracts") and re.fullmatch("[a-z0-9][a-z0-9-]{0,39}|", folder):
             return f"{self.name}-{environment.name}-{folder or 'contracts'}"
         return f"{self.name}-{environment.name}-{names.slug(unicodedata.normalize('NFC', folder))}-{_hash(folder)}"

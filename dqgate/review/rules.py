@@ -35,7 +35,7 @@ class Promise:
         return SEVERITIES.index(self.severity)
 
     def reaches(self, scope: str) -> bool:
-        """Tells whether this holds in a scope too. A claim on the table's rows holds for a batch's, but not one on a metric."""
+        """Tells whether this holds in a scope too. Only a claim on each row carries over from table to batch."""
         of_each_row = self.claim.overall is None and self.claim.topic != ("or",)
         return self.scope == scope or (self.scope == "table" and of_each_row)
 

@@ -85,6 +85,6 @@ def _read(deployed: DeployedContract, written: Entry | None) -> Entry:
 
 
 def _terms(plan: Plan) -> object:
-    """Returns the parts of a plan that the site shows, to compare two plans. Paths differ by environment, and are left out."""
+    """Returns the parts of a plan that the site shows. Paths are left out, as they differ by environment."""
     rules = {(rule.id, rule.severity) for rule in plan.rules if '"s3://' not in rule.text}
     return rules, plan.on_failure, plan.max_quarantined, plan.min_score
