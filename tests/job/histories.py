@@ -8,6 +8,7 @@ import json
 from dataclasses import dataclass, field
 
 import duckdb
+from pyarrow import Table, orc
 
 from dqgate import Column
 from tests.job.orders import NOT_NEGATIVE, typed, writes
@@ -36,7 +37,7 @@ TRANSFORMS = {
 OPTIONS = [
     (action, mode, into, file_format, transform)
     for action, mode, into, file_format, transform in itertools.product(
-        ACTIONS, MODES, ("Iceberg", "Files"), ("csv", "json", "parquet"), TRANSFORMS
+        ACTIONS, MODES, ("Iceberg", "Files"), ("csv", "json", "parquet", "orc"), TRANSFORMS
     )
     if into == "Iceberg" or ("append" in mode and action != "write_audit_publish")
 ]
@@ -86,13 +87,16 @@ class Oracle:
     sent: list = field(default_factory=list)
     """Each row once, with `order`: when its file came."""
 
+    @property
+    def lands_as_null(self):
+        return self.action in ("continue", "halt_downstream")
+
     def expected(self):
         """Returns the notes, which are unique, of the target and of the quarantine once every command is given."""
         rows = [
             row for row in self.sent if not (self.transform == "filters" and row["note"].startswith("test"))
         ]
-        lands_as_null = self.action in ("continue", "halt_downstream")
-        stuck = [row for row in rows if row["amount"] == "much" and not lands_as_null]
+        stuck = [row for row in rows if row["amount"] == "much" and not self.lands_as_null]
         landing = [row for row in rows if row not in stuck]
         if "merge" in self.mode:
             order = "version" if self.mode == "sequenced merge" else "order"
@@ -114,6 +118,7 @@ class History:
         self.pipeline, self.chance, self.folder = pipeline, chance, folder
         self.oracle = Oracle(self.action, self.mode, transform)
         self.files, self.closed_days, self.checkpoint, self.story = {}, set(), None, []
+        self.overwritten = {}
         self._numbers = itertools.count(1)
         self._versions = iter(chance.sample(range(1000), 1000))
 
@@ -123,7 +128,9 @@ class History:
             self.upload_again,
             self.send_again,
             self.rename,
+            self.archive,
             self.roll_back,
+            self.roll_back_and_release,
             self.redeploy,
             self.release,
             self.replay,
@@ -132,7 +139,7 @@ class History:
             for _ in range(self.chance.randint(1, 2)):
                 self.arrive()
             self.run()
-            for event in self.chance.sample(events, 3):
+            for event in self.chance.sample(events, 4):
                 self.story.append(event.__name__)
                 event()
         self.drain()
@@ -152,6 +159,8 @@ class History:
         """The next delivery under a file's name. Where that does no harm, it repeats the rows of the last."""
         if key := self._pick(lambda key, file: file.is_judged and self._is_open(key)):
             repeats = self.mode in ("keyed append", "overwrite")
+            if self.files[key].has_landed and not repeats:
+                self.overwritten[key] = self.files[key].body
             rows = self._new_rows()
             self._put(key, [*self.files[key].rows, *rows] if repeats else rows, rows)
             self.checkpoint = self.checkpoint if repeats else None
@@ -166,6 +175,11 @@ class History:
             self.pipeline.put(new, file.body)
             self.pipeline.remove(key)
             self.run(may_die=False)
+
+    def archive(self):
+        """A late copy of a version that landed and was overwritten."""
+        if key := self._pick(lambda key, _: key in self.overwritten):
+            self.pipeline.put(f"archive/{next(self._numbers)} {key}", self.overwritten.pop(key))
 
     def expire(self):
         def may_go(key, file):
@@ -189,6 +203,34 @@ class History:
             for file in self.files.values():
                 file.is_judged = file.has_landed = False
 
+    def roll_back_and_release(self):
+        """Takes the last batch out with dqgate's own command and puts it back, which must change nothing."""
+        pipeline = self.pipeline
+        verdict = pipeline.gate.state().verdict
+        if not verdict or pipeline.own("refused.json") or pipeline.own("pending.json"):
+            return
+        # A release would quarantine the values that these actions have loaded as NULL.
+        if self.oracle.lands_as_null and any("ColumnType" in failed.rule for failed in verdict.failed_rules):
+            return
+        self.checkpoint = None
+        self.command("rollback", batches=[verdict.batch_id])
+        self.story.append(f"took out {verdict.batch_id}: {pipeline.everywhere()}")
+        if pipeline.own("refused.json"):
+            self.command("release")
+
+    def lose_a_batch(self):
+        """Rolls the table back past a file that has gone. No run may open the gate over that."""
+        pipeline, known = self.pipeline, set(self.files)
+        before = pipeline.table().snapshot_id() if pipeline.table().exists() else None
+        self.arrive()
+        self.run(may_die=False)
+        if before and before != pipeline.table().snapshot_id():
+            pipeline.gate.release_landed_breach(by="ana", reason="a test")
+            pipeline.remove(*self.files.keys() - known)
+            pipeline.roll_back(before)
+            self.run(may_die=False)
+            assert not pipeline.gate.status().open, self.story
+
     def redeploy(self):
         self.pipeline.redeploy(contract(self.action, self.mode, strict=False))
 
@@ -200,8 +242,8 @@ class History:
         if self.pipeline.ids("quarantine"):
             self.command("replay")
 
-    def command(self, kind, may_die=True):
-        order = self.pipeline.command(kind)
+    def command(self, kind, may_die=True, **keys):
+        order = self.pipeline.command(kind, **keys)
         if may_die and self._dies(order=order) and self.pipeline.gate.record().pending_command(order) is None:
             return
         if self.pipeline.gate.record().pending_command(order):
@@ -296,6 +338,9 @@ class History:
         if self.format == "json":
             return "\n".join(map(json.dumps, rows)).encode()
         path = self.folder / f"rows.{self.format}"
+        if self.format == "orc":
+            orc.write_table(Table.from_pylist(rows), path)
+            return path.read_bytes()
         relation = duckdb.sql("SELECT unnest(?, recursive := true)", params=[rows])
         relation.write_csv(str(path)) if self.format == "csv" else relation.write_parquet(str(path))
         return path.read_bytes()
