@@ -282,6 +282,7 @@ class EtlRun:
             self._held_rows,
             self._keys,
             self.progress,
+            bool(self._deployment.transform),
             self._deleted_keys,
         )
 

@@ -40,9 +40,15 @@ class SourceObject:
         time = f"{self.modified_at.astimezone(UTC):%Y%m%dt%H%M%S%f}" if self.modified_at else "0"
         return f"{time}_{self.uri}"
 
+    @property
+    def is_table(self) -> bool:
+        """Whether it is a snapshot of an Iceberg table, which has an id for its ETag, and no content."""
+        return not self.uri.startswith("s3://")
+
     def is_version(self, other: SourceObject) -> bool:
         """Tells whether both are the same content under the same name."""
-        return self.uri == other.uri and (self.etag == other.etag or self.content == other.content)
+        has_same_bytes = self.content is not None and self.content == other.content
+        return self.uri == other.uri and (self.etag == other.etag or has_same_bytes)
 
     @property
     def arrival_order(self) -> tuple[float, str]:

@@ -5,6 +5,7 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from pyspark.sql import functions as F
 
 from dqgate import Column, Rule
 from dqgate_glue.tables.quarantine import Quarantine
@@ -292,3 +293,82 @@ def test_a_replay_tries_a_nested_field_again_and_an_empty_partition_value_is_ref
     ]
     assert sorted(json.loads(pipeline.store.get(uri))["box"]["weight"] for uri in files) == [1, 2**40]
     assert "reads as NULL" in failure(pipeline, {"b.json": record(3, 1, "")})
+
+
+def as_table(pipeline, *rows):
+    """Makes a table the source, as a staging table that each delivery overwrites."""
+    table, spark = pipeline.other_table, pipeline.glue.spark
+    name, location = f"dqgate.{table.database}.{table.table}", f"{pipeline.source_uri}t"
+    spark.sql(
+        f"CREATE TABLE IF NOT EXISTS {name} (id long, amount double, note string) USING iceberg LOCATION '{location}'"
+    )
+    spark.sql(f"INSERT OVERWRITE {name} VALUES {', '.join(map(str, rows))}")
+    return pipeline.redeploy(source=table).run().failure or ""
+
+
+def test_rows_that_were_set_aside_outlast_their_table_unless_their_key_comes_again(shop):
+    pipeline = shop(columns=KEYED, rules=[NOT_NEGATIVE], target={"mode": "merge"})
+    assert not as_table(pipeline, (1, 1, "a"), (2, -1, "a"), (3, -1, "a"), (4, -1, "a"))
+    assert not as_table(pipeline, (3, 1, "mended"), (4, -1, "a"))
+    assert pipeline.everywhere() == ([1, 3], [2, 4], [])
+
+    pipeline.redeploy(terms("fail_after_loading", KEYED, [NOT_NEGATIVE]))
+    assert as_table(pipeline, (5, 1, "b"), (6, -1, "b"), (7, -1, "b"))
+    assert not as_table(pipeline, (7, 1, "mended"))
+    assert pipeline.everywhere() == ([1, 3, 7], [2, 4], [5, 6])
+    pipeline.succeeds(order=pipeline.command("release"))
+    assert ("no new data" in pipeline.succeeds().log, pipeline.ids()) == (True, [1, 3, 5, 6, 7])
+
+
+def test_a_table_that_is_read_whole_does_not_undo_a_replay(shop):
+    pipeline = shop(rules=[NOT_NEGATIVE], target={"mode": "overwrite_partitions", "partition_by": ("note",)})
+    rows = [(1, 1, "monday"), (2, -1, "monday"), (3, -1, "tuesday")]
+    assert not as_table(pipeline, *rows)
+    pipeline.sql("UPDATE {quarantine} SET amount = 5 WHERE id = 2")
+    pipeline.succeeds(order=pipeline.command("replay"))
+
+    assert "replayed or released rows" in as_table(pipeline, *rows)
+    assert not as_table(pipeline, rows[0], (2, 6, "monday"), rows[2])
+    assert pipeline.everywhere() == ([1, 2], [3], [])
+
+
+def test_a_transform_sees_a_late_file_with_its_partition_and_each_files_columns(shop, monkeypatch):
+    transforms = SimpleNamespace(
+        once=lambda rows: rows.dropDuplicates(["id"]).select(*PLAIN, "day"),
+        latest=lambda rows: rows.groupBy("id", "day").agg(
+            *(F.max(name).alias(name) for name in ("amount", "note", "dqgate_source_file"))
+        ),
+    )
+    monkeypatch.setitem(sys.modules, "users_own", transforms)
+    pipeline = shop(columns=KEYED, target=BY_DAY, transform="users_own:latest")
+    load(pipeline, {"day=1/a.csv": csv(*good(1, 2))})
+    load(pipeline, {"day=1/late.csv": csv(*good(1, 3))})
+    assert pipeline.ids() == [1, 2, 3]
+
+    required = KEYED | {"amount": Column(type="double", required=True)}
+    pipeline.redeploy(terms(columns=required), transform="users_own:once")
+    assert failure(pipeline, {"day=2/a.csv": "id,amt,note\n4,1,x\n", "day=2/b.csv": csv(*good(5))})
+    assert pipeline.ids() == [1, 2, 3]
+
+
+def test_a_merge_takes_a_unique_value_only_from_a_row_that_gives_it_up(shop):
+    pipeline = shop(columns=KEYED | {"note": Column(type="string", unique=True)}, target={"mode": "merge"})
+    load(pipeline, {"1.csv": csv("1,1,x", "2,1,y")})
+    load(pipeline, {"swap.csv": csv("1,1,y", "2,1,x")})
+    assert pipeline.everywhere() == ([1, 2], [], [])
+
+    load(pipeline, {"then.csv": csv("1,much,z", "3,1,y", "2,5,x")})
+    assert pipeline.everywhere() == ([1, 2], [1, 3], [])
+
+
+def test_a_merge_refuses_what_it_cannot_order(shop):
+    pipeline, header = shop(columns=KEYED, rules=[NOT_NEGATIVE]), "id,amount,note,version"
+    load(pipeline, {"1.csv": csv("1,-1,old,8", "2,1,other,1", header=header)})
+    load(pipeline, {"2.csv": csv("1,1,new,9", header=header)})
+
+    pipeline.redeploy(terms(columns=KEYED), target={"mode": "merge"})
+    assert "may be newer" in pipeline.run(order=pipeline.command("replay")).failure
+    pipeline.redeploy(
+        terms(columns=KEYED | {"version": Column(type="long")}), target={"sequence_by": "version"}
+    )
+    assert "as text" in failure(pipeline, {"3.csv": csv("1,1,newest,10", header=header)})

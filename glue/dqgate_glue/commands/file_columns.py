@@ -81,10 +81,12 @@ def _files_with_empty_columns(
         any_of(column(name).isNotNull() for name in named),
         *(column(name).isNotNull() for name in watched),
     ]
-    by_file = rows.frame.groupBy(SOURCE_FILE).agg(F.array(*map(F.max, has_values)).alias("filled"))
+    # Where a transform has dropped the file's name, any NULL may be from a file that lacks the column.
+    filled = (F.when(F.col(SOURCE_FILE).isNull(), F.min(one)).otherwise(F.max(one)) for one in has_values)
+    by_file = rows.frame.groupBy(SOURCE_FILE).agg(F.array(*filled).alias("filled"))
     suspects = by_file.where(F.array_contains("filled", False)).select(identity.file_of(by_file))
     uris = {uri for (uri,) in suspects.collect()}
-    return [file for file in batch.objects if file.uri in uris]
+    return [file for file in batch.objects if file.uri in uris or None in uris]
 
 
 def _depends_on(rule: PlanRule, name: str) -> bool:

@@ -127,7 +127,7 @@ class BatchLoad:
     def _against_target(self, batch: Batch, rows: TypedRows, evaluated: RowOutcomes) -> Judgement:
         """Adds the rules that need the target, and decides. Another writer's commit can change their outcomes."""
         rules = self.rules
-        frame, outcomes = self.keys.against_target(batch, rows.frame)
+        frame, outcomes = self.keys.against_target(batch, rows.frame, evaluated.outcomes)
         if rules.plan.table_ruleset:
             table = self.loader.preview(batch, SortedRows(frame, frame, evaluated.total))
             self.progress.begin("auditing the table")

@@ -71,7 +71,7 @@ def replay(
     batch = replace(batch, rows_total=evaluated.total)
     committer.begin(batch)
     for _ in write_attempts():
-        frame, of_target = keys.against_target(batch, rows.frame)
+        frame, of_target = keys.against_target(batch, rows.frame, evaluated.outcomes)
         outcomes = evaluated.extended(frame, of_target)
         broken = [*_breached(plan, outcomes, rules.waived), *dynamic]
         staying = outcomes.count_failing_any(broken)

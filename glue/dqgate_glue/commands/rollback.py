@@ -223,11 +223,17 @@ class Rollback:
 
     def _overtaken_files(self, batch: Batch, waiting: Mapping[str, SourceObject]) -> tuple[SourceObject, ...]:
         """Returns the files that no run will take again, as the source or a later batch has another version."""
+
+        def waits(file: SourceObject) -> bool:
+            # Each increment of a table has other rows, and the next run takes them all.
+            is_increment = file.is_table and not self.source.is_read_whole
+            return file.uri in waiting and (is_increment or file.is_version(waiting[file.uri]))
+
+        # Without a time, a table's held rows lose a merge to every row that has landed.
         return tuple(
-            # A table's version has no content, and would pass for the next one.
-            file if file.content else replace(file, content=file.etag, modified_at=None)
+            replace(file, modified_at=None) if file.is_table else file
             for file in batch.objects
-            if batch.is_late or not _is_among(file, waiting, by_etag=self.source.is_read_whole)
+            if batch.is_late or not waits(file)
         )
 
     def _rows_of(self, batch: Batch) -> DataFrame:
@@ -280,7 +286,7 @@ def is_still_bad(
 
 
 def _is_from_a_target(file: SourceObject) -> bool:
-    return not file.uri.startswith("s3://") or _BATCH_FOLDER in file.uri
+    return file.is_table or _BATCH_FOLDER in file.uri
 
 
 def _without_refusal(removal: Removal, rollback: Batch) -> Removal:
@@ -327,18 +333,11 @@ def _how_built_on(batch: Batch, later: Batch, *, replaces_rows: bool) -> str | N
         return "left out rows as repeated or outdated, perhaps because of it"
     if later.partitions.keys() & batch.partitions.keys():
         return "was written into the same partition"
-    if any(
-        _is_among(file, {other.uri: other for other in later.objects}, by_etag=True) for file in batch.objects
-    ):
+    if {(file.uri, file.etag) for file in batch.objects} & {(file.uri, file.etag) for file in later.objects}:
         return "read one of its files again"
     if replaces_rows and batch.rows_outdated is None:
         return "may have built on it, which the earlier release that loaded it did not record"
     return None
-
-
-def _is_among(file: SourceObject, files: Mapping[str, SourceObject], *, by_etag: bool = False) -> bool:
-    other = files.get(file.uri)
-    return other is not None and (other.etag == file.etag if by_etag else file.is_version(other))
 
 
 def _verdict_on(batch: Batch) -> VerdictSummary | None:

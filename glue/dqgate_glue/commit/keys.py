@@ -5,6 +5,7 @@ A row that is identical to one that has landed is left out. Any other row with a
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pyspark.errors import AnalysisException
@@ -35,6 +36,7 @@ from dqgate_runtime.plan import Plan, PlanRule
 from dqgate_runtime.verdict import RuleOutcome
 
 _VALUE, _LANDED, _FLAG = "dqgate_value", "dqgate_landed", "dqgate_flag"
+_KEY, _SEQUENCE = "dqgate_key", "dqgate_sequence"
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,29 @@ class Keys:
         is_first = ~is_complete([*key, file]) | (file == F.min(file).over(identical))
         return rows.withColumn(_FLAG, is_first).where(_FLAG).drop(_FLAG)
 
-    def against_target(self, batch: Batch, rows: DataFrame) -> tuple[DataFrame, OwnOutcomes]:
-        """Returns the rows, with `REPEATS` if some have landed, and the outcomes of the rules that others break."""
+    def against_target(
+        self, batch: Batch, rows: DataFrame, outcomes: Iterable[RuleOutcome] = ()
+    ) -> tuple[DataFrame, OwnOutcomes]:
+        """Returns the rows, with `REPEATS` if some have landed, and the outcomes of the rules that others break.
+
+        In a merge, a row gives up its old values only if it lands. So another may take them only if no row stays
+        behind, as one that failed among the batch's own `outcomes` would.
+        """
+        splits = batch.kind == "replay" or (batch.kind == "batch" and self.plan.on_failure == "quarantine")
+        may_stay = splits and self.target.write_mode.kind == "merge"
+        if not may_stay or all(outcome.outcome == "Passed" for outcome in outcomes):
+            flagged, broken = self._against_target(batch, rows, all_land=True)
+            if not (may_stay and broken.outcomes):
+                return flagged, broken
+        return self._against_target(batch, rows, all_land=False)
+
+    def _against_target(
+        self, batch: Batch, rows: DataFrame, *, all_land: bool
+    ) -> tuple[DataFrame, OwnOutcomes]:
         taken = []
         for rule in self._rules(batch, rows):
             landed = self.target.read_near(rows, rule.unique_columns[0])
-            if landed and (matched := self._with_landed_rows(rule, batch, rows, landed)):
+            if landed and (matched := self._with_landed_rows(rule, batch, rows, landed, all_land)):
                 is_same = F.coalesce(
                     F.array_contains(_LANDED, self._as_stored(rows, landed.schema)), F.lit(False)
                 )
@@ -110,7 +129,7 @@ class Keys:
             return F.when(is_complete(texts(rows, key)), digest([F.col(SOURCE_FILE), *texts(rows, key)]))
 
         again = flag_recurring(stored, new, _FLAG, identical).where(_FLAG)
-        if not batch.resent or self.target.write_mode.replaces_rows:
+        if not batch.resent or (self.target.write_mode.replaces_rows and not batch.restates):
             return again
         keys = new.select(same_key(new).alias(_VALUE))
         mended = stored.withColumn(_VALUE, same_key(stored)).join(keys, _VALUE, "left_semi")
@@ -133,7 +152,7 @@ class Keys:
         return sorted(rules, key=lambda rule: not rule.is_primary_key)
 
     def _with_landed_rows(
-        self, rule: PlanRule, batch: Batch, rows: DataFrame, landed: DataFrame
+        self, rule: PlanRule, batch: Batch, rows: DataFrame, landed: DataFrame, all_land: bool
     ) -> DataFrame | None:
         """Gives each row the target's rows with its value. Returns None if no row has any."""
         mode, names = self.target.write_mode, rule.unique_columns
@@ -161,10 +180,8 @@ class Keys:
         if mode.kind == "overwrite_partitions":
             partitioning = Partitioning(mode.partition_by)
             own, theirs = [*own, partitioning.values(rows)], [*theirs, partitioning.values(landed)]
-        if mode.kind == "merge":  # a row that the batch replaces gives up its values
-            replaced = rows.select(digest(texts(rows, self.plan.primary_key)).alias(_VALUE))
-            keyed = landed.withColumn(_VALUE, digest(texts(landed, self.plan.primary_key)))
-            landed = keyed.join(replaced, _VALUE, "left_anti").select(*map(column, landed.columns))
+        if mode.kind == "merge":
+            landed = self._not_replaced(landed, rows, names, all_land)
         keyed = rows.withColumn(_VALUE, F.when(applies, as_one(own)))
         matches = landed.withColumn(_VALUE, as_one(theirs)).join(keyed.select(_VALUE), _VALUE, "left_semi")
         # Scattered values can be in any file. So only they are read at first, and whole rows only near a match.
@@ -182,6 +199,24 @@ class Keys:
             .localCheckpoint()
         )
         return keyed.join(versions, _VALUE, "left")
+
+    def _not_replaced(
+        self, landed: DataFrame, rows: DataFrame, unique: Sequence[str], all_land: bool
+    ) -> DataFrame:
+        """Leaves out the landed rows whose unique values a merge's rows keep as their own, or surely give up."""
+        key, sequence_by = self.plan.primary_key, self.target.write_mode.sequence_by
+        is_ordered = sequence_by and has_columns(landed, [sequence_by]) and has_columns(rows, [sequence_by])
+        sequence = column(str(sequence_by)) if is_ordered else F.lit(0)
+        changes = rows.select(
+            digest(texts(rows, key)).alias(_KEY),
+            digest(texts(rows, unique)).alias(_VALUE),
+            sequence.alias(_SEQUENCE),
+        )
+        keeps = digest(texts(landed, unique)) == F.col(_VALUE)
+        gives_up = F.lit(all_land) & (sequence.isNull() | (sequence <= F.col(_SEQUENCE)))
+        return landed.join(
+            changes, (digest(texts(landed, key)) == F.col(_KEY)) & (keeps | gives_up), "left_anti"
+        )
 
     def _as_stored(self, rows: DataFrame, table: StructType) -> Column:
         """Returns a row as the target would store it, or NULL if it has more to say than that."""

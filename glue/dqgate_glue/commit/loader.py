@@ -74,6 +74,7 @@ class Loader:
     held_rows: HeldRows
     keys: Keys
     progress: Progress
+    is_transformed: bool
     deleted_keys: Callable[[Batch, DataFrame], DataFrame | None]
     """Given all the rows of a source that is read whole, returns the keys that it has deleted."""
 
@@ -119,10 +120,19 @@ class Loader:
         self.progress.begin("fitting the rows to the target")
         mode, restatement = self.target.write_mode, None
         is_behind = any(file.arrival < self.ledger.head.newest_arrival for file in batch.objects)
-        batch = replace(batch, is_behind=is_behind, rows_loaded=0, rows_outdated=0)
+        batch = replace(
+            batch,
+            is_behind=is_behind,
+            unordered_until=self.ledger.head.unordered_until,
+            rows_loaded=0,
+            rows_outdated=0,
+        )
         rows = self._without_unloadable(batch, rows)
         accepted, repeats = rows.good, is_repeat(rows.good) if REPEATS in rows.good.columns else None
-        if mode.kind == "overwrite_partitions" and not batch.restates:
+        if mode.kind == "overwrite_partitions" and batch.restates:
+            restatement = self._partitions.plan_whole(batch, rows.good, rows.bad)
+            batch = restatement.batch
+        elif mode.kind == "overwrite_partitions":
             restatement = self._partitions.plan(batch, rows.good, rows.bad)
             batch = restatement.batch
             if not (batch.restates or batch.is_late):
@@ -219,7 +229,10 @@ class Loader:
             return False
         if restatement:
             return self.quarantine.mark_superseded(
-                batch, self._partitions.rows_replaced(restatement, stored, rows.good)
+                batch,
+                self._partitions.rows_replaced(
+                    restatement, stored, rows.everything if self.source.is_read_whole else rows.good
+                ),
             )
         assert new is not None
         return self.quarantine.mark_superseded(batch, self.keys.quarantined_again(batch, stored, new))
@@ -250,7 +263,7 @@ class Loader:
 
     @property
     def _partitions(self) -> OverwrittenPartitions:
-        return OverwrittenPartitions(self.ledger, self.source, self.target)
+        return OverwrittenPartitions(self.ledger, self.source, self.target, self.is_transformed)
 
 
 def write_attempts() -> Iterator[int]:

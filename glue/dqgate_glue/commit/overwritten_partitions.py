@@ -1,7 +1,8 @@
 """Decides what a batch does to the partitions that it has rows for, under `overwrite_partitions`.
 
-The files of a `key=value` folder are read and judged together. If the batch only adds files, their rows are
-appended, and all that the partition has stays. Otherwise the batch restates its partitions, and the run fails
+The files of a `key=value` folder are read and judged together. If the batch only adds files and has no transform,
+their rows are appended, and all that the partition has stays.
+Otherwise the batch restates its partitions, and the run fails
 if that would drop rows which nobody has taken back. The ledger lists the files that each partition has rows from.
 """
 
@@ -49,6 +50,8 @@ class OverwrittenPartitions:
     ledger: Ledger
     source: BatchSource
     target: BatchTarget
+    is_transformed: bool
+    """A transform can give other rows for a file once another is beside it, so nothing is merely added."""
 
     def plan(self, batch: Batch, good: DataFrame, bad: DataFrame | None) -> Restatement:
         """Raises if the batch would replace rows that the target is to keep."""
@@ -69,7 +72,6 @@ class OverwrittenPartitions:
             for name in (*landing, *emptied)
         }
         # A transform can drop the file's name.
-        has_names = not any(_NO_FILE in uris for uris in files.values())
         files = {name: uris if _NO_FILE not in uris else batch.uris for name, uris in files.items()}
         missing = {uri for name in files for uri in before.get(name, ())} - batch.uris
         late = {uri for name in files for uri in before.get(name + _LATE, ())}
@@ -84,7 +86,8 @@ class OverwrittenPartitions:
             policy == "replace"
             or batch.backfill
             or bool(batch.resent or gone or others)
-            or not (has_names and (unchanged or late or discarded))
+            or self.is_transformed
+            or not (unchanged or late or discarded)
         )
         if restates and policy != "replace":
             self._require_none_lost(
@@ -109,6 +112,31 @@ class OverwrittenPartitions:
             uris = [uri for name in emptied for uri in empty[name]]
             return Restatement(batch, empty_files.where(identity.is_from(empty_files, uris)), missing)
         return Restatement(batch, None, missing)
+
+    def plan_whole(self, batch: Batch, good: DataFrame, bad: DataFrame | None) -> Restatement:
+        """The same for a source that is read whole, which restates every partition that it has rows for."""
+        if not batch.previous_etags:
+            return Restatement(batch)
+        if not self.ledger.keys("partitions"):  # which lists only those with late rows
+            return Restatement(batch, None, batch.uris)
+        schema = self.target.schema() or good.schema
+        rows = self._partition_columns(good, schema)
+        landing = self._files_by_partition(rows)
+        late = self.ledger.partitions([name + _LATE for name in landing])
+        rejected = self._files_by_partition(self._partition_columns(bad, schema)) if bad and late else {}
+        at_risk = {
+            name
+            for name in landing
+            if name + _LATE in late and (name in rejected or _NO_FILE in late[name + _LATE])
+        }
+        landed = self._landed_in(rows, at_risk) if self.target.write_mode.earlier_files != "replace" else None
+        if landed and _count_lacking(landed, good):
+            raise InputError(
+                "The batch would overwrite partitions that hold replayed or released rows, which it does not bring "
+                "again. Put them into the source, or give them up by deleting those partitions from the target."
+            )
+        batch = replace(batch, partitions=dict.fromkeys(late, ()), previous_partitions=late)
+        return Restatement(batch, None, batch.uris)
 
     def rows_replaced(self, plan: Restatement, stored: DataFrame, good: DataFrame) -> DataFrame:
         """Returns the quarantined rows of the files that a restatement drops, so that no replay brings them back."""
@@ -204,6 +232,10 @@ class OverwrittenPartitions:
         """Returns the target's rows in the partitions that this job has never written, if there are any."""
         # A file that is sent again may have loaded its partition before the ledger listed partitions.
         names = {name for name in unknown if not landing[name].intersection(batch.resent)}
+        return self._landed_in(rows, names)
+
+    def _landed_in(self, rows: DataFrame, names: Collection[str]) -> DataFrame | None:
+        """Returns the target's rows in these partitions of a batch's rows, if there are any."""
         landed = self.target.read(rows.schema) if names else None
         if landed is None:
             return None
@@ -237,15 +269,19 @@ class OverwrittenPartitions:
             )
 
     def _require_repeated(self, others: DataFrame, good: DataFrame) -> None:
-        names = data_columns(others)
-        aligned = schema_alignment.align(good.schema, others.schema)
-        again = good.select(*(part.value.alias(name) for name, part in aligned.items()))
-        if lost := others.select(*texts(others, names)).exceptAll(again.select(*texts(again, names))).count():
+        if lost := _count_lacking(others, good):
             raise InputError(
                 f"The batch would overwrite partitions that hold {lost} rows which this job did not load, "
                 "and which the batch lacks. Put their files into the source and name all in one --backfill, "
                 "delete those rows from the target, or give the target earlier_files='replace'."
             )
+
+
+def _count_lacking(landed: DataFrame, good: DataFrame) -> int:
+    """Counts the landed rows that the batch does not bring again."""
+    names, aligned = data_columns(landed), schema_alignment.align(good.schema, landed.schema)
+    again = good.select(*(part.value.alias(name) for name, part in aligned.items()))
+    return landed.select(*texts(landed, names)).exceptAll(again.select(*texts(again, names))).count()
 
 
 def _listed(uris: Collection[str]) -> str:

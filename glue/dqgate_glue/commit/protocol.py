@@ -90,7 +90,7 @@ class Committer:
             self._forget(batch.removal.batch_ids)
             ledger.record_removal(batch)
         elif not batch.refused:
-            ledger.record_landed(batch, self.target.id)
+            ledger.record_landed(batch, self.target.id, keeps_order=self.target.write_mode.kind == "merge")
             self.quarantine.settle(batch)
         self.results.write(batch, report, again=again)
 

@@ -83,7 +83,7 @@ class LedgerHead:
     """The table or the prefix that has been loaded."""
     newest_arrival: str = ""
     unordered_until: datetime | None = None
-    """A merge has not kept the order of the changes in the files that it loaded before this time."""
+    """The order of the changes in files that landed before this time is not kept, as only a merge keeps it."""
     known_until: datetime | None = None
     """The start of the last run whose load is in the ledger."""
     listed_at: datetime | None = None
@@ -182,7 +182,8 @@ class Ledger:
         return landed if landed.modified_at == file.modified_at else file
 
     def not_overtaken(self, files: Collection[SourceObject]) -> list[SourceObject]:
-        """Leaves out the held files of which a later version has landed."""
+        """Leaves out the held files of which a later version has landed. A table has always moved on."""
+        files = [file for file in files if not file.is_table]
         known = self.landed([file.uri for file in files])
         return [file for file in files if file.uri not in known or known[file.uri].arrival < file.arrival]
 
@@ -190,7 +191,7 @@ class Ledger:
         """Returns the URIs that the ledger lists for each of these partitions of the target."""
         return {name: tuple(json.loads(uris)) for name, uris in self.look_up("partitions", names).items()}
 
-    def record_landed(self, batch: Batch, target_id: str) -> None:
+    def record_landed(self, batch: Batch, target_id: str, *, keeps_order: bool = True) -> None:
         files = self.not_overtaken(batch.objects) if batch.is_late else batch.objects
         head = self._with_landed(files, batch.previous_etags.keys() - batch.unchanged)
         overtaken = {file.uri for file in batch.objects} - {file.uri for file in files}
@@ -212,6 +213,7 @@ class Ledger:
                 partitions={**head.partitions, **_as_entries(batch.partitions)},
                 known_until=head.known_until if batch.kind == "replay" else batch.run.started_at,
                 newest_arrival=max([head.newest_arrival, *(file.arrival for file in batch.objects)]),
+                unordered_until=head.unordered_until if keeps_order else batch.landed_at,
                 target_id=target_id if batch.commits else head.target_id,
             )
         )
@@ -294,8 +296,9 @@ class Ledger:
         head = self.head
         # A table's entry is a position, and would also skip all that landed before the discard.
         files = {uri: etag for uri, etag in head.discarded.items() if uri.startswith("s3://")}
-        segments = tuple(one for one in head.segments if one.section in ("discarded", "barred"))
-        kept = LedgerHead(discarded=files, barred=head.barred, segments=segments, format=head.format)
+        # `contents` has the time at which each file first came, which orders a merge.
+        segments = tuple(one for one in head.segments if one.section in ("discarded", "barred", "contents"))
+        kept = LedgerHead(discarded=files, barred=head.barred, contents=head.contents, segments=segments)
         self.save(replace(kept, known_until=run.started_at))
 
     def take_over(self, older: Ledger) -> None:

@@ -73,6 +73,8 @@ class Batch:
     """Whether its rows take the place of all that the source has loaded, or has loaded into their partitions."""
     is_behind: bool = False
     """Whether a file that came later than one of its own has landed."""
+    unordered_until: datetime | None = None
+    """As the ledger had it."""
     removes_rows: bool = False
     """Whether it takes rows out of the target that have left the source, even if it loads none."""
     supersedes: bool = False

@@ -156,8 +156,8 @@ class FileSource(BatchSource):
             order = (landed if landed.modified_at else file).arrival_order
             if file.uri not in uris and oldest < order < (until.timestamp(), ""):
                 raise InputError(
-                    f"The backfill could undo the changes in later files, such as {file.uri}, which an earlier release "
-                    f"merged. Also name all that came after its files and before {until:%Y-%m-%d %H:%M} UTC, "
+                    f"The backfill could undo the changes in later files, such as {file.uri}, whose order was not "
+                    f"kept. Also name all that came after its files and before {until:%Y-%m-%d %H:%M} UTC, "
                     "or use --backfill /."
                 )
 
@@ -208,7 +208,7 @@ class FileSource(BatchSource):
             resent=resent,
             previous_etags=landed,
             backlog=backlog,
-            departed=self._departed() if files and waiting and not backlog else (),
+            departed=self._departed() if not (request.is_narrowed or backlog) else (),
         )
 
     def _with_contents(
@@ -251,12 +251,9 @@ class FileSource(BatchSource):
         if uploaded:
             return uploaded
         firsts = self._first_arrivals(new, landed)
-        copies = {
-            file.content: replace(file, modified_at=firsts[file.content])
-            for file in new
-            if file.content in firsts
-        }
-        return tuple(copies.values())
+        return tuple(
+            replace(file, modified_at=firsts[file.content]) for file in new if file.content in firsts
+        )
 
     def _first_arrivals(
         self, files: Sequence[SourceObject], landed: Collection[str]
@@ -296,7 +293,7 @@ class FileSource(BatchSource):
     def _departed(self) -> tuple[str, ...]:
         """Finds the landed contents that have gone without being renamed, where the latest file decides a row.
 
-        If one comes again after this batch, its producer has gone back to an earlier state, and it must land.
+        If one comes again after this run, its producer has gone back to an earlier state, and it must land.
         """
         if not self._may_go_back:
             return ()

@@ -64,9 +64,8 @@ class IcebergSource(BatchSource):
             return Selection(skipped=[version])
         return Selection(
             (version,),
-            rereads=(uri,) if position and self.is_read_whole else (),
             # Deleting a day and inserting it again is the usual way to rerun a job.
-            resent=(uri,) if operations and "delete" in operations else (),
+            resent=(uri,) if position and (self.is_read_whole or "delete" in (operations or ())) else (),
             previous_etags={uri: str(position)} if position else {},
         )
 

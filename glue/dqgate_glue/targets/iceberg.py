@@ -72,6 +72,7 @@ class IcebergTarget(BatchTarget):
 
         merge, landed, plan = self._merge, self.read(schema), self._context.plan
         merge.require_columns(rows, "The batch")
+        merge.require_ordered(rows, schema)
         rows = merge.with_deletes(rows, present if landed else None, plan.optional_columns if plan else ())
         notes = (note(rows, name).alias(name) for name in (ARRIVAL, POSITION))
         fitted = rows.select(*schemas.fitted(self.id, rows, schema, ~F.col(DELETES)), *notes, DELETES)

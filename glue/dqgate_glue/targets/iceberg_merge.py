@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructType
+from pyspark.sql.types import NullType, StringType, StructType
 
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.frames import ARRIVAL, POSITION, column, data_columns, data_of, note, quoted, same_key
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.matching import has_columns, within_range
+from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.tables.iceberg import READ_EVERY_RUN, IcebergTable
 from dqgate_glue.tables.row_tables import BATCH_ID
@@ -67,6 +68,18 @@ class IcebergMerge:
                     f"{subject} has no column {name!r}, which the merge needs as {role}. A transform must keep it."
                 )
 
+    def require_ordered(self, rows: DataFrame, table: StructType) -> None:
+        """Refuses a table that keeps the sequence as text, in which 10 would come before 9."""
+        name = str(self.sequence_by).lower()
+        given, kept = (
+            {one.name.lower(): one.dataType for one in schema}.get(name) for schema in (rows.schema, table)
+        )
+        if self.sequence_by and given and kept == StringType() and given not in (StringType(), NullType()):
+            raise InputError(
+                f"{self.table.name} keeps the sequence {self.sequence_by!r} as text, which sorts otherwise than the "
+                f"batch's {given.simpleString()}. Replace that column with one of this type."
+            )
+
     def changes(self, batch: Batch, rows: DataFrame, landed: DataFrame | None) -> DataFrame:
         """Returns the latest version of each key in the rows, unless a later one has landed."""
         # A batch whose files are the newest can be outdated only by a sequence, and the table has that of each row.
@@ -93,7 +106,7 @@ class IcebergMerge:
             changes = changes.alias("changes").join(
                 known.alias("kept"), same & (kept > incoming), "left_anti"
             )
-        if landed and batch.kind == "release" and batch.is_late and not self.sequence_by:
+        if landed and batch.is_late and not self.sequence_by:
             self._require_known_order(batch, rows, landed.where(near))
         return changes.localCheckpoint()
 
@@ -191,12 +204,18 @@ class IcebergMerge:
         return ranked.where("dqgate_rank = 1").drop("dqgate_rank")
 
     def _require_known_order(self, batch: Batch, rows: DataFrame, landed: DataFrame) -> None:
-        known = self._known(rows)
+        if batch.kind == "replay":  # its rows are newer than any that was there before the contract
+            if batch.unordered_until is None:
+                return
+            rows = rows.where(
+                F.col(ARRIVAL) < SourceObject("", "", modified_at=batch.unordered_until).arrival
+            )
+        known, kept_in = self._known(rows), "quarantine" if batch.kind == "replay" else "holding"
         of_others = landed if known is None else self._keyed(landed, known, "left_anti")
         if not self._keyed(rows, of_others, "left_semi").isEmpty():
             raise OrderRefused(
-                f"Some held rows of batch {batch.id} have keys that are in {self.table.name}, whose rows may be "
-                "newer. Delete those from the holding table, or give the target a sequence_by."
+                f"Some of the rows have keys that are in {self.table.name}, whose rows may be newer. "
+                f"Delete those from the {kept_in} table, or give the target a sequence_by."
             )
 
 

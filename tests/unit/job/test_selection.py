@@ -199,6 +199,32 @@ def test_a_file_that_was_rolled_back_though_it_passed_lands_again_only_when_it_i
     assert landing.ledger.look_up("barred", [file.content]) == {}
 
 
+def test_equal_files_that_move_together_are_not_new():
+    landing = Landing("a", "b")
+    landing.land()
+    for name in "ab":
+        landing.store.delete(ROOT + name)
+        landing.put(f"done/{name}")
+    assert landing.land() == []
+
+
+def test_a_content_that_an_idle_run_saw_gone_is_news_to_a_merge():
+    landing = delivered("merge", b"on")
+    landing.store.delete(ROOT + "latest")
+    landing.land()
+    landing.put("friday", body=b"on")
+    assert landing.land() == ["friday"]
+
+
+def test_starting_over_keeps_the_time_at_which_a_file_first_came():
+    landing = Landing("old", mode=WriteMode("merge"))
+    landing.put("new", body=b"y")
+    landing.land()
+    landing.put("old")
+    landing.ledger.start_over(landing.batch.run)
+    assert landing.select() == ["old", "new"]
+
+
 def test_a_merge_takes_a_state_that_its_producer_has_gone_back_to():
     landing = Landing(mode=WriteMode("merge"))
     for name, body in (("1", b"on"), ("2", b"off"), ("3", b"on")):
