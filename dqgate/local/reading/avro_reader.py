@@ -20,18 +20,21 @@ from datafusion import SessionConfig, SessionContext
 
 _RUN_BYTES = 1 << 22
 _MARK = b"dqgate: the end."
+_PRIMITIVES = ("null", "boolean", "int", "long", "float", "double", "bytes", "string")
 # Spark reads any other logical type of Avro as the type beneath it: a UUID as text, a time of day as a number.
 _LOGICAL_TYPES_OF_SPARK = (
     "date", "decimal", "timestamp-millis", "timestamp-micros", "local-timestamp-millis", "local-timestamp-micros",
 )  # fmt: skip
+_KEYS_OF_VALUES = ("type", "size", "symbols", "logicalType", "precision", "scale")
 
 
 def read_avro(path: Path, scratch: Path) -> Iterator[pa.Table]:
     """Yields at least one table. `scratch` is a file that it may write."""
     session = SessionContext(SessionConfig().with_target_partitions(1).with_batch_size(1))
     with path.open("rb") as stream:
-        blocks = fastavro.block_reader(stream)
-        written = json.loads(blocks.metadata["avro.schema"], object_hook=_simplified)
+        # Given any reader's schema, fastavro forgives a default of the wrong type, as Spark does.
+        blocks = fastavro.block_reader(stream, reader_schema="string")
+        written = _plain(blocks.writer_schema)
         schema = json.loads(json.dumps(written), object_hook=_without_bare_nulls)
         for run in _runs(_recoded(block, written, schema) for block in blocks):
             scratch.write_bytes(_as_one_record(run, schema))
@@ -39,11 +42,38 @@ def read_avro(path: Path, scratch: Path) -> Iterator[pa.Table]:
     scratch.unlink()
 
 
-def _simplified(part: dict[str, Any]) -> dict[str, Any] | str:
-    if part.get("logicalType") not in _LOGICAL_TYPES_OF_SPARK:
-        part.pop("logicalType", None)
-    part.pop("default", None)  # it plays no part in reading, and many writers give one of the wrong type
-    return "null" if part == {"type": "null"} else part
+def _plain(schema: Any) -> Any:
+    """Returns a schema that encodes values alike, and has none of what Spark takes and DataFusion does not."""
+    match schema:
+        case str():
+            return schema if schema in _PRIMITIVES else _in_ascii(schema)
+        case list():
+            return _plain_union(list(map(_plain, schema)))
+        case {"type": "record" | "error"}:
+            fields = [
+                {"name": _in_ascii(part["name"]), "type": _plain(part["type"])} for part in schema["fields"]
+            ]
+            return {"type": "record", "name": _in_ascii(schema["name"]), "fields": fields}
+    plain = {key: schema[key] for key in _KEYS_OF_VALUES if key in schema}
+    plain |= {key: _plain(schema[key]) for key in ("items", "values") if key in schema}
+    if "name" in schema:
+        plain["name"] = _in_ascii(schema["name"])
+    if plain.get("logicalType") not in _LOGICAL_TYPES_OF_SPARK:
+        plain.pop("logicalType", None)
+    return plain["type"] if len(plain) == 1 else plain
+
+
+def _plain_union(choices: list[Any]) -> list[Any]:
+    """Takes the unions that Spark reads as one type: of just one, of int and long, or of float and double."""
+    filled = [choice for choice in choices if choice != "null"]
+    if len(filled) > 1 and sorted(map(str, filled)) not in (["int", "long"], ["double", "float"]):
+        raise ValueError("a field is a union of several types, which only the job can read.")
+    return choices if len(choices) > 1 else [*choices, "null" if filled else "string"]
+
+
+def _in_ascii(name: str) -> str:
+    """DataFusion refuses a name such as `größe`."""
+    return f"_{name.encode().hex()}"
 
 
 def _without_bare_nulls(part: dict[str, Any]) -> dict[str, Any]:
@@ -104,7 +134,8 @@ def _in_types_of_spark(values: pa.Array) -> pa.Array:
     kind = values.type
     if pa.types.is_struct(kind):
         fields = [_in_types_of_spark(values.field(position)) for position in range(kind.num_fields)]
-        return pa.StructArray.from_arrays(fields, kind.names, mask=values.is_null())
+        names = [bytes.fromhex(name[1:]).decode() for name in kind.names]
+        return pa.StructArray.from_arrays(fields, names, mask=values.is_null())
     if pa.types.is_map(kind):
         items = _in_types_of_spark(values.items)
         return pa.MapArray.from_arrays(values.offsets, values.keys, items, mask=values.is_null())
@@ -116,23 +147,16 @@ def _in_types_of_spark(values: pa.Array) -> pa.Array:
         return _in_types_of_spark(_from_union(values))
     if pa.types.is_decimal(kind):
         return values.cast(pa.decimal128(kind.precision, kind.scale))
-    return values.cast(pa.string()) if pa.types.is_null(kind) or pa.types.is_dictionary(kind) else values
+    return values.cast(pa.string()) if pa.types.is_dictionary(kind) else values
 
 
 def _from_union(union: pa.UnionArray) -> pa.Array:
-    """Joins the choices of a union that Spark reads as one type: just one, int and long, or float and double."""
+    """Joins a union of two widths of number into the wider."""
     choices = [union.field(position) for position in range(union.type.num_fields)]
-    filled = [choice for choice in choices if choice.type != pa.null()] or choices
-    types = {choice.type for choice in filled}
-    if len(filled) > 1 and types not in ({pa.int32(), pa.int64()}, {pa.float32(), pa.float64()}):
-        raise ValueError("a field is a union of several types, which only the job can read.")
-    widest = max(types, key=lambda kind: kind.bit_width) if len(filled) > 1 else filled[0].type
-    values = pa.concat_arrays(
-        [
-            pa.nulls(len(choice), widest) if choice.type == pa.null() else choice.cast(widest)
-            for choice in choices
-        ]
+    widest = max(
+        (choice.type for choice in choices if choice.type != pa.null()), key=lambda kind: kind.bit_width
     )
+    values = pa.concat_arrays([choice.cast(widest) for choice in choices])
     if not len(union):
         return values[:0]
     starts = pa.array(accumulate(map(len, choices), initial=0), pa.int32())

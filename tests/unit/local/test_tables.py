@@ -165,6 +165,9 @@ POINT = {"type": "record", "name": "point", "fields": [{"name": "n", "type": ["i
             ["null", {"type": "record", "name": "r", "fields": [{"name": "n", "type": "null"}]}],
             [None, {"n": None}],
         ),
+        ({"type": "null", "doc": "unused"}, [None]),
+        ([COLOUR], ["red"]),
+        ({"type": "record", "name": "maß", "fields": [{"name": "größe-1", "type": "int"}]}, [{"größe-1": 1}]),
         ("int", []),
         (["null", COLOUR], ["blue", None]),
         (["null", POINT], [None, {"n": 1}, None, {"n": 2**40}]),
@@ -183,6 +186,13 @@ def test_avro_values_are_read_as_spark_reads_them(bench, kind, values):
     assert avro_values(bench, data) == expected
 
 
+def test_an_avro_default_of_the_wrong_type_is_forgiven(bench):
+    field = {"name": "n", "type": "string", "default": "no"}
+    whole = write_avro(bench, {"type": "record", "name": "r", "fields": [field]}, [{"n": "a"}]).read_bytes()
+    assert b'"no"' in whole
+    assert avro_values(bench, bench.file("b.avro", whole.replace(b'"no"', b"null"))) == [{"n": "a"}]
+
+
 def test_an_avro_map(bench):
     data = write_avro(bench, ["null", {"type": "map", "values": COLOUR}], [None, {"a": "red"}, {}])
     assert [None if value is None else dict(value) for value in avro_values(bench, data)] == [
@@ -194,7 +204,7 @@ def test_an_avro_map(bench):
 
 def test_avro_that_cannot_be_read_whole_is_refused(bench):
     for kind, value, message in (
-        (["int", "string"], 1, "union of several"),
+        (["int", COLOUR], 1, "union of several"),
         (["null", "row"], None, "contains itself"),
     ):
         with pytest.raises(InputError, match=message):
