@@ -83,7 +83,8 @@ class CsvReader:
         text = first.decode(errors="replace")
         header, start = self._header(file, text, line)
         line += count_lines(text[:start])
-        for run in chain([(text[start:].encode(), is_simple)], runs):
+        rows = text[start:].encode()
+        for run in chain([(rows, is_simple and is_sound_text(rows))], runs):
             yield _Block(position, tuple(header), line, *run)
 
     def _parsed(self, block: _Block) -> tuple[_Block, list[tuple[bytes, pa.Table | None, int]]]:
@@ -184,7 +185,7 @@ class CsvReader:
         )
 
     def _by_arrow(self, data: bytes, header: Sequence[str]) -> pa.Table | None:
-        """Returns None if a record has too few or too many fields, or is a blank row."""
+        """Returns None if a record has too few or too many fields, or may be a blank row."""
         options = self._grammar.options
         try:
             table = pyarrow.csv.read_csv(
@@ -204,7 +205,8 @@ class CsvReader:
             return None
         blank = pa.scalar(True)
         for column in table.columns:
-            blank = pc.and_(blank, pc.utf8_is_space(column).fill_null(True))
+            is_empty = pc.equal(pc.ascii_trim(column, f" \t\r\n{options.quote}"), "")
+            blank = pc.and_(blank, is_empty.fill_null(True))
             if not pc.any(blank).as_py():
                 return table.append_column(MALFORMED_COLUMN, pa.nulls(len(table), pa.string()))
         return None

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import partial
@@ -24,8 +25,21 @@ from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, i
 from dqgate.local.reading.text_types import arrow_type
 from dqgate_runtime.data.column_types import FLOATING_TYPES, INTEGER_TYPES, decimal_digits
 from dqgate_runtime.data.files import UnreadableFileError
-from dqgate_runtime.data.json_records import BrokenArrayError, JsonRecord, is_document, json_records
-from dqgate_runtime.data.json_types import JsonSchema, JsonShape, JsonType, OtherShapeError, conformed
+from dqgate_runtime.data.json_records import (
+    BrokenArrayError,
+    JsonNumber,
+    JsonRecord,
+    is_document,
+    json_records,
+)
+from dqgate_runtime.data.json_types import (
+    JsonSchema,
+    JsonShape,
+    JsonType,
+    OtherShapeError,
+    conformed,
+    kind_of,
+)
 
 _ARROW_BLOCK_SIZE = 1 << 18
 _SHORT_LINE = 1 << 14
@@ -40,6 +54,8 @@ _ARRAY_OF_RECORDS = re.compile(r"\s*\[\s*\{")
 _TOKEN = re.compile(r'\\.|["\[\]{}]|,(?=\s*\{)')
 _NOT_MARKS = bytes(set(range(256)) - set(b'"[]{}'))
 _WITH_EXPONENT = re.compile(r"-?\d+(?:\.\d+)?[eE][+-]?\d\d?")
+_MAY_BE_ROUNDED = r"[\d.]{17}|\d[eE]-0*[3-9]\d\d"
+_AS_WORDS = bytes.maketrans(b",:[]{}E", b"      e")
 _PlacedRecords = list[tuple[str, JsonRecord]]
 
 
@@ -54,8 +70,8 @@ class JsonReader:
         ]
         self._text_paths = {*strings, *((column,) for column in self._declared)}
         self._shape = JsonShape()
-        self._counted: set[tuple[object, ...]] = set()
-        """The runs of records that the shape has counted, as a file may be read more than once."""
+        self._counted: Counter[DataFile] = Counter()
+        """How many of each file's records the shape has counted, as a file may be read more than once."""
         self._columns: dict[str, JsonType] = {}
         self._for_arrow = pa.schema([])
         self._whole_numbers: list[str] = []
@@ -77,20 +93,19 @@ class JsonReader:
                 yield from self._document(file, first, stream)
                 return
         self._learn_from_start(file, _in_lines(first, 0))
-        line = 0
+        line = done = 0
         for block, whole, lines in in_parallel(self._parsed_block, file.blocks(BLOCK_SIZE)):
             if whole is not None and not self._is_current(whole):
                 whole = self._by_arrow(block)
-            if whole is not None:
-                yield self._weighed(file, line, whole)
-                line += lines
-                continue
-            for piece in pieces(block):
-                if (table := self._by_arrow(piece)) is None:
-                    yield self._by_record(file, line, list(_in_lines(piece.decode(errors="replace"), line)))
+            for piece in pieces(block) if whole is None else [block]:
+                table = self._by_arrow(piece) if whole is None else whole
+                if table is None:
+                    table = self._by_record(file, done, list(_in_lines(piece.decode(errors="replace"), line)))
                 else:
-                    yield self._weighed(file, line, table)
-                line += count_lines(piece)
+                    table = self._accepted(file, done, table)
+                yield table
+                line += count_lines(piece) if whole is None else lines
+                done += len(table)
 
     def _parsed_block(self, block: bytes) -> tuple[bytes, pa.Table | None, int]:
         return block, self._by_arrow(block), count_lines(block)
@@ -120,13 +135,13 @@ class JsonReader:
                         yield self._by_record(file, items, batch)
                         items += len(batch)
                 else:
-                    yield self._weighed(file, items, table)
+                    yield self._accepted(file, items, table)
                     items += len(table)
                 line += count_lines(text)
         except BrokenArrayError as error:
             raise UnreadableFileError(file.uri, str(BrokenArrayError(line + error.line))) from None
         if not items:
-            yield self._by_record(file, -1, [])
+            yield self._by_record(file, 0, [])
 
     def _by_arrow(self, block: bytes) -> pa.Table | None:
         """Parses JSON lines with Arrow. Returns None unless it can read them exactly."""
@@ -134,13 +149,12 @@ class JsonReader:
             return None
         # Arrow is faster on small blocks, but can cut only between lines.
         table = _parsed(block, self._for_arrow, _ARROW_BLOCK_SIZE if b"\n" in block[:_SHORT_LINE] else None)
-        return None if table is None else _if_exact(table)
+        return None if table is None else self._if_exact(table, block)
 
     def _array_by_arrow(self, text: str) -> tuple[str, pa.Table | None]:
         """Parses a JSON array with Arrow. Arrow reads only objects, so the array is wrapped in one."""
-        table = _parsed(
-            f'{{"all":{text}}}'.encode(), pa.schema({"all": pa.list_(pa.struct(self._for_arrow))})
-        )
+        data = f'{{"all":{text}}}'.encode()
+        table = _parsed(data, pa.schema({"all": pa.list_(pa.struct(self._for_arrow))}))
         if (
             table is None
             or len(table) != 1
@@ -148,10 +162,19 @@ class JsonReader:
             or not len(records)
         ):
             return text, None
-        return text, _if_exact(pa.Table.from_struct_array(records))
+        return text, self._if_exact(pa.Table.from_struct_array(records), data)
 
-    def _by_record(self, file: DataFile, block: int, records: _PlacedRecords) -> pa.Table:
-        self._learn(file, block, records)
+    def _if_exact(self, table: pa.Table, data: bytes) -> pa.Table | None:
+        """Returns None if Arrow may have rounded a number that the job keeps whole."""
+        doubles = [(key, values) for key in table.column_names for values in _doubles(table[key])]
+        if not table.columns or any((pc.max(pc.abs(values)).as_py() or 0) >= 1e15 for _, values in doubles):
+            return None
+        if any(key.lower() not in self._declared for key, _ in doubles) and _has_too_fine_number(data):
+            return None
+        return table.append_column(MALFORMED_COLUMN, pa.nulls(len(table), pa.string()))
+
+    def _by_record(self, file: DataFile, start: int, records: _PlacedRecords) -> pa.Table:
+        self._learn(file, start, records)
         columns = {**self._columns, MALFORMED_COLUMN: "string"}
         rows = [self._row(place, record) for place, record in records]
         as_text = pa.array(rows, _arrow_type(columns, lambda _: pa.string()))
@@ -169,21 +192,22 @@ class JsonReader:
                 row[key] = f"{Decimal(row[key]):f}"
         return row
 
-    def _weighed(self, file: DataFile, block: int, table: pa.Table) -> pa.Table:
-        """Counts the values that Arrow read, so that a few of another shape cannot outvote them."""
-        if (run := (file, block, len(table), "by Arrow")) not in self._counted:
-            self._counted.add(run)
-            for key in self._columns:
-                _count_values(self._shape.children[key], table[key])
+    def _accepted(self, file: DataFile, start: int, table: pa.Table) -> pa.Table:
+        """Gives Arrow's values their types, and counts them, so that a few of another shape cannot outvote them."""
+        new = table[self._counted[file] - start :]
+        self._counted[file] += len(new)
+        for position, (key, kind) in enumerate(self._columns.items()):
+            _count_values(self._shape.children[key], new[key])
+            if "decimal" in str(kind):
+                table = table.set_column(position, key, table[key].cast(_arrow_type(kind, arrow_type)))
         return table
 
-    def _learn(self, file: DataFile, block: int, records: _PlacedRecords) -> None:
-        """Counts a block's kinds of value, once, and works out the columns anew."""
-        if (run := (file, block, len(records), "by record")) in self._counted:
-            return
-        self._counted.add(run)
-        for _, record in records:
-            self._shape.add(record.fields)
+    def _learn(self, file: DataFile, start: int, records: _PlacedRecords) -> None:
+        """Notes the kinds of value in a file's records, from the one at `start`, and works out the columns anew."""
+        counted = self._counted[file]
+        for position, (_, record) in enumerate(records, start):
+            self._shape.add(record.fields, times=int(position >= counted))
+        self._counted[file] = max(counted, start + len(records))
         found = JsonSchema(self._shape, self._text_paths).columns
         require_usable_names(list(found), file.uri, places=_count_places(found))
         spellings = {key.lower(): key for key in found}
@@ -195,7 +219,7 @@ class JsonReader:
             key for key in columns if self._declared.get(key.lower()) in (*INTEGER_TYPES, "timestamp")
         ]
         self._for_arrow = pa.schema(
-            (key, self._as_sent(key) if key.lower() in self._declared else _arrow_type(kind, arrow_type))
+            (key, self._as_sent(key) if key.lower() in self._declared else _arrow_type(kind, _parsed_as))
             for key, kind in columns.items()
         )
 
@@ -267,10 +291,9 @@ def _parsed(data: bytes, schema: pa.Schema, block_size: int | None = None) -> pa
         return None
 
 
-def _if_exact(table: pa.Table) -> pa.Table | None:
-    if not table.columns or not all(map(_has_exact_doubles, table.columns)):
-        return None
-    return table.append_column(MALFORMED_COLUMN, pa.nulls(len(table), pa.string()))
+def _parsed_as(scalar: str) -> pa.DataType:
+    """Huge integers are parsed as unsigned, since Arrow would take 1.0 or "1" for a decimal."""
+    return pa.uint64() if decimal_digits(scalar) else arrow_type(scalar)
 
 
 def _arrow_type(kind: JsonType, scalar: Callable[[str], pa.DataType]) -> pa.DataType:
@@ -313,10 +336,22 @@ def _count_places(kind: JsonType) -> int:
     return sum(map(_count_places, kind.values() if isinstance(kind, dict) else kind))
 
 
-def _has_exact_doubles(values: pa.ChunkedArray) -> bool:
-    """Tells whether no double is so large that it may be a rounded integer."""
+def _doubles(values: pa.ChunkedArray) -> Iterator[pa.ChunkedArray]:
+    """Yields the values of each place in a column that holds doubles."""
     if pa.types.is_struct(values.type):
-        return all(map(_has_exact_doubles, values.flatten()))
-    if pa.types.is_list(values.type):
-        return _has_exact_doubles(pc.list_flatten(values))
-    return values.type != pa.float64() or (pc.max(pc.abs(values)).as_py() or 0) < 1e15
+        yield from chain.from_iterable(map(_doubles, values.flatten()))
+    elif pa.types.is_list(values.type):
+        yield from _doubles(pc.list_flatten(values))
+    elif values.type == pa.float64():
+        yield values
+
+
+def _has_too_fine_number(data: bytes) -> bool:
+    """Tells whether JSON has a fraction that no double keeps. Arrow clears most, so that Python sees only a few."""
+    if not pc.match_substring_regex(pa.scalar(data), _MAY_BE_ROUNDED).as_py():
+        return False
+    words = pc.ascii_split_whitespace(pa.array([data.translate(_AS_WORDS)], pa.string())).values
+    words = words.filter(pc.or_(pc.greater(pc.binary_length(words), 16), pc.match_substring(words, "e-")))
+    numbers = words.filter(pc.match_substring_regex(words, r"^-?\d+(\.\d+|(\.\d+)?e[+-]?\d+)$"))
+    unusual = numbers.filter(pc.not_equal(numbers, numbers.cast(pa.float64()).cast(pa.string())))
+    return any(kind_of(JsonNumber(number)) == "string" for number in unusual.to_pylist())

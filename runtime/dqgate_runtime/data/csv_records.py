@@ -71,7 +71,7 @@ class CsvGrammar:
 
         self.record = rf"(?=[^\r\n]){any_field}(?:{delimiter}{any_field})*+"
         self.sound = rf"\A{sound_field}(?:{delimiter}{sound_field})*+{_END}"
-        self.blank = rf"\A(?:{delimiter}|[ \t\r\n]{quote and f'|{quote} *+{quote}'})*+{_END}"
+        self.blank = rf"\A(?:{delimiter}|[ \t\r\n]{quote and f'|{quote} *+{quote}(?!{quote})'})*+{_END}"
         self.field = f"{delimiter}({any_field})"
         # Before any other character, as in `\N` or `C:\dir`, the escape is plain text.
         special = rf"""([{escape}{quote}{re.escape(options.delimiter[0])}"'\r\n])"""

@@ -45,16 +45,16 @@ class JsonShape:
         self.children: dict[str | None, JsonShape] = defaultdict(JsonShape)
         """By key, as it was spelt. The elements of arrays are under None."""
 
-    def add(self, value: Any) -> None:
-        """Counts one value."""
+    def add(self, value: Any, times: int = 1) -> None:
+        """Counts a value. With `times=0` it only notes the kinds, for a value that was counted before."""
         kind = kind_of(value)
-        self.kinds[kind] += 1
+        self.kinds[kind] += times
         if kind == "object":
             for key, child in value.items():
-                self.children[key].add(child)
+                self.children[key].add(child, times)
         elif kind == "array":
             for child in value:
-                self.children[None].add(child)
+                self.children[None].add(child, times)
 
     def merge(self, other: JsonShape) -> JsonShape:
         """Adds the counts of another shape to this one, and returns this one."""
@@ -93,7 +93,8 @@ class JsonSchema:
         spellings: dict[str, Counter[str]] = defaultdict(Counter)
         for key, child in shape.children.items():
             if key is not None:
-                spellings[key.lower()][key] = sum(child.kinds.values())
+                # Nulls have no vote, as `check` cannot tell them from absent keys.
+                spellings[key.lower()][key] = sum(child.kinds.values()) - child.kinds.get("null", 0)
         known = {key.lower(): child for key, child in expected.items()}
         fields = {}
         for folded, keys in sorted(spellings.items()):

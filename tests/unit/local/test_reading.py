@@ -473,6 +473,42 @@ def test_a_record_on_two_lines_is_malformed_beside_two_records_on_one(bench, lin
     assert read(bench, data, "columns: {a: long}")[1] == [(1,), (None,), (None,), (3,), (4,)]
 
 
+def test_a_row_with_only_a_quote_for_a_value_is_not_blank(bench):
+    data = bench.file("a.csv", 'id,mark\n,""""\n"",""\n1,a\n')
+    assert read(bench, data, "columns: {id: long}")[1] == [(None, '"'), (1, "a")]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"), [('"", ""\n1,a', [("1", "a")]), ("\ufeff1,a", [("\ufeff1", "a")])]
+)
+def test_arrow_neither_keeps_a_blank_row_nor_drops_a_mark(bench, rows, expected):
+    data = bench.file("a.csv", f"id,mark\n{rows}")
+    assert read(bench, data, "columns: {id: string}", csv=CSV_DEFAULTS)[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        (["0.5", "0.1234567890123456789"], None),
+        (["0.5", "12345678901234.567"], None),
+        (["0.5", "1E-400"], None),
+        (["1", "9007199254740993", "0.5"], None),
+        (["18446744073709551615", '"+1"'], ["18446744073709551615", "+1"]),
+        (["18446744073709551615", "1"], [Decimal(2**64 - 1), Decimal(1)]),
+        (["0.5", "0.30000000000000004", "1.50000000000000000"], [0.5, 0.1 + 0.2, 1.5]),
+    ],
+)
+def test_a_late_json_number_loses_no_digit(bench, monkeypatch, small_blocks, sent, expected):
+    monkeypatch.setattr(json_reader, "_FIRST_RECORDS", 1)
+    data = bench.file("a.jsonl", "".join(f'{{"n": [{number}]}}\n' for number in sent))
+    assert [n for ((n,),) in read(bench, data, "rules: [RowCount > 0]")[1]] == (expected or sent)
+
+
+def test_a_json_record_has_one_vote_however_often_it_is_read(bench, small_blocks):
+    data = bench.file("a.jsonl", '{"id": 1, "to": {"zip": 1}}\n' * 2 + '{"id": 2, "to": "home"}\n' * 3)
+    assert read(bench, data, "columns: {id: long}")[1] == [(1, '{"zip":1}')] * 2 + [(2, "home")] * 3
+
+
 def test_a_late_fault_keeps_its_row_number(bench, monkeypatch, small_blocks):
     monkeypatch.setattr(staging, "_ROW_GROUP_BYTES", 1)
     result, rows = read(bench, bench.file("a.csv", "id,to\n1,a\n2,b\n3,c\nx,d\n5,e\n"), "columns: {id: long}")
