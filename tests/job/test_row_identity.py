@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -372,3 +373,117 @@ def test_a_merge_refuses_what_it_cannot_order(shop):
         terms(columns=KEYED | {"version": Column(type="long")}), target={"sequence_by": "version"}
     )
     assert "as text" in failure(pipeline, {"3.csv": csv("1,1,newest,10", header=header)})
+
+
+BY_NOTE = {"mode": "overwrite_partitions", "partition_by": ("note",)}
+
+
+def change_table(pipeline, statement):
+    table = pipeline.other_table
+    pipeline.glue.spark.sql(statement.format(f"dqgate.{table.database}.{table.table}"))
+
+
+@pytest.mark.slow
+def test_a_row_that_moves_out_of_its_partition_is_not_doubled(shop):
+    pipeline = shop(columns=KEYED, target=BY_NOTE)
+    assert not as_table(pipeline, (1, 1, "open"), (2, 1, "done"))
+    assert "1 rows have moved" in as_table(pipeline, (1, 1, "done"), (2, 1, "done"))
+    pipeline.sql("DELETE FROM {target} WHERE note = 'open'")
+    pipeline.succeeds()
+    assert pipeline.ids() == [1, 2]
+
+    # Snapshots repeat their keys, also when one is sent again.
+    assert not as_table(pipeline, (1, 1, "tuesday"))
+    assert not as_table(pipeline, (1, 1, "tuesday"), (2, 1, "tuesday"))
+    assert pipeline.ids() == [1, 1, 2, 2]
+
+
+@pytest.mark.slow
+def test_a_bad_row_restates_no_partition(shop):
+    pipeline = shop(rules=[NOT_NEGATIVE], target=BY_NOTE)
+    assert not as_table(pipeline, (1, 1, "monday"), (2, -1, "?"), (5, -1, "?"))
+    assert not as_table(pipeline, (3, 1, "tuesday"), (4, -1, "?"), (5, -1, "?"))
+    assert pipeline.everywhere() == ([1, 3], [2, 4, 5], [])
+
+
+@pytest.mark.slow
+def test_a_file_outside_any_folder_replaces_its_quarantined_rows_when_it_restates_them(shop):
+    pipeline = shop(target=BY_NOTE)
+    load(pipeline, {"a.csv": csv("1,1,monday", "2,much,monday", "3,much,monday")})
+    load(pipeline, {"a.csv": csv("1,1,monday", "2,2,monday", "3,much,monday")})
+    assert pipeline.everywhere() == ([1, 2], [3], [])
+
+
+@pytest.mark.slow
+def test_a_late_file_does_not_quarantine_again_the_rows_that_have_lost_their_files_name(shop, monkeypatch):
+    monkeypatch.setitem(
+        sys.modules, "users_own", SimpleNamespace(few=lambda rows: rows.select(*PLAIN, "day"))
+    )
+    pipeline = shop(target=BY_DAY, transform="users_own:few")
+    load(pipeline, {"day=1/a.csv": csv(*good(1), *mistyped(2)), "day=1/b.csv": csv(*good(3))})
+    load(pipeline, {"day=1/late.csv": csv(*good(4))})
+    assert pipeline.everywhere() == ([1, 3, 4], [2], [])
+
+
+@pytest.mark.slow
+def test_a_mended_file_does_not_undo_the_changes_that_waited_behind_it(shop):
+    pipeline = shop("fail_after_loading", KEYED, target={"mode": "merge"})
+    assert failure(pipeline, {"1.csv": csv("1,1,old", *mistyped(2))})
+    pipeline.put("2.csv", csv("1,2,new"))
+    time.sleep(1.1)  # S3 keeps whole seconds
+    load(pipeline, {"1.csv": csv("1,1,old", "2,2,mended")})
+    assert (sorted(row["note"] for row in pipeline.rows()), pipeline.ids("holding")) == (
+        ["mended", "new"],
+        [],
+    )
+
+
+@pytest.mark.slow
+def test_an_outdated_row_of_a_replay_gives_up_no_unique_value(shop):
+    columns = KEYED | {"note": Column(type="string", unique=True)}
+    pipeline = shop(columns=columns, rules=[NOT_NEGATIVE], target={"mode": "merge"})
+    load(pipeline, {"1.csv": csv("1,-1,a", "2,-1,x", "3,1,b")})
+    load(pipeline, {"2.csv": csv("1,1,x")})
+    pipeline.sql("UPDATE {quarantine} SET amount = 3")
+    pipeline.succeeds(order=pipeline.command("replay"))
+    assert pipeline.everywhere() == ([1, 3], [2], [])
+
+
+@pytest.mark.slow
+def test_a_replay_does_not_bring_back_a_key_that_was_deleted_above(shop):
+    pipeline = shop(columns=KEYED, rules=[NOT_NEGATIVE], target={"mode": "merge"})
+    assert not as_table(pipeline, (1, 1, "a"), (2, -1, "a"), (3, -1, "a"))
+    change_table(pipeline, "ALTER TABLE {} SET TBLPROPERTIES ('dqgate.deletes' = 'true')")
+    assert not as_table(pipeline, (1, 1, "a"), (3, -1, "a"))
+    pipeline.sql("UPDATE {quarantine} SET amount = 3")
+    pipeline.succeeds(order=pipeline.command("replay"))
+    assert pipeline.everywhere() == ([1, 3], [], [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("past_the_first", [False, True])
+def test_a_tables_discarded_rows_stay_out_when_the_target_is_rolled_back(shop, past_the_first):
+    pipeline = shop("fail_after_loading", rules=[NOT_NEGATIVE])
+    pipeline.table().create(pipeline.glue.spark.sql("SELECT 1L id, 1d amount, '' note").schema, [], {})
+    pipeline.sql("INSERT INTO {target} VALUES (0, 1, 'from before')")
+    snapshots = [pipeline.table().snapshot_id()]
+    assert not as_table(pipeline, (1, 1, "a"))
+    snapshots.append(pipeline.table().snapshot_id())
+    change_table(pipeline, "INSERT INTO {} VALUES (2, 1, 'b')")
+    pipeline.succeeds()
+    change_table(pipeline, "INSERT INTO {} VALUES (3, -1, 'c'), (4, 1, 'c')")
+    assert pipeline.run().failure
+    pipeline.succeeds(order=pipeline.command("discard"))
+
+    pipeline.roll_back(snapshots[0 if past_the_first else 1])
+    pipeline.succeeds()
+
+    assert (pipeline.ids(), pipeline.gate.status().open) == ([0, 1, 2], True)
+
+
+@pytest.mark.slow
+def test_the_next_snapshot_spares_the_held_rows_of_another_partition(shop):
+    pipeline = shop("fail_after_loading", KEYED, [NOT_NEGATIVE], target=BY_NOTE)
+    assert failure(pipeline, {"latest.csv": csv("1,1,monday", "2,-1,monday")})
+    load(pipeline, {"latest.csv": csv("1,1,tuesday", "2,1,tuesday")})
+    assert pipeline.everywhere() == ([1, 2], [], [1, 2])

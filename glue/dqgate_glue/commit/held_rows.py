@@ -22,6 +22,7 @@ from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables.holding import Holding, filled_columns
 from dqgate_glue.tables.row_tables import BATCH_ID, SUPERSEDED_BY
 from dqgate_glue.targets.base import BatchTarget
+from dqgate_glue.targets.partitions import Partitioning
 
 _SAME, _SAME_KEY, _SIMILAR = "dqgate_same", "dqgate_same_key", "dqgate_similar"
 
@@ -141,8 +142,10 @@ class HeldRows:
             return stored
         is_overwritten = F.coalesce(F.col(SOURCE_FILE).isin(list(uris)), F.lit(False))
         new = rows.withColumn(SOURCE_FILE, identity.file_of(rows)).where(is_overwritten)
-        sequence_by = self.target.write_mode.sequence_by
-        key = [*self.primary_key, *filter(None, [sequence_by])] if self.primary_key else []
+        mode = self.target.write_mode
+        # The next day's snapshot has the same keys, and is no mended version of this one's rows.
+        partition = Partitioning(mode.partition_by).columns if mode.kind == "overwrite_partitions" else []
+        key = [*self.primary_key, *partition, *filter(None, [mode.sequence_by])] if self.primary_key else []
         old = _flag_superseded(stored.where(is_overwritten), new, key)
         marked = old.withColumn(SUPERSEDED_BY, F.when(F.col(_SAME), batch.id)).drop(_SAME)
         return marked.unionByName(stored.where(~is_overwritten), allowMissingColumns=True)

@@ -67,8 +67,10 @@ class Keys:
         In a merge, a row gives up its old values only if it lands. So another may take them only if no row stays
         behind, as one that failed among the batch's own `outcomes` would.
         """
-        splits = batch.kind == "replay" or (batch.kind == "batch" and self.plan.on_failure == "quarantine")
-        may_stay = splits and self.target.write_mode.kind == "merge"
+        mode = self.target.write_mode
+        if batch.is_late or (batch.backfill and not mode.sequence_by):  # any of its rows may be outdated
+            return self._against_target(batch, rows, all_land=False)
+        may_stay = batch.kind == "batch" and self.plan.on_failure == "quarantine" and mode.kind == "merge"
         if not may_stay or all(outcome.outcome == "Passed" for outcome in outcomes):
             flagged, broken = self._against_target(batch, rows, all_land=True)
             if not (may_stay and broken.outcomes):
@@ -134,6 +136,13 @@ class Keys:
         keys = new.select(same_key(new).alias(_VALUE))
         mended = stored.withColumn(_VALUE, same_key(stored)).join(keys, _VALUE, "left_semi")
         return again.unionByName(mended, allowMissingColumns=True)
+
+    def left_out(self, batch: Batch, stored: DataFrame, new: DataFrame) -> DataFrame:
+        """Returns the quarantined rows of the batch's objects whose key is no longer among its rows."""
+        key = self.plan.primary_key
+        own = stored.where(F.col(SOURCE_FILE).isin(list(batch.uris)) & is_complete(texts(stored, key)))
+        keys = new.select(digest(texts(new, key)).alias(_KEY))
+        return own.join(keys, digest(texts(own, key)) == F.col(_KEY), "left_anti")
 
     def _rules(self, batch: Batch, rows: DataFrame) -> list[PlanRule]:
         """Returns the rules of uniqueness that the target can break, the primary key first."""

@@ -137,6 +137,8 @@ class Loader:
             batch = restatement.batch
             if not (batch.restates or batch.is_late):
                 repeats = identity.is_from(rows.good, batch.unchanged)
+        if restatement:
+            self._partitions.require_none_moved(batch, rows.good)
         if repeats is not None:
             rows, repeated = _without(rows, repeats)
             batch = replace(batch, rows_repeated=(batch.rows_repeated or 0) + repeated)
@@ -217,25 +219,28 @@ class Loader:
 
     def _supersede_quarantined(self, prepared: _Prepared) -> bool:
         batch, rows, restatement = prepared.batch, prepared.rows, prepared.restatement
-        new = rows.everything if batch.resent else rows.bad if rows.bad_count else None
-        compares = (
-            new is not None
-            and self.plan.primary_key
-            and self.target.write_mode.kind != "overwrite_partitions"
-        )
-        if not (compares or (restatement and restatement.dropped_files)) or not (
-            stored := self.quarantine.waiting()
-        ):
-            return False
+        bad = rows.bad if rows.bad_count else None
         if restatement:
-            return self.quarantine.mark_superseded(
-                batch,
-                self._partitions.rows_replaced(
-                    restatement, stored, rows.everything if self.source.is_read_whole else rows.good
-                ),
-            )
-        assert new is not None
-        return self.quarantine.mark_superseded(batch, self.keys.quarantined_again(batch, stored, new))
+            # Under a transform, the rows that are read again may have lost their file's name.
+            replaces = restatement.dropped_files or (bad and batch.rereads and self.is_transformed)
+            stored = self.quarantine.waiting() if replaces else None
+            replaced = stored and self._partitions.rows_replaced(restatement, stored, rows.good, bad)
+        else:
+            new = rows.everything if batch.resent else bad
+            stored = self.quarantine.waiting() if new and self.plan.primary_key else None
+            replaced = stored and new and self.keys.quarantined_again(batch, stored, new)
+            if stored and new and replaced and self._has_every_key(batch):
+                replaced = replaced.unionByName(
+                    self.keys.left_out(batch, stored, new), allowMissingColumns=True
+                )
+        return replaced is not None and self.quarantine.mark_superseded(batch, replaced)
+
+    def _has_every_key(self, batch: Batch) -> bool:
+        """Tells whether a key that the batch lacks was deleted above, so that no replay may bring it back."""
+        is_all = (
+            batch.restates and batch.kind == "batch" and not (self.is_transformed or self.source.is_filtered)
+        )
+        return is_all and self.source.passes_on_deletes(batch.objects)
 
     def _with_branch(self, batch: Batch, rows: SortedRows) -> Batch:
         """Shows a refused batch on a branch, unless that would leave something of it in the target's schema."""
@@ -263,7 +268,9 @@ class Loader:
 
     @property
     def _partitions(self) -> OverwrittenPartitions:
-        return OverwrittenPartitions(self.ledger, self.source, self.target, self.is_transformed)
+        return OverwrittenPartitions(
+            self.ledger, self.source, self.target, self.plan.primary_key, self.is_transformed
+        )
 
 
 def write_attempts() -> Iterator[int]:

@@ -8,10 +8,10 @@ if that would drop rows which nobody has taken back. The ledger lists the files 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
@@ -19,7 +19,7 @@ from dqgate_glue import identity
 from dqgate_glue.frames import SOURCE_FILE, data_columns, literal, small_frame
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch
-from dqgate_glue.matching import has_columns, texts
+from dqgate_glue.matching import digest, flag_recurring, has_columns, is_complete, texts, unread_texts
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.targets import schemas
@@ -29,6 +29,7 @@ from dqgate_runtime.data.column_names import partition_field
 from dqgate_runtime.errors import InputError
 
 _LISTED_FILES = 3
+_AGAIN = "dqgate_again"
 _LATE = "+"
 """Ends the name of the ledger's entry for the files whose rows a replay or a late release added to a partition."""
 _NO_FILE = ""
@@ -42,7 +43,7 @@ class Restatement:
     emptied: DataFrame | None = None
     """A row for each partition that it restates as empty."""
     dropped_files: Collection[str] = ()
-    """The files outside the batch whose rows it replaces."""
+    """The files whose earlier rows it replaces, in the partitions that it restates."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class OverwrittenPartitions:
     ledger: Ledger
     source: BatchSource
     target: BatchTarget
+    key: Sequence[str]
     is_transformed: bool
     """A transform can give other rows for a file once another is beside it, so nothing is merely added."""
 
@@ -108,10 +110,11 @@ class OverwrittenPartitions:
         )
         if not restates:
             return Restatement(batch)
+        dropped = missing.union(batch.resent)
         if empty_files and emptied:
             uris = [uri for name in emptied for uri in empty[name]]
-            return Restatement(batch, empty_files.where(identity.is_from(empty_files, uris)), missing)
-        return Restatement(batch, None, missing)
+            return Restatement(batch, empty_files.where(identity.is_from(empty_files, uris)), dropped)
+        return Restatement(batch, None, dropped)
 
     def plan_whole(self, batch: Batch, good: DataFrame, bad: DataFrame | None) -> Restatement:
         """The same for a source that is read whole, which restates every partition that it has rows for."""
@@ -138,22 +141,75 @@ class OverwrittenPartitions:
         batch = replace(batch, partitions=dict.fromkeys(late, ()), previous_partitions=late)
         return Restatement(batch, None, batch.uris)
 
-    def rows_replaced(self, plan: Restatement, stored: DataFrame, good: DataFrame) -> DataFrame:
-        """Returns the quarantined rows of the files that a restatement drops, so that no replay brings them back."""
-        rows = stored.where(F.col(SOURCE_FILE).isin(list(plan.dropped_files)))
-        partitioning = self._partitioning
-        if not has_columns(rows, partitioning.columns):
-            return rows.limit(0)
-        restated = good.select(partitioning.values(good).alias("dqgate_partition")).distinct()
-        return rows.join(restated, partitioning.values(rows) == restated["dqgate_partition"], "left_semi")
+    def rows_replaced(
+        self, plan: Restatement, stored: DataFrame, good: DataFrame, bad: DataFrame | None
+    ) -> DataFrame:
+        """Returns the quarantined rows that a restatement drops or brings again, so that no replay doubles them.
+
+        A bad row restates nothing, as its partition's value may be what is wrong with it.
+        """
+        is_dropped = F.col(SOURCE_FILE).isin(list(plan.dropped_files))
+        rows, partitioning = stored.where(is_dropped), self._partitioning
+        if has_columns(rows, partitioning.columns):
+            restated = good.select(partitioning.values(good).alias("dqgate_partition")).distinct()
+            rows = rows.join(restated, partitioning.values(rows) == restated["dqgate_partition"], "left_semi")
+        else:
+            rows = rows.limit(0)
+        if bad is None:
+            return rows
+
+        def sameness(some: DataFrame) -> Column:
+            key = texts(some, self.key)
+            by_key = digest([*key, *texts(some, partitioning.columns)])
+            by_values = digest([*texts(some, data_columns(bad)), *unread_texts(some)])
+            return F.when(is_complete(key), by_key).otherwise(by_values) if key else by_values
+
+        # A transform can drop the file's name.
+        again = flag_recurring(stored.where(is_dropped | F.col(SOURCE_FILE).isNull()), bad, _AGAIN, sameness)
+        return rows.unionByName(again.where(_AGAIN).drop(_AGAIN))
+
+    def require_none_moved(self, batch: Batch, good: DataFrame) -> None:
+        """Raises if a new version of a table or a file has moved a key out of a partition that it leaves as it is.
+
+        Where each partition is a snapshot, a key is rightly in several. That shows in the batch or in the target,
+        or else the batch is the second snapshot, and restates no partition.
+        """
+        partitioning, key = self._partitioning, self.key
+
+        def settles_partition(names: Collection[str]) -> bool:
+            return {name.lower() for name in partitioning.columns} <= {name.lower() for name in names}
+
+        if not (key and batch.restates and batch.resent and has_columns(good, key)):
+            return
+        if settles_partition(key) or all(settles_partition(file.partition) for file in batch.objects):
+            return
+        landed = self.target.read(good.schema)
+        if landed is None or not has_columns(landed, key):
+            return
+        typed = self._partition_columns(good, landed.schema, key)
+        old, new = (
+            rows.where(is_complete(texts(rows, key))).select(
+                digest(texts(rows, key)).alias("key"), partitioning.values(rows).alias("partition")
+            )
+            for rows in (landed, typed)
+        )
+        moved = old.join(new, "partition", "left_anti").join(new, "key", "left_semi").count()
+        if not moved or old.join(new, "partition", "left_semi").isEmpty():
+            return
+        if all(rows.distinct().groupBy("key").count().where("count > 1").isEmpty() for rows in (old, new)):
+            raise InputError(
+                f"{moved} rows have moved out of partitions for which the batch has no rows, so {self.target.id} "
+                "would have their keys twice. Delete the old rows from it, and use mode='merge' if rows often move. "
+                "If a key may be in several partitions, add the partition's column to the primary key."
+            )
 
     @property
     def _partitioning(self) -> Partitioning:
         return Partitioning(self.target.write_mode.partition_by)
 
-    def _partition_columns(self, rows: DataFrame, schema: StructType) -> DataFrame:
+    def _partition_columns(self, rows: DataFrame, schema: StructType, more: Sequence[str] = ()) -> DataFrame:
         """Returns each row's file, and the columns that decide its partition in the target's types."""
-        names = {name.lower() for name in self._partitioning.columns}
+        names = {name.lower() for name in (*self._partitioning.columns, *more)}
         wanted = StructType([field for field in schema if field.name.lower() in names])
         aligned = schema_alignment.align(rows.schema, wanted)
         return rows.select(*(part.value.alias(name) for name, part in aligned.items()), SOURCE_FILE)

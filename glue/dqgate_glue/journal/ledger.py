@@ -187,6 +187,17 @@ class Ledger:
         known = self.landed([file.uri for file in files])
         return [file for file in files if file.uri not in known or known[file.uri].arrival < file.arrival]
 
+    def position(self, uri: str) -> int | None:
+        """Returns the last snapshot of a table that was loaded or discarded."""
+        etags = self.look_up("discarded", [uri]) or self.look_up("landed", [uri])
+        return int(etags[uri]) if etags else None
+
+    def discarded_spans(self, uri: str) -> list[tuple[int | None, int]]:
+        """Returns, for each discard of a table's rows, the snapshot before those rows and the last that added any."""
+        start = _version_key(uri, "")
+        spans = self.look_up("discarded", [key for key in self.keys("discarded") if key.startswith(start)])
+        return [(int(before) or None, int(key.removeprefix(start))) for key, before in spans.items()]
+
     def partitions(self, names: Collection[str]) -> dict[str, tuple[str, ...]]:
         """Returns the URIs that the ledger lists for each of these partitions of the target."""
         return {name: tuple(json.loads(uris)) for name, uris in self.look_up("partitions", names).items()}
@@ -239,7 +250,14 @@ class Ledger:
         self.save(replace(self.head, listed_at=run.started_at))
 
     def record_discarded(self, files: Iterable[SourceObject]) -> None:
-        self.save(replace(self.head, discarded={**self.head.discarded, **_etags(files)}))
+        """A table's entry is its new position. Where it was before is kept too, as a rollback may move it back."""
+        files = list(files)
+        spans = {
+            _version_key(file.uri, file.etag): str(self.position(file.uri) or 0)
+            for file in files
+            if file.is_table and str(self.position(file.uri)) != file.etag
+        }
+        self.save(replace(self.head, discarded={**self.head.discarded, **spans, **_etags(files)}))
 
     def record_rollback(self, batch: Batch, etags: Mapping[str, str | None]) -> None:
         """Forgets a commit, and puts back the ETags and the partitions' files from before it."""

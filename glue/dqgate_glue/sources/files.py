@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TypeVar
 
 from pyspark.sql import DataFrame
@@ -192,6 +192,8 @@ class FileSource(BatchSource):
         files = self._with_contents({file.uri: file for file in chosen}.values(), request.refused)
         if copies := self._copies(files, before):
             return Selection(copies=copies)
+        if self._context.write_mode.kind == "merge":
+            files = _in_their_places(files, [file for file in request.refused if file.uri not in before])
         files.sort(key=lambda file: file.arrival_order)
         landed = {uri: file.etag for uri, file in before.items()}
         if barred := self._barred(files, landed, request):
@@ -335,3 +337,17 @@ class FileSource(BatchSource):
         matches = filtered(frame, predicate, f"the partition columns ({', '.join(keys) or 'there are none'})")
         chosen = {tuple(distinct[row[0]].items()) for row in matches.select("dqgate_index").collect()}
         return [item for item, values in partitions if tuple(values.items()) in chosen]
+
+
+def _in_their_places(files: Sequence[SourceObject], refused: Sequence[SourceObject]) -> list[SourceObject]:
+    """Dates each mended file just after its refused version, so that it cannot undo the files that came meanwhile.
+
+    `refused` has no name under which a file has ever landed, as the next `latest.csv` is a later delivery.
+    """
+    earlier = {file.uri: file for file in refused}
+    return [
+        replace(file, modified_at=old.modified_at + timedelta(microseconds=1))
+        if (old := earlier.get(file.uri)) and old.modified_at and not file.is_version(old)
+        else file
+        for file in files
+    ]

@@ -21,7 +21,7 @@ from dqgate_glue.sources.base import (
     both,
     filtered,
 )
-from dqgate_glue.tables.data_files import files_of_new_rows, rolled_back_between
+from dqgate_glue.tables.data_files import appended_between, files_of_new_rows, rolled_back_between
 from dqgate_glue.tables.iceberg import DELETES_PROPERTY
 from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.errors import InputError
@@ -47,7 +47,10 @@ class IcebergSource(BatchSource):
         if request.backfill:
             raise InputError(f"{name} is an Iceberg table, which has no prefixes. Use --predicate.")
         uri = f"{name} WHERE {request.predicate}" if request.predicate else name
-        version, position = SourceObject(uri, str(snapshot_id), modified_at=utc_now()), self._position(uri)
+        version, position = (
+            SourceObject(uri, str(snapshot_id), modified_at=utc_now()),
+            self._ledger.position(uri),
+        )
         if snapshot_id is None or snapshot_id == position:
             return Selection()
         if not self.is_read_whole:
@@ -56,9 +59,13 @@ class IcebergSource(BatchSource):
         news = {"append", "overwrite", *(["delete"] if self.passes_on_deletes([version]) else [])}
         if self.is_read_whole:
             news.add("rollback")
-        elif position and operations and operations & news and operations - {"append", "replace"}:
+        elif (
+            operations
+            and operations & news
+            and (operations - {"append", "replace"} or self._discarded_files(uri, position))
+        ):
             # All that was appended may have been taken back, and a batch of no rows would fail `RowCount`.
-            news = set() if self._rows_since(position, snapshot_id).isEmpty() else news
+            news = set() if self._new_rows(uri, snapshot_id).isEmpty() else news
         if operations is not None and not operations & news:
             # Compaction brings no rows. The position must move on all the same, or its trail would expire.
             return Selection(skipped=[version])
@@ -85,9 +92,9 @@ class IcebergSource(BatchSource):
         exact: Collection[str] = (),
     ) -> DataFrame:
         (version,) = objects
-        position = None if self.is_read_whole else self._position(version.uri)
+        snapshot_id = int(version.etag)
         frame = (
-            self._rows_since(position, int(version.etag)) if position else self._table.read(int(version.etag))
+            self._table.read(snapshot_id) if self.is_read_whole else self._new_rows(version.uri, snapshot_id)
         )
         require_usable_names(frame.columns, f"Table {self._table.name}")
         frame = self._filtered(frame, both(self._predicate, version.uri.partition(" WHERE ")[2]))
@@ -126,31 +133,39 @@ class IcebergSource(BatchSource):
         is_all = self._merges and [version.uri for version in objects] == [self._table.name]
         return is_all and self._table.property(DELETES_PROPERTY) is not None
 
-    def _rows_since(self, position: int, snapshot_id: int) -> DataFrame:
-        """Returns the rows that were appended since the last batch, and are still in the table."""
-        operations = self._table.operations_since(position, snapshot_id)
+    def _new_rows(self, uri: str, snapshot_id: int) -> DataFrame:
+        """Returns the rows that were appended since the last batch, are still in the table, and were not discarded."""
+        position = self._ledger.position(uri)
+        left_out = self._discarded_files(uri, position)
+        operations = self._table.operations_since(position, snapshot_id) if position else set()
         if operations is not None and operations <= _KEEP_ROWS_AS_APPENDED:
             rows = self._table.read_appended(position, snapshot_id)
-            if "rollback" in operations:  # by their files, which tells them apart after a compaction too
-                taken_out = rolled_back_between(self._table, position, snapshot_id)
-                rows = rows.where(~F.col("_file").isin(taken_out))
-            return rows
-        files = files_of_new_rows(self._table, position, snapshot_id) if operations else None
+            if (
+                position and "rollback" in operations
+            ):  # by their files, which tells them apart after a compaction too
+                left_out += rolled_back_between(self._table, position, snapshot_id)
+            return rows.where(~F.col("_file").isin(left_out)) if left_out else rows
+        files = files_of_new_rows(self._table, position, snapshot_id) if position and operations else None
         if files is None:
             raise InputError(
                 f"{self._table.name} has had earlier rows rewritten, or snapshots expired, since the last batch, so "
                 "its new rows cannot be told from its old. Load it with mode='merge' or mode='overwrite_partitions'. "
                 "Or add the missing rows to the target yourself, and then skip them with `dqgate discard --waiting`."
             )
-        return self._table.read_files(snapshot_id, files)
+        return self._table.read_files(snapshot_id, files.difference(left_out))
 
     def _operations_after(self, etag: str) -> set[str] | None:
         return self._table.operations_since(int(etag), self._table.snapshot_id() or 0)
 
-    def _position(self, uri: str) -> int | None:
-        """Returns the last snapshot that was loaded or discarded."""
-        etags = self._ledger.look_up("discarded", [uri]) or self._ledger.look_up("landed", [uri])
-        return int(etags[uri]) if etags else None
+    def _discarded_files(self, uri: str, position: int | None) -> list[str]:
+        """Returns the data files of the discards that lie ahead of the position, as a rollback has moved it back."""
+        table = self._table
+        return [
+            path
+            for before, last in self._ledger.discarded_spans(uri)
+            if position is None or table.snapshots_between(position, last)
+            for path in appended_between(table, before, last)
+        ]
 
     def _require_no_overlap(self, uri: str) -> None:
         # Each predicate keeps a position of its own, and any of them overlaps a run without one.

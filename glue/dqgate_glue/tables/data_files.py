@@ -65,6 +65,13 @@ def rolled_back_between(table: IcebergTable, earlier: int, later: int) -> list[s
     return [path for snapshot in rollbacks for path in _by_path(snapshot.removedDataFiles(io))]
 
 
+def appended_between(table: IcebergTable, earlier: int | None, later: int) -> list[str]:
+    """Returns the paths of the files that were appended between two snapshots, unless one of those has expired."""
+    snapshots, io = table.snapshots_between(earlier, later) or (), table.io()
+    appends = (snapshot for snapshot in snapshots if snapshot.operation() == "append")
+    return [path for snapshot in appends for path in _by_path(snapshot.addedDataFiles(io))]
+
+
 def files_of_new_rows(table: IcebergTable, earlier: int, later: int) -> set[str] | None:
     """Returns the paths of the files whose rows came after a snapshot. None if some may hold older rows too."""
     io = table.io()

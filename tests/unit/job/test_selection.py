@@ -387,3 +387,15 @@ def test_a_delta_table_that_was_crawled_as_plain_partitions_is_refused():
 
     with pytest.raises(InputError, match="Delta"):
         list(source.list_files())
+
+
+@pytest.mark.parametrize(("has_landed", "order"), [(False, ["1", "2"]), (True, ["2", "1"])])
+def test_a_mended_file_keeps_its_place_in_a_merge_unless_its_name_is_used_again(has_landed, order):
+    landing = Landing(*["1"] * has_landed, mode=WriteMode("merge"))
+    landing.land()
+    landing.put("1", body=b"bad")
+    landing.select()
+    refused = landing.selection.objects
+    landing.put("2", body=b"next")
+    landing.put("1", body=b"mended")
+    assert landing.select(refused=refused) == order
