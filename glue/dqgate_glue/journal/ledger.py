@@ -252,6 +252,9 @@ class Ledger:
     def record_discarded(self, files: Iterable[SourceObject]) -> None:
         """A table's entry is its new position. Where it was before is kept too, as a rollback may move it back."""
         files = list(files)
+        # A refused batch can have read landed files again. They must still come back if the target loses them.
+        landed = self.look_up("landed", [file.uri for file in files])
+        files = [file for file in files if landed.get(file.uri) != file.etag]
         spans = {
             _version_key(file.uri, file.etag): str(self.position(file.uri) or 0)
             for file in files

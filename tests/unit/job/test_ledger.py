@@ -47,7 +47,7 @@ def test_it_answers_as_two_plain_dicts_would_through_any_history(store, monkeypa
             discarded |= {file.uri: None for file in some}
         elif step == "discard":
             ledger.record_discarded(some)
-            discarded |= {file.uri: file.etag for file in some}
+            discarded |= {file.uri: file.etag for file in some if landed.get(file.uri) != file.etag}
         else:
             ledger.record_rollback(Batch("b", RUN), {file.uri: None for file in some})
             landed |= {file.uri: None for file in some}

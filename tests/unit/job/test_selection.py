@@ -399,3 +399,15 @@ def test_a_mended_file_keeps_its_place_in_a_merge_unless_its_name_is_used_again(
     landing.put("2", body=b"next")
     landing.put("1", body=b"mended")
     assert landing.select(refused=refused) == order
+
+
+def test_a_discard_spares_the_landed_files_that_its_batch_read_again():
+    landing = Landing("day=1/a", mode=BY_DAY)
+    landing.land()
+    landing.put("day=1/late", body=b"bad")
+    assert landing.select() == ["day=1/a", "day=1/late"]
+    landing.ledger.record_discarded(landing.selection.objects)
+
+    landing.ledger.record_rollback(landing.batch, {ROOT + "day=1/a": None})
+
+    assert landing.select() == ["day=1/a"]
