@@ -2,6 +2,7 @@
 
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_glue as glue
+from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_stepfunctions as sfn
 
@@ -31,6 +32,7 @@ def weather(id="Readings", lowest=-90, own_hub=False, **props):
     )
     hub = ContractHub(stack, "OwnHub") if own_hub else None
     readings = CatalogContract(stack, id, contract=promises, table=table, hub=hub, **props)
+    readings.grant_read(iam.Role(stack, "Reader", assumed_by=iam.AccountRootPrincipal()))
     machine(stack, "Forecast", readings.require_open(stack, "Ask"))
     machine(stack, "Load", readings.run_task(stack, "Judge", predicate=sfn.JsonPath.string_at("$.where")))
     readings.halts(
@@ -57,6 +59,10 @@ def test_a_table_is_judged_again_when_it_or_its_contract_changes(sandbox):
     aws.settle()
     assert (readings.status().reason, archive.status, len(aws.notices)) == ("unjudged", "RUNNING", 1)
     assert finished(aws, "Weather/Forecast").status == "SUCCEEDED"
+
+    readings.put("station=oslo/1.json", WARM * 3)
+    aws.settle()
+    assert aws.cli("wait readings --for 2m", role="Weather/Reader").code == 0
 
     aws.deploy(weather(lowest=30))
     assert readings.status().reason == "unjudged"
