@@ -56,10 +56,10 @@ def _require_open(contract: HubContract, event: Mapping[str, Any]) -> dict[str, 
 
 
 def _status(contract: HubContract, event: Mapping[str, Any]) -> GateStatus:
-    """Reads the gate. For a caller who says since when it has been waiting, a changed table is judged."""
+    """Reads the gate. For a caller who says since when it has been waiting, the hub first looks at the data."""
     asked_at = codec.decode(datetime, event["asked_at"], "`asked_at`") if event.get("asked_at") else None
     status = contract.gate.status(asked_at=asked_at)
-    if not (asked_at and status.awaits_verdict):
+    if not (asked_at and (status.open or status.awaits_verdict)):
         return status
     is_coming = _ask_handler(contract, asked_at)
     return replace(contract.gate.status(asked_at=asked_at), is_being_judged=is_coming)

@@ -55,7 +55,9 @@ def _require_permitted(event: Mapping[str, Any], invoked_arn: str) -> None:
 
 
 def dispatch(services: Services, event: Mapping[str, Any]) -> dict[str, Any]:
-    contract, execution = services.contract(event["gate"]), event.get("execution", "")
+    # A script may ask the moment that a deployment ends, and must not be answered by the contract before it.
+    contract = services.contract(event["gate"], fresh=event["action"] == "ask_for_verdict")
+    execution = event.get("execution", "")
     if contract is None:
         raise GateClosed(
             event["gate"], GateStatus(False, "no_verdict", "No such contract is deployed on this hub.")

@@ -16,9 +16,8 @@ def machine(stack, id, step):
     return sfn.StateMachine(stack, id, definition_body=sfn.DefinitionBody.from_chainable(step))
 
 
-def weather(id="Readings", lowest=-90, own_hub=False, **props):
-    stack = Stack(new_app(), "Weather")
-    table = glue.S3Table(
+def readings_in(stack, **place):
+    return glue.S3Table(
         stack,
         "Table",
         table_name="readings",
@@ -26,12 +25,21 @@ def weather(id="Readings", lowest=-90, own_hub=False, **props):
         data_format=glue.DataFormat.JSON,
         columns=[glue.Column(name="degrees", type=glue.Schema.DOUBLE)],
         partition_keys=[glue.Column(name="station", type=glue.Schema.STRING)],
+        **place,
     )
-    promises = contract(
+
+
+def promises(lowest=-90):
+    return contract(
         name="readings", on_failure="halt_downstream", rules=[], columns={"degrees": {"min": lowest}}
     )
+
+
+def weather(id="Readings", lowest=-90, own_hub=False, **props):
+    stack = Stack(new_app(), "Weather")
+    table = readings_in(stack)
     hub = ContractHub(stack, "OwnHub") if own_hub else None
-    readings = CatalogContract(stack, id, contract=promises, table=table, hub=hub, **props)
+    readings = CatalogContract(stack, id, contract=promises(lowest), table=table, hub=hub, **props)
     readings.grant_read(iam.Role(stack, "Reader", assumed_by=iam.AccountRootPrincipal()))
     machine(stack, "Forecast", readings.require_open(stack, "Ask"))
     machine(stack, "Load", readings.run_task(stack, "Judge", predicate=sfn.JsonPath.string_at("$.where")))
@@ -89,6 +97,20 @@ def test_a_run_on_a_partition_passes_neither_no_rows_nor_nan_nor_the_changes_bes
     assert (load.error, "isnan" in load.cause) == ("GateClosed", True)
 
 
+def test_a_key_that_another_partition_repeats_does_not_pass_with_its_own(sandbox):
+    stack = Stack(new_app(), "Weather")
+    keyed = contract(name="readings", on_failure="halt_downstream", rules=['IsUnique "degrees"'])
+    readings = CatalogContract(stack, "Readings", contract=keyed, table=readings_in(stack))
+    machine(stack, "Load", readings.run_task(stack, "Judge", predicate="station = 'lima'"))
+    aws = sandbox(stack.node.root)
+    readings = aws.contract("readings")
+    readings.put("station=oslo/1.json", WARM)
+    assert readings.run().succeeded
+    readings.put("station=lima/1.json", WARM)
+    aws.settle()
+    assert (finished(aws, "Weather/Load").error, readings.status().reason) == ("GateClosed", "breached")
+
+
 def test_a_breach_outlives_a_rename_and_a_new_hub_until_it_is_migrated(sandbox):
     aws = sandbox(weather())
     old = aws.contract("readings")
@@ -134,6 +156,7 @@ def test_a_consumer_of_another_app_waits_for_the_verdict_on_an_iceberg_commit_th
 
     feed.put("2.json", FROZEN)
     feed.run()
+    assert aws.cli("wait readings --for 1s").code == 1
     assert finished(aws, "Airline/Routes").error == "GateClosed"
     aws.session.client("glue").delete_table(DatabaseName="weather", Name="readings")
     aws.settle()
@@ -157,3 +180,23 @@ def test_a_consumer_has_a_changed_table_judged_although_another_hub_keeps_its_ga
     aws.settle()
     assert daily.status().reason == "upstream_closed"
     assert (finished(aws, "Reports/Publish").status, aws.denials) == ("SUCCEEDED", [])
+
+
+def test_a_table_is_watched_although_its_bucket_sends_no_events(sandbox):
+    stack = Stack(new_app(), "Weather")
+    lake = s3.Bucket.from_bucket_name(stack, "Lake", "lake-of-another-team")
+    table = readings_in(stack, storage=glue.S3TableStorage.from_bucket(lake))
+    CatalogContract(stack, "Readings", contract=promises(), table=table)
+    aws = sandbox(stack.node.root)
+    aws.session.client("s3").put_bucket_notification_configuration(
+        Bucket="lake-of-another-team", NotificationConfiguration={}
+    )
+    readings = aws.contract("readings")
+    readings.put("station=oslo/1.json", WARM)
+    assert readings.run().succeeded
+    aws.settle()
+    assert readings.status().reason == "passed"
+
+    readings.put("station=oslo/1.json", FROZEN)
+    aws.settle()
+    assert (readings.status().reason, aws.denials) == ("unjudged", [])

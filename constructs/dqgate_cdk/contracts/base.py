@@ -417,7 +417,7 @@ class ContractBase(IGate):
         )
         # The hub acts on a contract once it is registered, and drops a request for a run before then.
         parameter.node.add_dependency(*self._before_registration, *self._lake_grants, *needed)
-        if registration.kind == "catalog":  # a reader that waits has a changed table judged
+        if registration.kind != "etl":  # only the hub can bring such a gate up to date
             self._let_readers_ask_hub()
         for later in (*copies, *self._triggers):
             later.node.add_dependency(parameter)

@@ -310,6 +310,13 @@ class CatalogContract(ContractBase):
                 wildcard="Iceberg names its metadata files at run time. They tell a compaction from a change.",
             )
             permissions.allow_key(folder.bucket.encryption_key, write=False)
+            # If the bucket sends no events, the hub lists the table's files.
+            permissions.allow(
+                ["s3:GetBucketNotification"],
+                [folder.bucket.bucket_arn],
+                conditions={"StringEquals": {"aws:ResourceAccount": permissions.arns.account}},
+            )
+            permissions.allow(["s3:ListBucket"], [folder.bucket.bucket_arn])
         annotate = ["glue:PutDataQualityProfileAnnotation"] if self._plan.exclude_breached_runs else []
         permissions.allow_on_any_ruleset(
             ["glue:GetDataQualityRulesetEvaluationRun", "glue:GetDataQualityResult", *annotate]

@@ -110,7 +110,7 @@ def wait(
             Page(profile, region, err=True).say(
                 f"Waiting for the gate of {contract.name}. {status.explanation}"
             )
-            status = contract.runs.wait_until_open(limit)
+        status = contract.runs.wait_until_open(limit)
         done = "The wait is over." if status.open else "The time is up."
         is_open = report_outcome(Page(profile, region), contract, output, done, status=status)
     raise click.exceptions.Exit(0 if is_open else 1)

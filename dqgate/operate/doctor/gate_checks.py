@@ -9,6 +9,7 @@ from dqgate.operate import glue_history
 from dqgate.operate.doctor import probes
 from dqgate.operate.doctor.probes import REDEPLOY, ContractEvidence, DoctorFinding, worst
 from dqgate_runtime import glue_results, names
+from dqgate_runtime.gate.record import UNLISTED
 from dqgate_runtime.gate.table import ANNOUNCED_KEY, hub_partition, item_key
 
 _NO_RUN = DoctorFinding("untested", "Glue has no result between 20 minutes and two weeks old.")
@@ -220,7 +221,19 @@ def halts(evidence: ContractEvidence) -> DoctorFinding | None:
     return worst(parts, "Each state machine in halts() can be stopped.")
 
 
-CHECKS = (ruleset, job, results, alarm, glue_events, metrics, notices, exclusions, tables, halts)
+def writes(evidence: ContractEvidence) -> DoctorFinding | None:
+    """Reports a catalog table whose writes the hub cannot see."""
+    table = evidence.contract.gate.record().state.table
+    if table is None or table.files != UNLISTED:
+        return None
+    return DoctorFinding(
+        "failed",
+        f"The gate stays open when {table.location} is written, as the bucket sends no events and the hub cannot "
+        "list all the files. Have the bucket send its events to EventBridge, or judge the table after each write.",
+    )
+
+
+CHECKS = (ruleset, job, results, alarm, writes, glue_events, metrics, notices, exclusions, tables, halts)
 
 
 def _is_quality_node(evidence: ContractEvidence) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -175,10 +175,12 @@ class CatalogHubRunner(HubRunner):
 
     def _record_verdict(self, run: Run, ended_at: datetime, result_id: str) -> VerdictSummary:
         registration, glue = self.registration, self._clients.glue
-        self._watch.look()  # a commit during the run may be one that Glue did not read
+        table = self._watch.look()  # a commit during the run may be one that Glue did not read
         plan = load_plan(
             self.contract.services.aws.s3, run.plan_uri or registration.plan_uri, registration.paths
         )
+        if run.predicate:
+            run = replace(run, misses_a_key=_has_key_across(plan, table.partition_keys))
         result = glue.get_data_quality_result(ResultId=result_id)
         baseline = Baseline(self.gate, plan, glue)
         outcomes = baseline.review(run.id, run.started_at, glue_results.rule_outcomes(result))
@@ -207,6 +209,15 @@ class CatalogHubRunner(HubRunner):
     @property
     def _timeout(self) -> timedelta:
         return timedelta(minutes=self.registration.request["Timeout"]) + _GRACE
+
+
+def _has_key_across(plan: Plan, partition_keys: Collection[str]) -> bool:
+    """Tells whether a row in one partition can breach the contract by repeating the key of a row in another."""
+    return any(
+        not {column.lower() for column in rule.unique_columns}.issuperset(partition_keys)
+        for rule in plan.rules
+        if rule.unique_columns and not rule.batch_only and rule.severity != "warn"
+    )
 
 
 def _is_transient(error: ClientError) -> bool:

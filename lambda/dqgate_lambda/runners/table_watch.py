@@ -1,4 +1,4 @@
-"""Sees when a catalog table changes, by what is cheap: its definition, its Iceberg snapshot, and events."""
+"""Sees when a catalog table changes, by its definition, its Iceberg snapshot, and events or a listing."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
-from urllib.parse import unquote_plus
 
 from botocore.exceptions import ClientError
 
+from dqgate_lambda.runners import table_files
+from dqgate_lambda.runners.table_files import Partitions
 from dqgate_lambda.services import HubContract
 from dqgate_runtime import codec
 from dqgate_runtime.aws import Clients, S3Uri
@@ -19,8 +20,6 @@ from dqgate_runtime.gate import predicates, transitions
 from dqgate_runtime.gate.record import GateRecord, TableVersion
 
 _CHANGED = "The table changed"
-# These folders are hidden from Hive, but a commit in them changes which rows the table has.
-_TABLE_LOGS = ("_delta_log", ".hoodie")
 
 
 class TableWatch:
@@ -43,18 +42,19 @@ class TableWatch:
 
     def look(self, *, before_a_run: bool = False) -> TableVersion:
         """Compares the table with how it was last seen, and returns how it is known to be."""
-        state, now = self._gate.state(), self._gate.clock().replace(microsecond=0)
+        state = self._gate.state()
         seen = state.table
         is_known_to_have_changed = state.holding("change") and (
-            transitions.note_change(state, now, _CHANGED, [{}]) == state
+            transitions.note_change(state, self._now(), _CHANGED, [{}]) == state
         )
         if seen and is_known_to_have_changed and not before_a_run:
             return seen
-        version, has_changed = self._compared_with(seen)
+        version, partitions = self._compared_with(seen, before_a_run)
+        changed, now = self._within_contract(partitions) if seen else [], self._now()
 
         def note(record: GateRecord) -> GateRecord:
             state = replace(record.state, table=version)
-            return replace(record, state=transitions.note_change(state, now, _CHANGED, [{}] * has_changed))
+            return replace(record, state=transitions.note_change(state, now, _CHANGED, changed))
 
         if version != seen:
             self._gate.change("data_changed", note)
@@ -70,25 +70,39 @@ class TableWatch:
                 self._gate.note_change(datetime.fromisoformat(event["time"]), _CHANGED)
             return
         if is_about_an_object:
-            partitions = _partition_of_object(table, detail["bucket"]["name"], detail["object"]["key"])
+            partitions = table_files.partition_of_object(
+                table, detail["bucket"]["name"], detail["object"]["key"]
+            )
         else:
             partitions = [_partition_named(table, text) for text in detail.get("changedPartitions") or [""]]
-        if own := self._source.get("AdditionalOptions", {}).get("pushDownPredicate"):
-            partitions = [one for one in partitions if predicates.selects(own, one) is not False]
-        if partitions:
+        if partitions := self._within_contract(partitions):
             self._gate.note_change(datetime.fromisoformat(event["time"]), _CHANGED, partitions)
 
-    def _compared_with(self, seen: TableVersion | None) -> tuple[TableVersion, bool]:
-        """Returns the table's version, and whether it may have other rows than when it was seen."""
+    def _now(self) -> datetime:
+        return self._gate.clock().replace(microsecond=0)
+
+    def _within_contract(self, partitions: Partitions) -> Partitions:
+        own = self._source.get("AdditionalOptions", {}).get("pushDownPredicate")
+        return [one for one in partitions if not own or predicates.selects(own, one) is not False]
+
+    def _compared_with(
+        self, seen: TableVersion | None, before_a_run: bool
+    ) -> tuple[TableVersion, Partitions]:
+        """Returns the table's version, and where it may have other rows than when it was seen."""
         version = _version_of(self.definition())
         is_same_table = seen is not None and seen.definition == version.definition
+        if not version.metadata:
+            files, partitions = table_files.listed(
+                self._clients.s3, version, seen.files if seen else None, try_again=before_a_run
+            )
+            return replace(version, files=files), partitions if is_same_table else [{}]
         if seen and is_same_table and seen.metadata == version.metadata:
-            return seen, False
-        metadata = self._iceberg_metadata(version.metadata) if version.metadata else None
+            return seen, []
+        metadata = self._iceberg_metadata(version.metadata)
         if metadata is None:
-            return version, seen is not None
+            return version, [{}]
         version = replace(version, snapshot=metadata.get("current-snapshot-id"))
-        return version, seen is not None and not (is_same_table and _has_same_rows(metadata, seen.snapshot))
+        return version, [] if seen and is_same_table and _has_same_rows(metadata, seen.snapshot) else [{}]
 
     def _iceberg_metadata(self, uri: str) -> Mapping[str, Any] | None:
         """Returns None where the hub may not read the file. Then every commit counts as a change."""
@@ -118,9 +132,14 @@ def _version_of(table: Mapping[str, Any]) -> TableVersion:
         for column in columns_of(table)
     ]
     reading = None if metadata else storage.get("SerdeInfo")
+    location = storage.get("Location") or ""
+    if location.endswith(
+        "-__PLACEHOLDER__"
+    ):  # as Spark registers a table that Hive cannot read, such as Delta's
+        location = storage.get("SerdeInfo", {}).get("Parameters", {}).get("path", "")
     return TableVersion(
         definition=codec.digest([table.get("CreateTime"), storage.get("Location"), columns, reading]),
-        location=storage.get("Location") or "",
+        location=location,
         partition_keys=tuple(key["Name"].lower() for key in keys),
         metadata=metadata,
     )
@@ -136,29 +155,6 @@ def _has_same_rows(metadata: Mapping[str, Any], seen_snapshot: int | None) -> bo
             return False
         current = snapshot.get("parent-snapshot-id")
     return True
-
-
-def _partition_of_object(table: TableVersion, bucket: str, key: str) -> list[dict[str, str]]:
-    """Returns the partition that an object is in: none if it is not data, and an empty one if that is not known."""
-    if not table.location.startswith("s3"):
-        return []
-    own_bucket, folder = S3Uri.parse(table.location.rstrip("/") + "/")
-    if bucket == own_bucket and folder[:-1] in (
-        key,
-        unquote_plus(key),
-    ):  # a crawler makes tables of single files
-        return [{}]
-    # It is not documented whether EventBridge encodes a key, so both readings are tried.
-    path = next((one[len(folder) :] for one in (unquote_plus(key), key) if one.startswith(folder)), None)
-    if bucket != own_bucket or path is None or key.endswith(("/", "_$folder$", "_%24folder%24")):
-        return []
-    *folders, _ = parts = path.split("/")
-    if any(part.startswith(("_", ".")) and "=" not in part and part not in _TABLE_LOGS for part in parts):
-        return []
-    values = {name.lower(): value for name, _, value in (folder.partition("=") for folder in folders)}
-    partition = {name: values.get(name, "") for name in table.partition_keys}
-    is_plain = "+" not in key and all(value and "%" not in value for value in partition.values())
-    return [partition if is_plain else {}]
 
 
 def _partition_named(table: TableVersion, text: str) -> dict[str, str]:

@@ -92,9 +92,13 @@ def read_gate(
 
 
 def read_own_gate(registration: GateRegistration, clients: Clients, asked_at: datetime | None) -> GateStatus:
-    """Does the same for a gate of the caller's account. For a consumer, the hub judges the tables that have changed."""
+    """Does the same for a gate of the caller's account.
+
+    For a consumer, the hub first looks for what no event has told yet, and judges the tables that have changed.
+    """
     status = gate_of(registration, clients).status()
-    if not (asked_at and status.awaits_verdict and (registration.follows or registration.kind == "catalog")):
+    is_current = registration.kind == "etl" and not registration.follows  # its own job writes the gate
+    if is_current or not (asked_at and (status.open or status.awaits_verdict)):
         return status
     gate_id = registration.gate_id
     try:
@@ -103,7 +107,6 @@ def read_own_gate(registration: GateRegistration, clients: Clients, asked_at: da
             function, action="ask_for_verdict", gate=gate_id, asked_at=asked_at.isoformat()
         )
     except (BotoCoreError, ClientError, FunctionError) as error:
-        # The gate is closed all the same, and the hub will come to the table within an hour.
-        log.warning("Could not ask the hub for a verdict on gate %s: %s", gate_id, error)
+        log.warning("Could not ask the hub about gate %s, so it is read as it stands: %s", gate_id, error)
         return status
     return codec.decode(GateStatus, answer, "The hub's answer")

@@ -64,6 +64,8 @@ class Run:
     """The partitions of a catalog table that it judges, if only some."""
     moves_with_time: bool = False
     """Whether the rows that it selects depend on the clock, so that the same run reads others tomorrow."""
+    misses_a_key: bool = False
+    """Whether the contract has a key that spans partitions, which a run on only some cannot judge."""
 
     @classmethod
     def starting(cls, run_id: str, now: datetime, timeout: timedelta) -> Run:
@@ -270,6 +272,19 @@ class Hold:
 
 
 @dataclass(frozen=True)
+class Listing:
+    """The files of a table whose bucket sends no events."""
+
+    digest: str
+    newest: datetime | None = None
+    """When the last of them was written."""
+
+
+UNLISTED = Listing("")
+"""Stands for files that are too many to list, or that the hub may not list. It sees no write to those."""
+
+
+@dataclass(frozen=True)
 class TableVersion:
     """A catalog table as the hub last saw it."""
 
@@ -280,6 +295,7 @@ class TableVersion:
     metadata: str | None = None
     """For Iceberg, the metadata file."""
     snapshot: int | None = None
+    files: Listing | None = None
 
 
 @dataclass(frozen=True)

@@ -123,9 +123,14 @@ class RunControl:
 
     def _wait_until_recorded(self, run: RunInfo) -> None:
         """Waits for the hub to record a run. Until then the gate shows the verdict before it."""
+        # A run that failed may be noted under another id. For one that succeeded, no run beside it stands in.
+        has_failed = run.state != "SUCCEEDED"
         for _ in range(_POLLS_AFTER_AN_END):
             ends = self._gate.record().state.ended
-            if any(end.run.id == run.id or end.at >= run.started_at for end in ends):
+            if any(
+                end.run.id.partition("#")[0] == run.id or (has_failed and end.at >= run.started_at)
+                for end in ends
+            ):
                 return
             time.sleep(_POLL_SECONDS)
         raise UnfinishedError(

@@ -130,6 +130,7 @@ class TeamJobRunner(GlueJobRunner):
     """Runs a job whose script calls `enforce`. Only that script can write the team's target."""
 
     has_row_tables = True
+    records_own_verdict = False  # a run may judge nothing, which only the hub sees
 
     def __init__(self, registration: GateRegistration) -> None:
         super().__init__(registration)
@@ -186,7 +187,6 @@ class QualityNodeRunner(TeamJobRunner):
     """Runs a job that knows nothing of dqgate. The hub makes the verdict from the job's own quality node."""
 
     has_row_tables = False
-    records_own_verdict = False
 
     def breach_advice(self, verdict: VerdictSummary) -> list[str]:
         steps = super().breach_advice(verdict)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -7,7 +8,7 @@ from dqgate.operate.doctor.probes import as_pairs, dimensions_of
 from dqgate_lambda.notices.announcing import announce
 from dqgate_lambda.services import Services
 from dqgate_runtime import names
-from dqgate_runtime.gate.record import utc_now
+from dqgate_runtime.gate.record import UNLISTED, TableVersion, utc_now
 from tests.aws.operate.app import HAS_ID, POSITIVE
 
 CATALOG_COLUMNS = [
@@ -235,3 +236,14 @@ def test_a_check_that_cannot_be_made_does_not_stop_the_others(deployed, wiring):
     assert result.code == 3
     assert "not allowed sqs:GetQueueAttributes" in found(result, "error")["hub.dead_letters"]
     assert "orders.notices" in found(result, "untested")
+
+
+def test_a_table_whose_writes_the_hub_cannot_see_fails(deployed, wiring):
+    table = TableVersion("hash", "s3://lake/customers", files=UNLISTED)
+    deployed.customers.gate.change(
+        "data_changed", lambda record: replace(record, state=replace(record.state, table=table))
+    )
+
+    failed = found(deployed.run("doctor customers --format json"), "failed")
+
+    assert "stays open when s3://lake/customers is written" in failed["customers.writes"]

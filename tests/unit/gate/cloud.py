@@ -81,6 +81,8 @@ class Cloud:
         self.tables, self.jobs, self.deleted_tables = {}, {}, set()
         self.published, self.events, self.metrics = [], [], []
         self.asked_of_evaluator = []
+        self.lake, self.lake_sends_events = {}, True
+        """When each object of the bucket `lake` was written."""
         self._lock = threading.RLock()
 
     def client(self, service, **_):
@@ -202,8 +204,16 @@ class Cloud:
     def get_object(self, Bucket, Key):
         return {"Body": io.BytesIO(self.objects[f"s3://{Bucket}/{Key}"].encode())}
 
-    def list_objects_v2(self, Bucket, Prefix, MaxKeys):
-        return {}
+    def list_objects_v2(self, Bucket, Prefix, MaxKeys=None):
+        keys = [key for key in sorted(self.lake) if Bucket == "lake" and key.startswith(Prefix)][:MaxKeys]
+        return {
+            "Contents": [
+                {"Key": key, "LastModified": self.lake[key], "ETag": str(self.lake[key])} for key in keys
+            ]
+        }
+
+    def get_bucket_notification_configuration(self, Bucket):
+        return {"EventBridgeConfiguration": {}} if self.lake_sends_events else {}
 
     def assume_role(self, **_):
         return {"Credentials": dict.fromkeys(("AccessKeyId", "SecretAccessKey", "SessionToken"), "dummy")}

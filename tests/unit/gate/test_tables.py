@@ -3,9 +3,11 @@
 import pytest
 
 from dqgate_lambda.runners.base import RunFailed, StillRunning
-from dqgate_runtime import GateClosed
+from dqgate_runtime import GateClosed, require_open
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import predicates
+from dqgate_runtime.gate.record import UNLISTED
+from dqgate_runtime.plan import PlanRule
 from tests.unit.gate.world import WHO
 
 WHOLE, ONE, TWO = None, "day = '1'", "day = '2'"
@@ -393,3 +395,90 @@ def test_an_execution_that_goes_on_past_an_unjudged_gate_is_halted_by_a_later_br
     table.run("bad")
     world.sweep()
     assert (report["reason"], world.states(execution)) == ("unjudged", ["ABORTED"])
+
+
+@pytest.mark.parametrize("account", [None, "222222222222"])
+def test_a_script_that_asks_right_after_a_commit_does_not_wait_for_its_event(world, account):
+    owner = world.beside_another_account() if account else world
+    table = owner.deploy("halt_downstream", table="customers", max_age=None)
+    table.commit()
+    table.run("good")
+    table.deliver()
+    assert require_open("orders", session=world.cloud, account=account).reason == "passed"
+    table.commit()
+    with pytest.raises(GateClosed, match="changed"):
+        require_open("orders", session=world.cloud, account=account)
+
+
+@pytest.mark.parametrize(
+    ("key", "reason"),
+    [
+        ({"unique_columns": ("id",)}, "unjudged"),
+        ({"unique_columns": ("id", "Day")}, "passed"),
+        ({"unique_columns": ("id",), "batch_only": True}, "passed"),
+        ({"unique_columns": ("id",), "severity": "warn"}, "passed"),
+    ],
+)
+def test_a_run_on_a_partition_cannot_vouch_for_a_key_that_spans_partitions(world, key, reason):
+    table = passed(world, key=PlanRule('IsUnique "id"', **key))
+    written(table, "day=1/a.json")
+    table.run("good", ONE)
+    assert table.reads[1] == reason
+    table.run("good")
+    assert table.reads[1] == "passed"
+
+
+def test_a_delta_table_changes_with_the_folder_that_spark_keeps_out_of_its_location(world):
+    storage = {
+        "Location": "s3://lake/sales.db/customers-__PLACEHOLDER__",
+        "SerdeInfo": {"Parameters": {"path": "s3://lake/customers"}},
+    }
+    world.cloud.tables["customers"] = {"StorageDescriptor": storage}
+    table = passed(world)
+    written(table, "_delta_log/7.json")
+    assert table.reads == ("closed", "unjudged")
+
+
+@pytest.mark.parametrize(
+    ("keys", "deleted", "reasons"),
+    [
+        (["_SUCCESS"], [], ["passed", "passed"]),
+        (["day=1/a.json", "day=1/b.json"], [], ["unjudged", "passed"]),
+        (["day=1/a.json", "day=2/a.json"], [], ["unjudged", "unjudged"]),
+        (["day=0/old.json"], [], ["unjudged", "unjudged"]),
+        (["day=1/a.json"], ["day=0/old.json"], ["unjudged", "unjudged"]),
+        ([], ["day=0/old.json"], ["unjudged", "unjudged"]),
+    ],
+)
+def test_the_files_of_a_bucket_that_sends_no_events_are_listed(world, keys, deleted, reasons):
+    world.cloud.lake_sends_events, world.cloud.lake = False, {"customers/day=0/old.json": world.clock()}
+    table = passed(world)
+    written(table, *keys)
+    for key in deleted:
+        del world.cloud.lake[f"customers/{key}"]
+    world.sweep()
+    before = table.reads[1]
+    table.run("good", ONE)
+    assert [before, table.reads[1]] == reasons
+
+
+def test_a_table_of_one_file_is_listed_and_one_whose_events_stop_is_judged_again(world):
+    world.cloud.tables["customers"] = {"StorageDescriptor": {"Location": "s3://lake/customers/all.csv"}}
+    table = passed(world)
+    world.cloud.lake_sends_events = False
+    for _ in range(2):
+        written(table, "all.csv")
+        world.sweep()
+        assert table.reads[1] == "unjudged"
+        table.run("good")
+        assert table.reads[1] == "passed"
+
+
+def test_files_that_are_too_many_to_list_are_noted_and_not_listed_by_each_sweep(world, monkeypatch):
+    monkeypatch.setattr("dqgate_lambda.runners.table_files.MAX_LISTED", 1)
+    world.cloud.lake_sends_events = False
+    world.cloud.lake = dict.fromkeys(("customers/day=1/a.json", "customers/day=1/b.json"), world.clock())
+    table = passed(world)
+    world.cloud.calls.clear()
+    world.sweep()
+    assert (table.gate.state().table.files, world.cloud.calls["list_objects_v2"]) == (UNLISTED, 0)

@@ -3,6 +3,9 @@
 import pytest
 
 from dqgate_lambda.runners.results import saw_no_rows
+from dqgate_runtime import GateClosed, require_open
+from dqgate_runtime.aws import Clients
+from dqgate_runtime.runners.control import RunControl
 from tests.unit.gate.world import WHO
 
 
@@ -139,3 +142,27 @@ def test_only_a_count_of_all_rows_proves_that_a_run_had_none(counts, is_empty):
         {"Description": rule, "EvaluatedMetrics": {"Dataset.*.RowCount": n}} for rule, n in counts.items()
     ]
     assert saw_no_rows({"RuleResults": rules}) is is_empty
+
+
+def test_a_script_that_asks_right_after_a_studio_run_does_not_wait_for_its_event(world):
+    job = studio(world, max_age=None)
+    job.run("good")
+    job.publish(run := job.start(), "bad")
+    job.end(run, "SUCCEEDED")
+    with pytest.raises(GateClosed, match="landed"):
+        require_open("orders", session=world.cloud)
+
+
+def test_whoever_runs_a_changed_job_that_judges_nothing_is_not_shown_the_old_pass(world, job, monkeypatch):
+    job.run("good")
+    job.edit_script()
+    runs = job.cloud.job_runs["nightly"]
+
+    def end_at_once(JobName, RunId):
+        runs[0] |= {"JobRunState": "SUCCEEDED", "CompletedOn": world.clock.advance(seconds=10)}
+        return {"JobRun": runs[0]}
+
+    world.cloud.get_job_run = end_at_once
+    monkeypatch.setattr("time.sleep", lambda _: world.sweep())
+    RunControl(job.registration, Clients(world.cloud)).run_to_end(print)
+    assert job.reads == ("closed", "unjudged")

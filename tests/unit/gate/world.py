@@ -90,6 +90,7 @@ class World:
             f"s3://assets/{action}-{table}-{enforce}-{strict}.json",
         )
         rules = RULES | ({"odd": replace(RULES["odd"], severity="error")} if strict else {})
+        rules |= {"key": more.pop("key")} if "key" in more else {}
         plan = Plan(
             "orders",
             owners,
@@ -299,9 +300,10 @@ class CatalogTable(_DeployedContract):
 
     def write(self, key):
         """Puts an object into the table's folder."""
-        self.clock.advance(seconds=2)
+        self.cloud.lake[f"{self.name}/{key}"] = self.clock.advance(seconds=2)
         detail = {"bucket": {"name": "lake"}, "object": {"key": f"{self.name}/{key}"}}
-        self.notify("Object Created", detail, "aws.s3")
+        if self.cloud.lake_sends_events:
+            self.notify("Object Created", detail, "aws.s3")
 
     def commit(self, operation="append"):
         self.clock.advance(seconds=2)
