@@ -157,7 +157,12 @@ class History:
 
     def send_again(self):
         """The next delivery under a file's name. Where that does no harm, it repeats the rows of the last."""
-        if key := self._pick(lambda key, file: file.is_judged and self._is_open(key)):
+
+        def is_fit(key, file):
+            # To a merge, the next version of a file that has never landed is that file mended.
+            return (file.has_landed if self.mode == "merge" else file.is_judged) and self._is_open(key)
+
+        if key := self._pick(is_fit):
             repeats = self.mode in ("keyed append", "overwrite")
             if self.files[key].has_landed and not repeats:
                 self.overwritten[key] = self.files[key].body
