@@ -6,9 +6,8 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +132,7 @@ class Linter:
                 rules = dqdl.parse_file(file, allow_rule_types=self._options["allow_rule_types"]).rules
                 member = Member(load(file, **self._options))
             elif project and environment:
-                member = self._member(Path(file), project, environment)
+                member = self._member(project, Path(file), environment)
             else:
                 member = read_member(Path(file), None, **self._options)
         except ContractError as error:
@@ -159,7 +158,7 @@ class Linter:
             rules = [rule.tree for rule in contract.rules] if rules is None else rules
         return FileReport(file, rules is not None, tuple(map(dqdl.canonical, rules or ())), tuple(findings))
 
-    def _member(self, file: Path, project: Project, environment: Environment) -> Member:
+    def _member(self, project: Project, file: Path, environment: Environment) -> Member:
         key = file, environment.name
         if key not in self._members:
             self._members[key] = project.member(file, environment, **self._options)
@@ -173,11 +172,9 @@ class Linter:
         key = project.path, environment.name
         if key in self._linked:
             return self._linked[key]
-        readable, members = self._readable(project, environment), {}
-        findings, place = hub_refusals(environment), (environment.account, environment.region)
-        for other in project.environments.values():
-            if other is not environment and all(place) and (other.account, other.region) == place:
-                findings += graph.shared_names(environment, readable, other, self._readable(project, other))
+        read = partial(self._member, project)
+        readable, members = graph.readable(project, environment, read), {}
+        findings = [*hub_refusals(environment), *graph.clashes(project, environment, readable, read)]
         try:
             members = graph.linked(readable)
         except ContractError as error:
@@ -185,13 +182,6 @@ class Linter:
             has_all = len(readable) == len(project.files())
             findings += (each for each in error.findings if has_all or each.code != "unknown-contract")
         return self._linked.setdefault(key, _Linked(members, findings))
-
-    def _readable(self, project: Project, environment: Environment) -> list[Member]:
-        members = []
-        for file in project.files():
-            with suppress(InputError):  # Linting that file says why.
-                members.append(self._member(file, project, environment))
-        return members
 
 
 def _in_project(member: Member, environment: Environment) -> Iterator[Finding]:

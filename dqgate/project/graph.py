@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate
+from pathlib import Path
 
 from dqgate.contract.document import Problems, refuse
 from dqgate.errors import Finding, Location
 from dqgate.project.keys import ContractName, Dataset
 from dqgate.project.project import Environment, Member, Project
-from dqgate_runtime.errors import did_you_mean
+from dqgate_runtime.errors import InputError, did_you_mean
+
+ReadMember = Callable[[Path, Environment], Member]
 
 
 def members(project: Project, environment: Environment) -> dict[str, Member]:
@@ -29,6 +33,7 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
     """Gives each member its `upstream`, and orders them. Refuses two of one name, unknown names and circles."""
     problems = Problems()
     by_name = _distinct(found, problems)
+    _check_targets(by_name.values(), problems)
     above = {name: dict(_named_edges(member, by_name, problems)) for name, member in by_name.items()}
     places = _Places(by_name.values())
     implied = {name: dict(_implied_edges(member, by_name, places)) for name, member in by_name.items()}
@@ -46,7 +51,49 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
     return {name: replace(by_name[name], upstream=tuple(implied[name] | above[name])) for name in order}
 
 
-def shared_names(
+def readable(project: Project, environment: Environment, read: ReadMember) -> list[Member]:
+    """Returns those of a project's contracts that have no errors."""
+    found = []
+    for file in project.files():
+        with suppress(InputError):
+            found.append(read(file, environment))
+    return found
+
+
+def clashes(
+    project: Project, own: Environment, members: Collection[Member], read: ReadMember
+) -> Iterator[Finding]:
+    """Finds what an environment, which has these members, would have in common with another."""
+    for other in project.environments.values():
+        if other is not own:
+            others = readable(project, other, read)
+            is_beside = bool(own.account and own.region) and (
+                (own.account, own.region) == (other.account, other.region)
+            )
+            yield from _shared_targets(members, others, one_catalog=is_beside)
+            yield from _shared_names(own, members, other, others) if is_beside else ()
+
+
+def _shared_targets(
+    members: Iterable[Member], others: Iterable[Member], *, one_catalog: bool
+) -> Iterator[Finding]:
+    """Finds each target that another environment loads too. A bucket's name is the same in every account."""
+
+    def written(member: Member) -> list[str]:
+        data = member.props.get("target", Dataset())
+        return list(filter(None, (data.location, data.table if one_catalog else None)))
+
+    taken = {place for other in others for place in written(other)}
+    for member in members:
+        if place := next(filter(taken.__contains__, written(member)), None):
+            message = (
+                f"Two environments would both write to `{place}`, so one's rows would land behind the other's "
+                "open gate. Put a variable in it, with a value for each environment."
+            )
+            yield Finding("cannot-deploy", "error", message, member.places["target"])
+
+
+def _shared_names(
     own: Environment, members: Iterable[Member], other: Environment, others: Collection[Member]
 ) -> Iterator[Finding]:
     """Finds each name of a hub, a gate or a stack that two environments of one account and region would both take."""
@@ -66,6 +113,23 @@ def shared_names(
             yield shared("gate", str(member.gate_id), "Give it a `gate_name` with a variable in it.", place)
         if member.stack in stacks:
             yield shared("stack", str(member.stack), "Rename the folder.", place)
+
+
+def _check_targets(members: Iterable[Member], problems: Problems) -> None:
+    """Refuses a target that has only one of another's table and folder, as a file that was copied may."""
+    first_at: dict[str, Member] = {}
+    for member in (member for member in members if member.loads):
+        own = member.props["target"]
+        for place in filter(None, (own.table, own.location)):
+            first = first_at.setdefault(place, member)
+            theirs = first.props["target"]
+            if (theirs.table, theirs.location) != (own.table, own.location):
+                message = (
+                    f"`{first.contract.name}` also writes to `{place}`, with another "
+                    f"`{'table' if place == own.location else 'location'}`. Give each target a table and a folder "
+                    "of its own, or both the same ones."
+                )
+                problems.add(member.places["target"], "cannot-deploy", message)
 
 
 def _distinct(found: Iterable[Member], problems: Problems) -> dict[str, Member]:

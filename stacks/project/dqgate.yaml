@@ -1,12 +1,10 @@
 # yaml-language-server: $schema=../../dqgate/project/dqgate.schema.json
 name: dqgate-example
 
-# The app replaces these two with the names of the buckets that it makes.
-variables: {LANDING: example-landing, LAKE: example-lake}
-
+# The app replaces LANDING and LAKE with the names of the buckets that it makes.
 environments:
   dev:
-    variables: {MAX_BAD: 0.9}
+    variables: {LANDING: example-landing-dev, LAKE: example-lake-dev, MAX_BAD: 0.9}
     deploy: {enforce: false}
   prod:
-    variables: {MAX_BAD: 0.05}
+    variables: {LANDING: example-landing, LAKE: example-lake, MAX_BAD: 0.05}

@@ -133,6 +133,11 @@ def test_what_a_construct_refuses_is_told_at_the_contracts_line(tmp_path):
         deployed(tmp_path, {"x": loaded("x")})["xx"]
 
 
+def test_an_environment_is_refused_if_another_loads_its_target(tmp_path):
+    with pytest.raises(ContractError, match="both write to `s3://lake/tables/x/`"):
+        deployed(tmp_path, {"x": loaded("x").replace("${LAKE}", "lake")})
+
+
 def test_the_constructs_refuse_what_lint_refuses(tmp_path):
     stack = Stack(new_app(), "Platform", env={"account": "222222222222", "region": "eu-west-1"})
     hub, project = ContractHub.of(stack), PROJECT.replace("hub: {notify: [data@example.com]}", "")

@@ -19,6 +19,7 @@ from dqgate.contract.document import refuse
 from dqgate.deployable.contracts import CatalogResults
 from dqgate.errors import ContractError, Finding
 from dqgate.project import Member, Project, members
+from dqgate.project.graph import clashes
 from dqgate.project.keys import ContractName, Dataset, Spec
 from dqgate.project.refusals import hub_refusals, refusals, table_of
 from dqgate_cdk.contracts import job_permissions
@@ -72,6 +73,9 @@ class ContractSet(Construct):
         self._project = Project.from_file(project, variables=variables)
         self._environment = self._project.environment(environment)
         self._members = members(self._project, self._environment)
+        if not variables:  # They stand for this environment's alone, so nothing is known of the others.
+            own = self._members.values()
+            _raise_errors(clashes(self._project, self._environment, own, self._project.member))
         self._shared = [member.gate_id for member in self._members.values() if member.props.get("shared")]
         if hub and self._environment.hub:
             raise InputError(f"{self.node.path}: pass hub=, or set `hub` in {project}, but not both.")

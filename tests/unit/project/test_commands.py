@@ -359,3 +359,30 @@ def test_init_starts_a_project_that_lints_and_then_adds_to_it(here):
     assert dqgate("init", "--project").exit_code == 2
     assert dqgate("init", "web visits.csv", "--project").exit_code == 2
     assert (here / "dqgate.yaml").read_text() == PROJECT
+
+
+@pytest.mark.parametrize(
+    ("settings", "contract", "place"),
+    [
+        (PROJECT, ORDERS.replace("${LAKE}/tables", "lake/tables"), "s3://lake/tables/orders/"),
+        (PROJECT.replace("111111111111", "222222222222"), ORDERS, "shop.orders"),
+    ],
+)
+def test_two_environments_cannot_load_one_target(here, settings, contract, place):
+    write_project(here, {"orders": contract}, settings)
+    for options in ((), ("--env", "dev")):
+        output = dqgate("lint", *options).output
+        assert output.count(f"orders.yaml:9:3: error: Two environments would both write to `{place}`") == 1
+
+
+@pytest.mark.parametrize(
+    ("copied", "words"),
+    [
+        (loaded("b").replace("shop.b", "shop.a"), "`a` also writes to `shop.a`, with another `location`"),
+        (loaded("b").replace("tables/b", "tables/a"), "/tables/a/`, with another `table`"),
+        (loaded("a").replace("name: a", "name: b"), "No problems"),
+    ],
+)
+def test_two_targets_share_their_table_and_their_folder_or_neither(here, copied, words):
+    write_project(here, {"a": loaded("a"), "b": copied})
+    assert words in dqgate("lint").output

@@ -12,7 +12,7 @@ FILE_RULE = "rules: ['FileSize > 1 KB']\n"
 
 
 def load(source="s3://lake/in/", target="table: a.b", more="", **keys):
-    deploy = f"source: {source}\ntarget: {{location: s3://lake/out/, {target}}}\n{more}"
+    deploy = f'source: {source}\ntarget: {{location: "s3://${{LAKE}}/out/", {target}}}\n{more}'
     return contract_text("x", deploy, **keys)
 
 
@@ -21,7 +21,7 @@ def files(options):
 
 
 ABOVE = {
-    "csv": contract_text("csv", "source: s3://lake/a/\ntarget: {location: s3://lake/b/, format: csv}"),
+    "csv": contract_text("csv", 'source: s3://lake/a/\ntarget: {location: "s3://${LAKE}/b/", format: csv}'),
     "merged": loaded("merged").replace("{table:", "{mode: merge, table:"),
 }
 # The contract, how the line of the finding begins, and words of its message.
@@ -48,7 +48,7 @@ REFUSED = [
     (load(files("format: json, csv: {header: false}")), "source", "no meaning"),
     (load(files("date_prefix: '%d/%m/'")), "source", "sort by time"),
     (load(files("lookback: 1d")), "source", "needs date_prefix"),
-    (load("s3://lake/"), "target", "inside the source"),
+    (load("s3://${LAKE}/"), "target", "inside the source"),
     (load(TABLE, more="run_on_arrival: true"), "run_on_arrival", "needs a source of files"),
     (load(TABLE, extra=FILE_RULE), "source", "Give the rule a path"),
     (load("{contract: csv}", extra="""rules: ['Mean "weight" > 1']\n"""), "rules", "In CSV"),
