@@ -30,8 +30,17 @@ _DATA_KEYS = (
     *("transform", "preprocessing_query", "evaluation_context", "run_arguments"),
 )
 _TRIGGERS = ("schedule", "run_on_arrival")
-#: The keys that change no promise, but say when it runs, what is kept and who has access. Any other only sizes a run.
-_WARNED_KEYS = (*_TRIGGERS, "row_retention", "role", "shared", "share_with")
+#: The keys that change no promise, but say when and with what it runs, what is kept and who has access.
+_WARNED_KEYS = (
+    *_TRIGGERS,
+    "row_retention",
+    "role",
+    "shared",
+    "share_with",
+    "arguments",
+    "python_modules",
+    "jars",
+)
 _HUB_STORAGE = ("results_bucket", "results_database")
 TRANSFORM_CODE = "transform's code"
 """A prop that only a review gives its members: the text of the transform's files."""

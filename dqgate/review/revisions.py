@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import tempfile
 from functools import cache
@@ -50,6 +51,14 @@ class Revision:
             name for name in (then.stdout + now.stdout).decode(errors="surrogateescape").split("\0") if name
         }
         return [folder / Path(name).relative_to(inside) for name in sorted(names)]
+
+    def files_gone(self) -> list[Path]:
+        """Returns what the repository held then, and has since lost or moved."""
+        listed = _git(
+            self._root, "diff", "-z", "--name-only", "--no-renames", "--diff-filter=D", self._commit, "--"
+        )
+        names = filter(None, os.fsdecode(listed.stdout).split("\0"))
+        return [Path(os.path.relpath(self._root / name)) for name in names]
 
     def has(self, path: Path) -> bool:
         return self._blob(path) is not None

@@ -158,7 +158,22 @@ def compare_with_revision(name: str, paths: Sequence[Path], options: Options) ->
             reason = name, str(error).splitlines()[0]
             change = Change("changed", "The version at {} has errors, so nothing was compared: {}", reason)
             unreadable += [review_of(None, _any(contract), [change]) for contract in current if contract]
+    old += _moved_in(_names(new) - _names(old), revision, then)
     return _paired(old, new, one_file=False) + unreadable
+
+
+def _names(contracts: Iterable[ByEnvironment]) -> set[str]:
+    return {_any(contract).name for contract in contracts if contract}
+
+
+def _moved_in(names: set[str], revision: Revision, then: _Side) -> list[ByEnvironment]:
+    """Finds the old versions of contracts that look new, as they came from outside the paths that are compared."""
+    found: dict[str, ByEnvironment] = {}
+    for file in revision.files_gone() if names else ():
+        if file.suffix.lower() in (".yaml", ".yml") and then.is_contract(file):
+            with suppress(InputError):
+                found |= {_any(contract).name: contract for contract in then.contracts(file) if contract}
+    return [contract for name, contract in found.items() if name in names]
 
 
 def _files(path: Path, revision: Revision, then: _Side, now: _Side) -> list[Path]:
