@@ -54,6 +54,7 @@ TRAPS = (
     "lost-character",
     "min-score-too-high",
     "min-score-unreachable",
+    "misspelt-variable",
     "needs-rewrite",
     "nested-column",
     "never-passes",

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -32,6 +32,7 @@ from dqgate.contract.kinds import (
     read_text,
     schema_of,
     spell_choices,
+    unread,
     wrong,
 )
 from dqgate.errors import ContractError, Location
@@ -110,6 +111,16 @@ def read_all(what: str, node: Node, keys: Mapping[str, Key]) -> dict[str, Any]:
     values = read_keys(what, node, keys, problems)
     problems.raise_any()
     return values
+
+
+def schema_with_nulls(keys: Mapping[str, Key]) -> dict[str, Any]:
+    """Returns the schema of keys that lie over defaults, where `null` unsets one."""
+    nullable = {
+        name: replace(key, kind=unread({"anyOf": [key.kind.schema, {"type": "null"}]}))
+        for name, key in keys.items()
+        if not key.if_missing
+    }
+    return schema_of({**keys, **nullable})
 
 
 def _then(kind: Kind, convert: Callable[[Any], Any]) -> Kind:

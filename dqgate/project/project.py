@@ -54,9 +54,11 @@ def _shared_keys() -> dict[str, Key]:
     variables = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}
     return {
         "variables": Key(Kind(_read_variables, variables), "The value of each ${NAME}."),
-        "hub": Key(unread(schema_of(keys.hub_keys())), "The hub's settings."),
+        "hub": Key(unread(keys.schema_with_nulls(keys.hub_keys())), "The hub's settings."),
         "bucket_keys": Key(keys.BUCKET_KEYS, "The KMS key of each bucket that has a key of your own."),
-        "deploy": Key(unread(schema_of(keys.default_keys())), "Defaults for every contract's `deploy`."),
+        "deploy": Key(
+            unread(keys.schema_with_nulls(keys.default_keys())), "Defaults for every contract's `deploy`."
+        ),
     }
 
 
@@ -417,13 +419,16 @@ def _read_environments(project: Mapping[str, Any], overrides: Variables) -> dict
 
 
 def _read_props(key: str, node: Node, taken: Mapping[str, Key], variables: Variables) -> dict[str, Any]:
+    """Returns the value of each key that is written, which is None for a `null`."""
     problems = Problems()
     node = fill_variables(node, variables, problems, (key,), is_deployed=True)
     problems.raise_any()
-    return keys.read_all(key, node, taken)
+    values = keys.read_all(key, node, taken)
+    assert isinstance(node.value, dict)
+    return dict.fromkeys(node.value) | values
 
 
 def _over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
-    """Lays props over their defaults. A mapping, such as `arguments`, is merged key by key."""
+    """Lays props over their defaults. A mapping, such as `arguments`, is merged key by key. None unsets."""
     merged = {name: defaults.get(name, {}) | value for name, value in own.items() if isinstance(value, dict)}
-    return {**defaults, **own, **merged}
+    return {name: value for name, value in {**defaults, **own, **merged}.items() if value is not None}

@@ -7,14 +7,14 @@ from typing import Any
 
 from dqgate.contract.keys import CONTRACT_KEYS
 from dqgate.contract.kinds import Key, schema_of, unread
-from dqgate.project.keys import CONSTRUCTS, deploy_keys, source
+from dqgate.project.keys import CONSTRUCTS, deploy_keys, schema_with_nulls, source
 from dqgate.project.project import project_keys
 
 _VARIABLE = {"$ref": "#/definitions/variable"}
 
 
 def contract_schema() -> dict[str, Any]:
-    forms = unread({"anyOf": [schema_of(deploy_keys(construct)) for construct in CONSTRUCTS]})
+    forms = unread({"anyOf": [schema_with_nulls(deploy_keys(construct)) for construct in CONSTRUCTS]})
     return _schema(
         "dqgate contract", CONTRACT_KEYS | {"deploy": Key(forms, CONTRACT_KEYS["deploy"].description)}
     )

@@ -261,6 +261,7 @@ def test_review_sees_how_a_contract_is_deployed(project, here, file, old, new, k
             '  share_with: ["333333333333"]\n  depends',
             "`deploy.share_with`",
         ),
+        ("contracts/x.yaml", "1h", "1h\n  python_modules: [pandas]", "`deploy.python_modules` went"),
         ("contracts/x.yaml", "1h", "1d", "`deploy.schedule` went from `1h` to `1d`"),
         ("contracts/x.yaml", "  schedule: 1h\n", "", "Nothing starts its runs"),
         ("contracts/tidy.py", "return rows", "return rows.limit(0)", "code of the transform"),
@@ -386,3 +387,32 @@ def test_two_environments_cannot_load_one_target(here, settings, contract, place
 def test_two_targets_share_their_table_and_their_folder_or_neither(here, copied, words):
     write_project(here, {"a": loaded("a"), "b": copied})
     assert words in dqgate("lint").output
+
+
+@pytest.mark.parametrize("path", ["infra", "infra/contracts/sales", "infra/contracts/sales/orders.yaml"])
+def test_a_contract_that_moves_into_the_reviewed_path_is_not_new(project, here, path):
+    edit(project, "MAX_BAD: 0.02", "MAX_BAD: 0.5")
+    (here / "infra").mkdir()
+    for name in ("dqgate.yaml", "contracts"):
+        (here / name).rename(here / "infra" / name)
+    result = dqgate("diff", "--against", "HEAD", path)
+    assert (result.exit_code, "went from `0.02` to `0.5`" in result.output) == (1, True)
+    assert "removed" not in result.output
+
+
+def test_lint_warns_of_a_typo_that_a_default_hides(project, here):
+    edit(here / "contracts/sales/orders.yaml", "${MAX_BAD}", "${MAX_BAD:-0.5}")
+    assert "No problems" in dqgate("lint").output
+    edit(project, "MAX_BAD: 0.02", "MAX_AGE: 1d")
+    assert "No problems" in dqgate("lint").output
+    edit(project, "MAX_AGE: 1d", "MAXBAD: 0.02")
+    warning = "orders.yaml:5:18: warning: In `prod`: `${MAX_BAD:-0.5}` takes its default, while `MAXBAD` has"
+    assert warning in dqgate("lint").output
+
+
+def test_null_unsets_a_default(here):
+    settings = PROJECT.replace("glue_version: 5.1", "schedule: 1h, row_retention: 7d")
+    settings = settings.replace("enforce: false", "schedule: null")
+    write_project(here, {"x": loaded("x", more="row_retention: null")}, settings)
+    dev, prod = (open_member("contracts/x.yaml", env).props.keys() for env in ("dev", "prod"))
+    assert (dev, prod) == ({"source", "target"}, {"source", "target", "schedule"})
