@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -41,6 +41,8 @@ _DATE = re.compile(
     r"|[-_ ](?!000)([01]\d|2[0-3])(?:[-:.][0-5]\d|[0-5]\d[0-5]\d(?:\d{3})?)(?!\d)"
     r"|(?!\d))"
 )
+# 28-02-2026 or 02.28.2026.
+_YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)([-_.])(\d\d?)\2((?:19|20)\d\d)(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -132,7 +134,13 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
     now, *before = (Trial(replay.outcomes) for replay in replays)
     if all(outcome.verdict == "failed" for outcome in now.outcomes):
         raise InputError(f"No batch can be read. {now.outcomes[0].causes[0]}")
-    return Backtest(contract.name, request.data, batches, now, next(iter(before), None), replays[0].notes())
+    notes = replays[0].notes()
+    if len(_year_last_readings(batch.name for batch in batches)) > 1:
+        notes.append(
+            f"In names such as {batches[0].name}, the day or the month may come first. So the batches were taken in "
+            "the order of their names, each at the time of its last file. Add one from after the 12th of a month."
+        )
+    return Backtest(contract.name, request.data, batches, now, next(iter(before), None), notes)
 
 
 def find_batches(
@@ -161,6 +169,8 @@ def find_batches(
         for name, (first, *_) in groups.items()
     }
     dates = {name: date for name in groups if (date := _date_of(name, places[name]))}
+    if len(dates) < len(groups) and len(readings := _year_last_readings(groups)) == 1:
+        (dates,) = readings
     names = sorted(groups, key=_natural_order)
     if len(dates) == len(names):
         names.sort(key=dates.__getitem__)
@@ -191,6 +201,21 @@ def _date_of(name: str, place: str) -> datetime | None:
             start = datetime(year, month, day, hour[0] if hour else 0, tzinfo=UTC)
             return start + timedelta(hours=1 if hour else 24, seconds=-1)
     return None
+
+
+def _year_last_readings(names: Iterable[str]) -> list[dict[str, datetime]]:
+    """Returns the names' dates with the day first and with the month first, if every name can be read so."""
+    found = {name: _YEAR_LAST.search(name) for name in names}
+    readings = []
+    for order in (r"\4-\3-\1", r"\4-\1-\3"):
+        dates = {
+            name: date
+            for name, match in found.items()
+            if match and (date := _date_of(match.expand(order), ""))
+        }
+        if len(dates) == len(found) and dates not in readings:
+            readings.append(dates)
+    return readings
 
 
 def _counted(batches: Sequence[Batch], step: str, progress: CheckProgress) -> Iterator[Batch]:

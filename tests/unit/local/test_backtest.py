@@ -132,6 +132,20 @@ def test_dates_go_before_names(bench):
     assert [batch.name[0] for batch in find_batches(Storage(), str(bench.folder / "in"), None)] == ["b", "a"]
 
 
+@pytest.mark.parametrize("names", [("28-02-2026", "01-03-2026"), ("12.31.2025", "03.01.2026")])
+def test_the_year_may_come_last_if_the_names_show_which_is_the_day(bench, names):
+    for name in names:
+        bench.file(f"in/orders_{name}.csv", "a\n1\n")
+    first, last = find_batches(Storage(), str(bench.folder / "in"), None)
+    assert (first.name, f"{last.at:%F}") == (f"orders_{names[0]}.csv", "2026-03-01")
+
+
+def test_it_says_when_the_day_cannot_be_told_from_the_month(bench):
+    for name in ("01-03-2026", "02-03-2026"):
+        bench.file(f"in/{name}.csv", rows(1))
+    assert "the day or the month" in report(bench.contract(BODY + "0.5"), bench.folder / "in")["notes"][-1]
+
+
 def test_an_unreadable_batch_closes_the_gate_and_the_others_are_still_judged(bench, days):
     bench.file("in/day3.csv", b"PK\x03\x04" + bytes(50))
     result = report(bench.contract(BODY + "0.9"), days)
