@@ -62,7 +62,7 @@ def merges(bench: Bench) -> None:
     pipeline.engine = passing_everything
     table = []
     for run in range(1, MERGES + 1):
-        pipeline.put(f"{run:02}.parquet", bench.orders(range(50 * run, 50 * run + 100)))
+        pipeline.put(f"{run:02}.parquet", bench.orders(range(run * FEW_ROWS // 2, (run + 2) * FEW_ROWS // 2)))
         cost = bench.cost(pipeline.succeeds)
         if run in (2, 3, MERGES - 1, MERGES):
             target = pipeline.deployment.target
