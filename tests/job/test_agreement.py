@@ -100,6 +100,7 @@ CORPUS = {
         for options in ({}, {"quote": ""}, {"multiline": False}, {"quote": "", "multiline": False})
     },
     "no quotes": case("csv", {"a": lines("id,note", '1,"open', "2,", '3,12"', "4")}, quote=""),
+    "only quotes in a row": case("csv", {"a": lines("id,note", ',""""', "1,a"), "b": lines("id,note", '"", ""')}),
     "no header, and a wide first record": case("csv", {"a": "1,a,b\n2,c\n3,d\n"}, header=False),
     "gzip with no suffix": case("json", {"a": gzip.compress(b'{"id": 1}') + gzip.compress(b'{"id": 2}')}),
     "a German export": case(
@@ -122,6 +123,9 @@ CORPUS = {
             )
         },
         {"code": "string", "price": "decimal(20,2)", "at": IN_SECONDS},
+    ),
+    "late JSON numbers that no double keeps": case(
+        "json", {"a": lines('{"id": 1, "x": 0.5}'), "b": lines('{"id": 2, "x": 0.1234567890123456789}')}
     ),
     "JSON cut and spelt anyhow": case(
         "json",
@@ -184,7 +188,7 @@ CORPUS = {
     **{
         format: case(
             format,
-            {"a": saved(format, id=[1], at=[1767225600]), "b": saved(format, id=[2], more=["x"])},
+            {"a": saved(format, id=[1], at=[1767225600]), "b": saved(format, id=[2], größe=["x"])},
             {"at": IN_SECONDS},
         )
         for format in ("orc", "avro")
