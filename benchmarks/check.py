@@ -1,7 +1,7 @@
 """`dqgate check` beside tuned SQL and other tools, and how it scales.
 
-    python -m benchmarks.check [agreement] [peers] [slow_peers] [shapes] [rows] [rules] [csv] [json] [layouts] [nested]
-        [s3] [widths]
+    python -m benchmarks.check [agreement] [peers] [slow_peers] [shapes] [rows] [rules] [csv] [json] [layouts]
+        [large_layouts] [nested] [s3] [widths]
 
 With no argument it runs them all. Data and the peers' environments are made once, under .cache/.
 """
@@ -191,7 +191,7 @@ def slow_peers() -> None:
         "datacontract-cli": [environment("datacontract") / "datacontract", "test", contract],
         "Great Expectations": [environment("gx") / "python", SIDES / "gx_suite.py", data],
     }
-    timings = in_turns({name: list(map(str, argv)) for name, argv in sides.items()}, rounds=3)
+    timings = in_turns({name: list(map(str, argv)) for name, argv in sides.items()}, rounds=1)
     report(f"{ROWS:,} rows of Parquet, 20 rules", timings, "tuned SQL")
 
 
@@ -269,16 +269,26 @@ def small_files(rows: int) -> Path:
     return folder
 
 
-def layouts() -> None:
-    """The same million rows as one CSV file, as 2,000 small ones, as a JSON array and as Avro."""
-    parquet, small = orders(1_000_000), small_files(1_000_000)
+def layouts(rows: int = 1_000_000, rounds: int = 2) -> None:
+    """The same rows as one CSV file, as small ones, as a JSON array and as Avro."""
+    parquet, small = orders(rows), small_files(rows)
     plain, array, avro = (parquet.with_name(name) for name in ("one.csv", "array.json", "one.avro"))
     if not array.exists():
         subprocess.run([sys.executable, SIDES / "write_avro.py", parquet, avro], check=True)
         write(f"FROM '{parquet}'", array, "json, ARRAY true")
-    files = {"one CSV file": plain, "2,000 small files": small, "a JSON array": array, "Avro": avro}
+    files = {
+        "one CSV file": plain,
+        f"{rows // 500:,} small files": small,
+        "a JSON array": array,
+        "Avro": avro,
+    }
     sides = {name: dqgate(CONTRACT, path) for name, path in files.items()}
-    report("1,000,000 rows, 20 rules", in_turns(sides, rounds=2), "one CSV file")
+    report(f"{rows:,} rows, 20 rules", in_turns(sides, rounds=rounds), "one CSV file")
+
+
+def large_layouts() -> None:
+    """Five times the rows, to show whether memory grows with them."""
+    layouts(ROWS, rounds=1)
 
 
 def nested_orders(rows: int) -> Path:
@@ -343,8 +353,8 @@ def widths() -> None:
 
 
 def main() -> None:
-    every = (agreement, peers, slow_peers, shapes, rows, rules, csv, json, layouts, nested, s3, widths)
-    parts = {part.__name__: part for part in every}
+    every = (agreement, peers, slow_peers, shapes, rows, rules, csv, json, layouts, large_layouts)
+    parts = {part.__name__: part for part in (*every, nested, s3, widths)}
     if not set(sys.argv[1:]) <= set(parts):
         sys.exit(__doc__)
     os.environ.update(NO_TELEMETRY)
