@@ -54,7 +54,9 @@ class Rollback:
         verdict = next(filter(None, map(_verdict_on, reversed(staying))), None)
         if not taken:
             note = "Nothing was left in the target to roll back."
-            committer.gate.complete_rollback(run, command, batch_ids=command.batches, note=note)
+            committer.gate.complete_rollback(
+                run, command, batch_ids=command.batches, note=note, were_gone=True
+            )
             return
         self._require_none_built_on(taken, staying)
         committer.target.require_removable(taken)

@@ -183,14 +183,17 @@ class Gate:
         refusal: VerdictSummary | None = None,
         verdict: VerdictSummary | None = None,
         note: str | None = None,
+        were_gone: bool = False,
     ) -> GateRecord:
+        """`were_gone` says that the batches had left the target before, as when a command is given again."""
         at, subject = self.clock(), self.settings.subject
         refusal, verdict = (one and replace(one, subject=subject) for one in (refusal, verdict))
         since = command.since or command.landed_at
         news = Rollback(self.id, since, at, subject) if since and batch_ids else None
 
         def complete(state: GateState) -> GateState:
-            return rollbacks.complete(state, run, command, at, batch_ids, refusal, verdict, news)
+            fresh = None if were_gone and news and rollbacks.is_noted(state, news) else news
+            return rollbacks.complete(state, run, command, at, batch_ids, refusal, verdict, fresh)
 
         return self._report("rollback", complete, command.by, note)
 

@@ -85,15 +85,15 @@ def complete(
         state = holds.settled(
             state, Hold("reload", run.id, at, what="Rows were taken out to be loaded again")
         )
-    # A command that is given again finds its batches gone.
-    is_repeated = any(
-        news and (old.gate_id, old.since) == (news.gate_id, command.landed_at) for old in state.rollbacks
-    )
-    if news and not is_repeated:
+    if news:
         state = _noted(state, news)
     # After a refusal, another run would only find the same files.
     backlog = needs_reload or (state.backlog is not None and refusal is None)
     return transitions.end_run(replace(state, command_done=command.id), run, at, "command", backlog=backlog)
+
+
+def is_noted(state: GateState, news: Rollback) -> bool:
+    return any((old.gate_id, old.since) == (news.gate_id, news.since) for old in state.rollbacks)
 
 
 def hear(state: GateState, settings: GateSettings, above: Iterable[Rollback]) -> GateState:

@@ -119,6 +119,40 @@ def test_a_gate_below_that_has_loaded_the_rows_closes_whatever_the_caller_may_do
         assert "It also closes silver," in result.words and "dqgate rollback silver" in result.words
 
 
+def test_a_batch_that_was_released_and_is_rolled_back_again_closes_the_gates_below_again(
+    deployed, job, below
+):
+    gate, batch = deployed.orders.gate, deployed.judge("pass").batch_id
+    line = f"rollback orders --batch {batch} --reason celsius --yes"
+    deployed.run(line, role="GatekeeperOfAll")
+    below[0].gate.note_time_passing()
+    gate.complete_command(
+        gates.begin(gate, "jr_release"), gate.give_command("release", by="ana", reason="fine")
+    )
+    deployed.judge("pass", below[0])
+    assert reasons(below) == ["passed"] * 2
+
+    deployed.run(line, role="GatekeeperOfAll")
+    deployed.judge("pass")
+
+    assert reasons(below) == ["breach_landed", "passed"]
+
+
+def test_a_command_that_finds_its_batches_gone_closes_no_gate_a_second_time(deployed, job, below):
+    gate, verdict = deployed.orders.gate, deployed.judge("pass")
+    deployed.run(f"rollback orders --batch {verdict.batch_id} --reason x --yes", role="GatekeeperOfAll")
+    below[0].gate.note_time_passing()
+    deployed.judge("pass")
+    deployed.judge("pass", below[0])
+
+    again = gate.give_command(
+        "rollback", by="ana", reason="x", batches=[verdict.batch_id], landed_at=verdict.at
+    )
+    gate.complete_rollback(gates.begin(gate, "jr_again"), again, batch_ids=again.batches, were_gone=True)
+
+    assert reasons(below) == ["passed"] * 2
+
+
 def test_a_table_that_was_built_behind_the_closed_gate_stays_closed_until_a_release(
     deployed, job, monkeypatch
 ):

@@ -527,7 +527,9 @@ class Job(_DeployedContract):
             self.refused = JudgedBatch(run, refusal, [])
         batch_ids = {*command.batches, *(one.summary.batch_id for one in taken)}
         verdict = self.target[-1].summary if self.target else None
-        self.gate.complete_rollback(run, command, batch_ids=batch_ids, refusal=refusal, verdict=verdict)
+        self.gate.complete_rollback(
+            run, command, batch_ids=batch_ids, refusal=refusal, verdict=verdict, were_gone=not taken
+        )
         self.log.append(("rolled back", taken))
 
     def _ask_hub(self):
