@@ -43,6 +43,8 @@ def next_steps(
             f'Then, or to do without them: dqgate release {gate} --batch {verdict.run_id} --reason "..."',
             see,
         ]
+    if reason == "breach_landed" and verdict and verdict.is_from_above:
+        return [*_steps_below_a_rollback(gate, verdict, can_roll_back="rollback" in runner.commands), see]
     if reason == "breach_landed" and landed:
         releases = [
             f"Mend or accept the rows that landed on {timestamp(breach.at)}, then: "
@@ -88,3 +90,14 @@ def next_steps(
             see,
         ]
     return [see]
+
+
+def _steps_below_a_rollback(gate: str, breach: VerdictSummary, *, can_roll_back: bool) -> list[str]:
+    release = f'dqgate release {gate} --batch {breach.run_id} --reason "..."'
+    if not can_roll_back:
+        return [f"Build its table again from the data as it is now, then: {release}"]
+    return [
+        f'To take out what it has loaded since: dqgate rollback {gate} --downstream --reason "..."',
+        f"Or, once the gates above are open: dqgate run {gate}",
+        f"Then delete the bad rows and any that it has twice, and: {release}",
+    ]

@@ -72,7 +72,7 @@ def test_a_batch_that_passed_is_not_loaded_again_until_someone_decides(deploy):
     pipeline.put("3.csv", csv(*good(4)))
     pipeline.without_results().succeeds()
     assert (pipeline.everywhere(), pipeline.gate.status().open) == (([1], [], [2, 3]), False)
-    assert "one such batch at a time" in roll_back(pipeline, first)
+    assert "is refused, so nothing was rolled back" in roll_back(pipeline, first)
 
     pipeline.succeeds(order=pipeline.command("release", batch_id=second))
     assert (pipeline.everywhere(), pipeline.gate.status().open) == (([1, 2], [3], []), True)

@@ -104,10 +104,14 @@ class Rollback:
             or (command.since and batch.kind in _LOADS and batch.landed_at >= since)
         ]
         if taken and (refused := journal.refused()):
-            raise OrderRefused(
-                f"Batch {refused.id} is refused, and a contract has one such batch at a time. Nothing was rolled "
-                "back. First have that batch mended, or release or discard it."
+            # Below a rollback, the batch's bad rows may have left the source, and a discard would drop good ones.
+            advice = (
+                "Once the gates above are open, run the job to judge what is left of it. Release or discard it only "
+                "if it stays refused. Then roll back again."
+                if command.since
+                else "First have that batch mended, or release or discard it."
             )
+            raise OrderRefused(f"Batch {refused.id} is refused, so nothing was rolled back. {advice}")
         return taken, [batch for batch in landed if batch not in taken]
 
     def _require_none_built_on(self, taken: Sequence[Batch], staying: Sequence[Batch]) -> None:

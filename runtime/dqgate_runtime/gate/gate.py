@@ -269,11 +269,17 @@ class Gate:
         return self._decide("clear_overrides", clear, by, reason)
 
     def release_landed_breach(self, *, by: str, reason: str, batch_id: str | None = None) -> GateRecord:
-        """Accepts one landed breach, or with no id, all. Raises an InputError for one that is still loading."""
+        """Accepts one landed breach, or with no id, all. Raises an InputError if its rows are still to come."""
         note = _reason(reason) + (f" (batch {batch_id})" if batch_id else "")
 
         def release(state: GateState) -> GateState:
             released = transitions.release(state, by, batch_id)
+            if rollbacks.is_released_too_soon(state, released, self.settings):
+                raise InputError(
+                    f"Rows that were rolled back above {self.id} may land there again, and it would then have them "
+                    f"twice. Nothing was released.\nOnce the gates above are open: dqgate run {self.id}\n"
+                    "Then delete the bad rows and any that it has twice, and release it."
+                )
             return rollbacks.after_release(state, released, self.settings, self.clock())
 
         return self._report("release", release, by, note)

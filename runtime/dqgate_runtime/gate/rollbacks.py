@@ -114,13 +114,31 @@ def hear(state: GateState, settings: GateSettings, above: Iterable[Rollback]) ->
 
 def after_release(before: GateState, state: GateState, settings: GateSettings, at: datetime) -> GateState:
     """Counts the release of a table that was built again as its rollback, as it may have been read until then."""
-    released = {
-        hold.at for hold in before.holds if hold.origin.startswith(FROM_ABOVE) and hold not in state.holds
-    }
-    rebuilt = [one for one in state.rollbacks if one.since in released and _is_written_by_others(settings)]
-    if not rebuilt:
+    rebuilt = _released(before, state)
+    if not (rebuilt and _is_written_by_others(settings)):
         return state
     return _noted(state, replace(min(rebuilt, key=lambda one: one.since), at=at, reaches_below=True))
+
+
+def is_released_too_soon(before: GateState, state: GateState, settings: GateSettings) -> bool:
+    """Tells whether a release accepts a target that has yet to get the rows which land again above.
+
+    An append would then have them twice, behind an open gate. The job loads nothing until the gates above are
+    open, and they open only once those rows are back. So any run that has loaded since has brought them.
+    """
+    heard = [rollback.at for rollback in _released(before, state)]
+    if not heard or _is_written_by_others(settings):
+        return False
+    loads = (end.run for end in state.ended if end.result in ("verdict", "no_new_data"))
+    return state.backlog is not None or all(run.started_at < max(heard) for run in loads)
+
+
+def _released(before: GateState, state: GateState) -> list[Rollback]:
+    """Returns the rollbacks above whose holds a release has cleared."""
+    times = {
+        hold.at for hold in before.holds if hold.origin.startswith(FROM_ABOVE) and hold not in state.holds
+    }
+    return [rollback for rollback in state.rollbacks if rollback.since in times]
 
 
 def may_have_taken(state: GateState, settings: GateSettings, since: datetime, until: datetime) -> bool:

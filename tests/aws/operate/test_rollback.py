@@ -153,6 +153,24 @@ def test_a_command_that_finds_its_batches_gone_closes_no_gate_a_second_time(depl
     assert reasons(below) == ["passed"] * 2
 
 
+def test_a_gate_below_is_released_only_once_it_has_loaded_what_lands_again_above(deployed, job, below):
+    batch, silver = deployed.judge("pass").batch_id, below[0]
+    deployed.judge("pass", silver)
+    deployed.run(f"rollback orders --batch {batch} --reason x --yes", role="GatekeeperOfAll")
+    release = "release silver --reason mended --yes"
+
+    shown = deployed.run("status silver", role="GatekeeperOfAll")
+    while_closed = deployed.run(release, role="GatekeeperOfAll")
+    deployed.judge("pass")
+    before_its_run = deployed.run(release, role="GatekeeperOfAll")
+    deployed.judge("pass", silver)
+    after_its_run = deployed.run(release, role="GatekeeperOfAll")
+
+    assert "dqgate rollback silver --downstream" in shown.words and "--landed" not in shown.words
+    assert [result.code for result in (while_closed, before_its_run, after_its_run)] == [2, 2, 0]
+    assert "dqgate run silver" in before_its_run.words and silver.gate.status().open
+
+
 def test_a_table_that_was_built_behind_the_closed_gate_stays_closed_until_a_release(
     deployed, job, monkeypatch
 ):
