@@ -240,7 +240,7 @@ class EtlRun:
         elif command.kind == "discard" and command.files:
             refusals.discard_files(command)
         elif command.kind == "discard":
-            self._committer.commit(refusals.find(command, record.state.refusal))
+            refusals.discard(refusals.find(command, record.state.refusal))
         else:
             raise OrderRefused(f"This job cannot {command.kind}. Deploy it with a newer dqgate.")
 

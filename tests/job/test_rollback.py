@@ -144,6 +144,23 @@ def test_another_merge_above_does_not_free_a_batch_that_passed(deploy):
     assert amounts(silver) == {1: 10, 2: 20}
 
 
+def test_a_batch_that_passed_is_not_discarded_while_the_next_run_would_read_its_rows_again(deploy):
+    contract = typed("halt_downstream", columns=KEYED)
+    bronze = deploy(contract).without_results()
+    silver = below(deploy, bronze, contract, target={"mode": "merge"})
+    wrong = lands(bronze, "1.csv", *good(1))
+    silver.succeeds()
+    assert roll_back(silver, silver.gate.state().verdict.batch_id) is None
+    lands(bronze, "2.csv", *good(2))
+
+    assert "would land again" in silver.run(order=silver.command("discard")).failure
+    assert silver.gate.status().reason == "breached"
+
+    assert roll_back(bronze, wrong) is None
+    silver.succeeds()
+    assert (silver.ids(), silver.gate.status().open) == ([2], True)
+
+
 def test_the_rows_of_a_file_that_was_overwritten_stay_held_and_a_batch_that_repeated_them_comes_too(deploy):
     pipeline = deploy(typed("halt_downstream", columns=KEYED)).without_results()
     monday = lands(pipeline, "latest.csv", *good(1), *mistyped(2))

@@ -95,6 +95,18 @@ class Refusals:
             if loader.land(batch, SortedRows(flagged, flagged, kept, from_source=copy is None)):
                 return
 
+    def discard(self, batch: Batch) -> None:
+        """Drops a batch, unless the next run is sure to load its rows again with no rule to stop them."""
+        source, objects = self.source, batch.objects
+        comes_again = source.is_read_whole and batch.passed and batch.settles_refusal
+        if comes_again and not (source.changed(objects) or source.is_mended(objects, ())):
+            raise OrderRefused(
+                f"Each run reads all of {source.layout.root}, which still has the rows of batch {batch.id}, so they "
+                "would land again. Nothing was discarded. Roll them back there, which mends this batch. Or delete "
+                "them there with SQL, and then discard it."
+            )
+        self.committer.commit(batch)
+
     def discard_files(self, command: Command) -> None:
         """Drops files without reading them. The rest of a refused batch stays refused."""
         run, refused = self.committer.run, self.journal.refused()
