@@ -13,10 +13,16 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-import fastavro
 import pyarrow as pa
 import pyarrow.compute as pc
-from datafusion import SessionConfig, SessionContext
+
+from dqgate.local.reading.data_files import missing_extra
+
+try:
+    import fastavro
+    from datafusion import SessionConfig, SessionContext
+except ModuleNotFoundError:
+    raise missing_extra("Avro", "avro") from None
 
 _RUN_BYTES = 1 << 22
 _MARK = b"dqgate: the end."

@@ -16,6 +16,7 @@ from dqgate.local.dataset import UNCONVERTED_PREFIX
 from dqgate.local.reading.data_files import DataFile
 from dqgate.local.reading.staging import write_parquet
 from dqgate_runtime.data.files import UnreadableFileError, too_fine_error
+from dqgate_runtime.errors import UnfinishedError
 
 
 def rewrite(file: DataFile, path: Path, exact: Collection[str]) -> Path:
@@ -30,6 +31,8 @@ def rewrite(file: DataFile, path: Path, exact: Collection[str]) -> Path:
     }
     try:
         return write_parquet(readers[str(file.format)](file.path), path)
+    except UnfinishedError:
+        raise
     except Exception as error:  # each decoder has errors of its own for a damaged file
         raise UnreadableFileError(file.uri, f"cannot be read as {file.format}: {error}") from None
 

@@ -29,7 +29,7 @@ from dqgate_runtime.data.files import (
     refuse_non_data,
 )
 from dqgate_runtime.data.text_values import ValueForms
-from dqgate_runtime.errors import InputError
+from dqgate_runtime.errors import InputError, UnfinishedError
 from dqgate_runtime.plan import NestedField
 
 TEXT_FORMATS = ("csv", "json")
@@ -169,6 +169,14 @@ def find_files(
         advice = f" {how_to_leave_out([file.uri for file in strays], uris)}" * (usual in formats)
         raise UnreadableFileError(strays[0].uri, f"is {strays[0].format}, and {others}.{advice}")
     return sorted(files, key=lambda file: file.format is None)
+
+
+def missing_extra(what: str, extra: str) -> UnfinishedError:
+    """Says how to get a reader that is not installed. It is no InputError, which would blame the data."""
+    return UnfinishedError(
+        f"Reading {what} needs dqgate-cli's `{extra}` extra. Install it as before, as `dqgate-cli[{extra}]`. "
+        "With dqgate itself, install `dqgate[local]`."
+    )
 
 
 def no_data_file(location: str, pattern: str | None) -> InputError:

@@ -16,6 +16,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from dqgate.local.database import Database
+from dqgate.local.reading.data_files import missing_extra
 from dqgate.local.reading.staging import write_parquet
 from dqgate.local.storage import Storage, StoredFile
 from dqgate_runtime.data.files import compression_of, decompressed
@@ -110,7 +111,10 @@ def _newest_metadata(storage: Storage, location: str, listed: Sequence[StoredFil
 def _read_delta(
     db: Database, storage: Storage, location: str, listed: Sequence[StoredFile]
 ) -> tuple[Path, list[StoredFile], list[str]]:
-    from deltalake import DeltaTable, QueryBuilder
+    try:
+        from deltalake import DeltaTable, QueryBuilder
+    except ModuleNotFoundError:
+        raise missing_extra("a Delta table", "delta") from None
 
     is_local = listed[0].local is not None
     folder = storage.folder(location) if is_local else db.scratch()
