@@ -178,14 +178,22 @@ class Project:
     """The folder of the contracts."""
     environments: Mapping[str, Environment]
     read: ReadFile = field(default=read_file, repr=False)
+    broken: Mapping[str, InputError] = field(default_factory=dict)
+    """What is wrong with each environment that a `forgiving` reading left out."""
 
     @classmethod
     def from_file(
-        cls, path: str | PathLike[str], read: ReadFile = read_file, variables: Variables | None = None
+        cls,
+        path: str | PathLike[str],
+        read: ReadFile = read_file,
+        variables: Variables | None = None,
+        *,
+        forgiving: bool = False,
     ) -> Project:
         """Reads a `dqgate.yaml`.
 
         `read` gives the text of each file, such as from a git revision. `variables` override every environment's.
+        With `forgiving`, an environment that has errors is left out, and the others are still read.
         """
         path, problems = Path(path), Problems()
         document = read_document(path, read)
@@ -196,7 +204,11 @@ class Project:
         if not folder.resolve().is_relative_to(path.parent.resolve()):
             message = f"The contracts must lie in or under the folder of {FILE_NAME}. Move it to a folder above them."
             refuse(document.entries.get("contracts", document).place, "bad-value", message)
-        return cls(path, values["name"], folder, _read_environments(values, variables or {}), read)
+        environments, broken = _read_environments(values, variables or {})
+        if not forgiving:
+            problems.findings += (finding for error in broken.values() for finding in error.findings)
+            problems.raise_any()
+        return cls(path, values["name"], folder, environments, read, broken)
 
     def environment(self, name: str | None = None) -> Environment:
         """Returns the environment of this name. The only one of a project needs no name."""
@@ -377,45 +389,58 @@ def _hash(text: str) -> str:
     return hashlib.sha256(unicodedata.normalize("NFC", text).encode(errors="surrogateescape")).hexdigest()[:6]
 
 
-def _read_environments(project: Mapping[str, Any], overrides: Variables) -> dict[str, Environment]:
-    listed, problems = project["environments"], Problems()
+def _read_environments(
+    project: Mapping[str, Any], overrides: Variables
+) -> tuple[dict[str, Environment], dict[str, ContractError]]:
+    """Returns the sound environments, and the errors of the others."""
+    listed = project["environments"]
     if not isinstance(listed.value, dict) or not listed.value:
         wrong(
             "environments", listed, "a mapping from names to settings, such as `{prod: {region: eu-west-1}}`"
         )
-    settings: dict[str, dict[str, Any]] = {}
+    unset = {
+        variable: None
+        for node in listed.value.values()
+        for variable in node.entries.get("variables", Node(None, node.location)).entries
+    }
+    environments, broken = {}, {}
     for name, node in listed.value.items():
-        with problems:
+        try:
             _ENVIRONMENT_NAME.read("an environment's name", Node(name, node.place))
-            settings[name] = {} if node.value is None else keys.read_all(name, node, _environment_keys())
-    problems.raise_any()
+            own = {} if node.value is None else keys.read_all(name, node, _environment_keys())
+            variables = unset | project.get("variables", {}) | own.get("variables", {}) | dict(overrides)
+            environments[name] = _environment(name, node.place, project, own, variables)
+        except ContractError as error:
+            broken[name] = error
+    return environments, broken
 
-    unset = dict.fromkeys(name for values in settings.values() for name in values.get("variables", {}))
-    environments = {}
-    for name, own in settings.items():
-        variables = unset | project.get("variables", {}) | own.get("variables", {}) | dict(overrides)
-        merged: dict[str, dict[str, Any]] = {"hub": {}, "deploy": {}}
-        places: dict[str, dict[str, Location]] = {"hub": {}, "deploy": {}}
-        for key, taken in (("hub", keys.hub_keys()), ("deploy", keys.default_keys())):
-            for node in filter(None, (project.get(key), own.get(key))):
-                places[key] |= _places(node)
-                with problems:
-                    merged[key] = _over(merged[key], _read_props(key, node, taken, variables))
-        environments[name] = Environment(
-            name,
-            project["name"],
-            listed.value[name].place,
-            own.get("account"),
-            own.get("region"),
-            variables,
-            hub=merged["hub"],
-            defaults=merged["deploy"],
-            bucket_keys=project.get("bucket_keys", {}) | own.get("bucket_keys", {}),
-            hub_places=places["hub"],
-            default_places=places["deploy"],
-        )
+
+def _environment(
+    name: str, place: Location, project: Mapping[str, Any], own: Mapping[str, Any], variables: Variables
+) -> Environment:
+    """Lays an environment's own settings over the project's."""
+    problems = Problems()
+    merged: dict[str, dict[str, Any]] = {"hub": {}, "deploy": {}}
+    places: dict[str, dict[str, Location]] = {"hub": {}, "deploy": {}}
+    for key, taken in (("hub", keys.hub_keys()), ("deploy", keys.default_keys())):
+        for node in filter(None, (project.get(key), own.get(key))):
+            places[key] |= _places(node)
+            with problems:
+                merged[key] = _over(merged[key], _read_props(key, node, taken, variables))
     problems.raise_any()
-    return environments
+    return Environment(
+        name,
+        project["name"],
+        place,
+        own.get("account"),
+        own.get("region"),
+        variables,
+        hub=merged["hub"],
+        defaults=merged["deploy"],
+        bucket_keys=project.get("bucket_keys", {}) | own.get("bucket_keys", {}),
+        hub_places=places["hub"],
+        default_places=places["deploy"],
+    )
 
 
 def _read_props(key: str, node: Node, taken: Mapping[str, Key], variables: Variables) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from dqgate.errors import Location
 from dqgate.project import Environment, Member
 from dqgate.project.keys import ContractName, Dataset, Spec
 from dqgate.review.changes import KINDS, Change, ChangeKind, Review
-from dqgate.review.compare import compare
+from dqgate.review.compare import compare, review_of
 
 ByEnvironment = Mapping[str | None, Member]
 """One contract in each environment. Outside a project, the only key is None."""
@@ -46,17 +46,22 @@ TRANSFORM_CODE = "transform's code"
 """A prop that only a review gives its members: the text of the transform's files."""
 
 
-def compare_environments(old: ByEnvironment, new: ByEnvironment, renamed: Mapping[str, str]) -> Review:
+def compare_environments(
+    old: ByEnvironment, new: ByEnvironment, renamed: Mapping[str, str], left_out: Mapping[str, Change]
+) -> Review:
     """Returns one review, in which a change that only some environments have names them.
 
-    `renamed` gives the new name of each contract that the same change renames.
+    `renamed` gives the new name of each contract that the same change renames. `left_out` has what to say of
+    each environment whose old version cannot be read.
     """
     reviews = {}
     environments: list[str | None] = [name for name in {**new, **old} if name is not None]
     for name in environments or [None]:
         was, now = (side.get(name, side.get(None)) for side in (old, new))
+        if now and name in left_out:
+            reviews[name] = review_of(next(iter(old.values())).contract, now.contract, [left_out[name]])
         # Where a contract was not deployed, or has no environment left to be compared with, nothing is lost.
-        if now or not new or (was and was.gate_id):
+        elif now or not new or (was and was.gate_id):
             reviews[name] = _compare(was, now, renamed)
     # The versions of an environment that is refused decide.
     leading = min(reviews.values(), key=lambda review: (review.accepted, not review.needs_major))

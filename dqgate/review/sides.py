@@ -18,7 +18,7 @@ from dqgate.project import Member, Project
 from dqgate.project.finding import find_project, looks_like_contract, project_file
 from dqgate.project.graph import linked
 from dqgate.project.project import FILE_NAME, read_member, yaml_files
-from dqgate.review.changes import Change, Review
+from dqgate.review.changes import KINDS, Change, Review
 from dqgate.review.compare import review_of
 from dqgate.review.deployment import TRANSFORM_CODE, ByEnvironment, compare_environments, compare_settings
 from dqgate.review.revisions import Revision
@@ -33,15 +33,23 @@ class Options:
 
 
 class _Side:
-    """The files as they are now, or as they were at a revision."""
+    """The files as they are now, or as they were at a revision.
 
-    def __init__(self, options: Options, revision: Revision | None = None) -> None:
+    A `forgiving` side leaves out an environment that has errors, as long as it can read the contract in another.
+    """
+
+    def __init__(
+        self, options: Options, revision: Revision | None = None, *, forgiving: bool = False
+    ) -> None:
+        self.left_out: dict[Contract, dict[str, Change]] = {}
+        """By contract, what to say of each environment that was left out."""
+        self._forgiving = forgiving
         self._options = options
         self._revision = revision
         self.read = revision.read if revision else read_file
         self.has: Callable[[Path], bool] = revision.has if revision else Path.is_file
         self._has_project = cache(self.has)
-        self._project_at = cache(lambda file: Project.from_file(file, self.read))
+        self._project_at = cache(lambda file: Project.from_file(file, self.read, forgiving=forgiving))
         self._contracts_in = cache(self._read_contracts)
         self._links_of = cache(self._read_links)
 
@@ -100,11 +108,25 @@ class _Side:
         project = self.project(file)
         if project is None:
             return {None: self._with_code(read_member(file, None, odcs_options=odcs, read=self.read))}
-        return {
-            name: self._with_code(project.member(file, environment, odcs_options=odcs))
-            for name, environment in project.environments.items()
-            if self._options.env in (None, name)
-        }
+        errors = {name: error for name, error in project.broken.items() if self._options.env in (None, name)}
+        found: dict[str | None, Member] = {}
+        for name, environment in project.environments.items():
+            try:
+                if self._options.env in (None, name):
+                    found[name] = self._with_code(project.member(file, environment, odcs_options=odcs))
+            except InputError as error:
+                errors[name] = error
+        if errors and not (self._forgiving and found):
+            raise next(iter(errors.values()))
+        if errors:
+            self.left_out[_any(found)] = {name: self.not_compared(error) for name, error in errors.items()}
+        return found
+
+    def not_compared(self, error: InputError) -> Change:
+        """Tells of an old version that has errors. Refusing it would block the very change that mends it."""
+        assert self._revision
+        reason = self._revision.name, str(error).splitlines()[0]
+        return Change("changed", "The version at {} has errors, so nothing was compared: {}", reason)
 
     def _with_code(self, member: Member) -> Member:
         """Adds the text of a member's transform, which can change while the contract does not."""
@@ -133,13 +155,13 @@ def compare_files(old: str, new: str, options: Options) -> list[Review]:
     if options.env:
         find_project(new_file, env=options.env)
     one_file = new_file.name != FILE_NAME
-    return _paired(old_side.contracts(old_file), new_side.contracts(new_file), one_file=one_file)
+    return _paired(old_side.contracts(old_file), new_side.contracts(new_file), {}, one_file=one_file)
 
 
 def compare_with_revision(name: str, paths: Sequence[Path], options: Options) -> list[Review]:
     """Compares the contracts under the paths. With none, those of the working folder and of its whole project."""
     revision = Revision(name, paths[0] if paths else Path())
-    then, now = _Side(options, revision), _Side(options)
+    then, now = _Side(options, revision, forgiving=True), _Side(options)
     paths = paths or [Path(), *filter(None, [project_file(exists=then.is_project)])]
     found = (file for given in paths for file in _files(given, revision, then, now))
     files = list({os.path.abspath(file): file for file in found}.values())  # noqa: PTH100
@@ -154,12 +176,15 @@ def compare_with_revision(name: str, paths: Sequence[Path], options: Options) ->
             old += then.contracts(path) if then.has(path) else []
             new += current
         except InputError as error:
-            # Refusing would block the very change that mends it.
-            reason = name, str(error).splitlines()[0]
-            change = Change("changed", "The version at {} has errors, so nothing was compared: {}", reason)
+            change = then.not_compared(error)
             unreadable += [review_of(None, _any(contract), [change]) for contract in current if contract]
+            if not now.has(path):
+                changes = Change("changed", "The file was removed."), change
+                unreadable.append(
+                    Review(path.stem, str(path), changes, dict.fromkeys(KINDS, ()), versioned=False)
+                )
     old += _moved_in(_names(new) - _names(old), revision, then)
-    return _paired(old, new, one_file=False) + unreadable
+    return _paired(old, new, then.left_out, one_file=False) + unreadable
 
 
 def _names(contracts: Iterable[ByEnvironment]) -> set[str]:
@@ -208,7 +233,13 @@ def _any(contract: ByEnvironment) -> Contract:
     return next(iter(contract.values())).contract
 
 
-def _paired(old: Iterable[ByEnvironment], new: Iterable[ByEnvironment], *, one_file: bool) -> list[Review]:
+def _paired(
+    old: Iterable[ByEnvironment],
+    new: Iterable[ByEnvironment],
+    left_out: Mapping[Contract, Mapping[str, Change]],
+    *,
+    one_file: bool,
+) -> list[Review]:
     """Pairs by file and name, then by name (the file moved), then by file (the contract was renamed)."""
     waiting = {_any(contract): contract for contract in old if contract}
     current = {_any(contract): contract for contract in new if contract}
@@ -225,4 +256,8 @@ def _paired(old: Iterable[ByEnvironment], new: Iterable[ByEnvironment], *, one_f
     pairs = [(matched.get(contract, {}), now) for contract, now in current.items()]
     pairs += [(was, {}) for was in waiting.values()]
     renamed = {_any(was).name: contract.name for contract, was in matched.items()}
-    return [*compare_settings(pairs), *(compare_environments(was, now, renamed) for was, now in pairs)]
+    reviews = (
+        compare_environments(was, now, renamed, left_out.get(_any(was), {}) if was else {})
+        for was, now in pairs
+    )
+    return [*compare_settings(pairs), *reviews]

@@ -43,7 +43,8 @@ def command(
     Exits with 1 if a contract was loosened and its major version did not rise.
 
     A contract with no version counts as version 1. A moved contract is recognised by its name. If the old
-    version has errors, that is only a change, so that its fix can be merged.
+    version has errors, that is only a change, so that its fix can be merged. The environments in which it has
+    none are still compared.
     """
     options = Options(odcs, env)
     if against:

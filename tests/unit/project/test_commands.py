@@ -416,3 +416,28 @@ def test_null_unsets_a_default(here):
     write_project(here, {"x": loaded("x", more="row_retention: null")}, settings)
     dev, prod = (open_member("contracts/x.yaml", env).props.keys() for env in ("dev", "prod"))
     assert (dev, prod) == ({"source", "target"}, {"source", "target", "schedule"})
+
+
+@pytest.mark.parametrize(
+    ("sound", "broken"),
+    [("MAX_BAD: 0.9", "MAX: 0.9"), ("enforce: false", "enforce: flase"), ('"111111111111"', "dev-account")],
+)
+def test_an_old_error_in_one_environment_hides_no_loosening_in_another(project, here, sound, broken):
+    edit(project, sound, broken)
+    commit()
+    edit(project, broken, sound)
+    mended = dqgate("diff", "--against", "HEAD")
+    assert (mended.exit_code, "In `dev`: The version at `HEAD` has errors" in mended.output) == (0, True)
+    edit(project, "0.02", "0.5")
+    loosened = dqgate("diff", "--against", "HEAD")
+    assert (loosened.exit_code, "In `prod`: `max_quarantined` went" in loosened.output) == (1, True)
+    (here / "contracts/daily.yaml").unlink()
+    assert "The contract was removed." in dqgate("diff", "--against", "HEAD").output
+
+
+def test_review_tells_of_a_removed_contract_that_had_errors(project, here):
+    edit(here / "contracts/daily.yaml", "columns", "colums")
+    commit()
+    (here / "contracts/daily.yaml").unlink()
+    result = dqgate("diff", "--against", "HEAD")
+    assert (result.exit_code, "The file was removed." in result.output) == (0, True)
