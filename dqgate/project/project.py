@@ -314,14 +314,11 @@ def read_member(
         raise ContractError(unfilled)
     construct = keys.construct_of(deploy)
     taken = keys.deploy_keys(construct)
-    unknown = Problems()
-    filled = fill_variables(deploy, variables, unknown, ("deploy",), is_deployed=True)
-    if unknown.findings and environment is None:
-        return replace(member, props=_without_places(filled))
+    read = _read_props if environment else _read_known_props
     defaults = {
         name: value for name, value in (environment.defaults if environment else {}).items() if name in taken
     }
-    props = _over(defaults, _read_props("deploy", deploy, taken, variables))
+    props = _over(defaults, read("deploy", deploy, taken, variables))
     if construct == "CatalogContract":
         selection = {"predicate": props.pop("predicate")} if "predicate" in props else {}
         props["table"] = Dataset(props.pop("location"), props["table"], selection)
@@ -360,20 +357,6 @@ def literal_variables(contract: Contract, variables: Variables, *, is_deployed: 
             )
             is_error = is_deployed and (is_likely or is_whole_value)
             yield Finding("literal-variable", "error" if is_error else "warning", message, rule.location)
-
-
-def _without_places(deploy: Node) -> dict[str, Dataset]:
-    """Reads the options of the source and the target, and skips their locations, whose variables a producer lacks."""
-    found = {}
-    for key, signature, wanted in (
-        ("source", "Source.s3", ("format", "csv", "pattern")),
-        ("target", "Target.iceberg", ("mode", "sequence_by")),
-    ):
-        given, taken = deploy.entries[key].entries if key in deploy.entries else {}, keys.props(signature)
-        if key in deploy.entries:
-            options = {name: taken[name].kind.read(name, given[name]) for name in wanted if name in given}
-            found[key] = Dataset(options=options, is_target=key == "target")
-    return found
 
 
 def gate_id(environment: str, contract_name: str) -> str:
@@ -451,6 +434,53 @@ def _read_props(key: str, node: Node, taken: Mapping[str, Key], variables: Varia
     values = keys.read_all(key, node, taken)
     assert isinstance(node.value, dict)
     return dict.fromkeys(node.value) | values
+
+
+def _read_known_props(key: str, node: Node, taken: Mapping[str, Key], variables: Variables) -> dict[str, Any]:
+    """Reads a `deploy:` outside a project, as a producer does who lacks its variables.
+
+    Only the values that need such a variable go unchecked. A place stays as it is written, and a setting is left out.
+    """
+    filling, reading = Problems(), Problems()
+    filled = fill_variables(node, variables, filling, (key,), is_deployed=True)
+    values = read_keys(key, filled, taken, reading)
+    unknown = {each.location for each in filling.findings if each.code == "unknown-variable"}
+    reading.findings = [
+        each for each in (*filling.findings, *reading.findings) if each.location not in unknown
+    ]
+    reading.raise_any()
+    for name, entry in node.entries.items():
+        if unknown.isdisjoint(_locations(entry)):
+            continue
+        if name in ("source", "target"):
+            values[name] = _dataset_as_written(name, entry, variables)
+        elif name == "location":
+            values[name] = _dataset_as_written("source", entry, variables).location
+        elif name in ("table", "predicate", "job"):
+            values[name] = entry.value
+        else:
+            values.pop(name, None)
+    return values
+
+
+def _locations(node: Node) -> Iterator[Location]:
+    """Yields the place of a value, and of each one inside it."""
+    yield node.location
+    for part in node.value if isinstance(node.value, list) else node.entries.values():
+        yield from _locations(part)
+
+
+def _dataset_as_written(key: str, node: Node, variables: Variables) -> Dataset:
+    """Keeps the variables in a source's or a target's place. Reads the options that decide how rows are judged."""
+    signature, wanted = {
+        "source": ("Source.s3", ("format", "csv", "pattern")),
+        "target": ("Target.iceberg", ("mode", "sequence_by")),
+    }[key]
+    given = {name: entry for name, entry in node.entries.items() if name in wanted}
+    options = _read_props("deploy", replace(node, value=given), keys.props(signature), variables)
+    written = {name: str(entry.value) for name, entry in (node.entries or {"location": node}).items()}
+    folder = written["location"].rstrip("/") + "/" if "location" in written else None
+    return Dataset(folder, written.get("table"), options, is_target=key == "target")
 
 
 def _over(defaults: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

@@ -441,3 +441,29 @@ def test_review_tells_of_a_removed_contract_that_had_errors(project, here):
     (here / "contracts/daily.yaml").unlink()
     result = dqgate("diff", "--against", "HEAD")
     assert (result.exit_code, "The file was removed." in result.output) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("contract", "words"),
+    [
+        (loaded("a", more="shedule: 1h"), "Did you mean `schedule`?"),
+        (loaded("a", more="timeout: soon"), "`timeout` must be"),
+        (loaded("a").replace("shop.a", "shop"), "`table` must be"),
+        (loaded("a", '{location: "s3://${LAKE}/a/", pattern: "${DAY}.csv"}'), "`${DAY}` has no value"),
+        (loaded("a", "${IN}", 'role: ${ROLE}\nenforce: ${ON}\nshare_with: ["${THEM}"]'), "No problems"),
+        (in_place("a", "${DATABASE}.a", "gate_name: ${ENV}-a"), "No problems"),
+    ],
+)
+def test_outside_a_project_lint_checks_all_of_deploy_that_needs_no_variable(here, contract, words):
+    (here / "a.yaml").write_text(contract)
+    assert words in dqgate("lint", "a.yaml").output
+
+
+def test_outside_a_project_the_other_commands_see_deploy_too(here):
+    (here / "old.yaml").write_text(loaded("a"))
+    (here / "new.yaml").write_text(loaded("a", "{contract: b}", "enforce: false"))
+    (here / "a.csv").write_text("id\n1\n")
+    review = dqgate("diff", "old.yaml", "new.yaml")
+    assert (review.exit_code, "from `s3://${LAKE}/landing/a/` to `b`" in review.output) == (1, True)
+    assert "Judged as if enforced" in dqgate("check", "new.yaml", "a.csv").output
+    assert dqgate("site", "old.yaml").exit_code == 0
