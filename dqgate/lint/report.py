@@ -176,7 +176,10 @@ class Linter:
             return self._linked[key]
         read = partial(self._member, project)
         readable, members = graph.readable(project, environment, read), {}
-        findings = [*hub_refusals(environment), *graph.clashes(project, environment, readable, read)]
+        # With --env, the values of --var are that environment's alone.
+        of_others = self._options | {"odcs_options": {**self._options["odcs_options"], "variables": {}}}
+        read_other = partial(project.member, **of_others) if self._env else read
+        findings = [*hub_refusals(environment), *graph.clashes(project, environment, readable, read_other)]
         try:
             members = graph.linked(readable)
         except ContractError as error:

@@ -34,6 +34,7 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
     problems = Problems()
     by_name = _distinct(found, problems)
     _check_targets(by_name.values(), problems)
+    problems.findings += _nested_targets(by_name.values(), by_name.values())
     above = {name: dict(_named_edges(member, by_name, problems)) for name, member in by_name.items()}
     places = _Places(by_name.values())
     implied = {name: dict(_implied_edges(member, by_name, places)) for name, member in by_name.items()}
@@ -65,12 +66,14 @@ def clashes(
 ) -> Iterator[Finding]:
     """Finds what an environment, which has these members, would have in common with another."""
     for other in project.environments.values():
-        if other is not own:
+        if other.name != own.name:
             others = readable(project, other, read)
             is_beside = bool(own.account and own.region) and (
                 (own.account, own.region) == (other.account, other.region)
             )
             yield from _shared_targets(members, others, one_catalog=is_beside)
+            yield from _nested_targets(members, others, f" in `{other.name}`")
+            yield from _nested_targets(others, members, f" in `{own.name}`")
             yield from _shared_names(own, members, other, others) if is_beside else ()
 
 
@@ -91,6 +94,26 @@ def _shared_targets(
                 "open gate. Put a variable in it, with a value for each environment."
             )
             yield Finding("cannot-deploy", "error", message, member.places["target"])
+
+
+def _nested_targets(
+    members: Iterable[Member], others: Iterable[Member], where: str = ""
+) -> Iterator[Finding]:
+    """Finds each target that lies inside one of plain files, whose consumers read all that is under its folder."""
+    of_files = {
+        other.props["target"].location: other
+        for other in others
+        if other.loads and not other.props["target"].table
+    }
+    for member in (member for member in members if member.loads):
+        own = member.props["target"]
+        for folder in _folders_above(own):
+            if folder in of_files and folder != own.location:
+                message = (
+                    f"`{own.location}` lies inside `{folder}`, the target of `{of_files[folder].contract.name}`"
+                    f"{where}, so its rows would land behind that open gate. Put the two folders side by side."
+                )
+                yield Finding("cannot-deploy", "error", message, member.places["target"])
 
 
 def _shared_names(

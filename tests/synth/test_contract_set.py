@@ -252,3 +252,13 @@ def test_the_templates_for_terraform_need_no_bootstrap_and_have_every_asset(tmp_
     assert "so delete lake-prod-contracts first" in dqgate(*command).output
     assert not (out / "lake-prod-contracts.template.json").exists()
     assert (out / "terraform.tfstate").exists()
+
+
+@pytest.mark.parametrize(
+    ("contract", "variables"),
+    [(ORDERS, {"LAKE": "lake-prod"}), (ORDERS.replace("${LAKE}/tables", "lake/tables"), {"MAX_BAD": 0.5})],
+)
+def test_variables_do_not_let_two_environments_load_one_target(tmp_path, contract, variables):
+    file = write_project(tmp_path, {"orders": contract})
+    with pytest.raises(ContractError, match="Two environments would both write"):
+        ContractSet(new_app(), "Lake", project=file, environment="dev", variables=variables)

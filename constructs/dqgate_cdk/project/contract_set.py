@@ -73,9 +73,9 @@ class ContractSet(Construct):
         self._project = Project.from_file(project, variables=variables)
         self._environment = self._project.environment(environment)
         self._members = members(self._project, self._environment)
-        if not variables:  # They stand for this environment's alone, so nothing is known of the others.
-            own = self._members.values()
-            _raise_errors(clashes(self._project, self._environment, own, self._project.member))
+        # `variables` are this environment's alone, so the others are taken as the file has them.
+        written = Project.from_file(project, forgiving=True)
+        _raise_errors(clashes(written, self._environment, self._members.values(), written.member))
         self._shared = [member.gate_id for member in self._members.values() if member.props.get("shared")]
         if hub and self._environment.hub:
             raise InputError(f"{self.node.path}: pass hub=, or set `hub` in {project}, but not both.")

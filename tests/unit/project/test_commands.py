@@ -9,7 +9,7 @@ import pytest
 from dqgate import DqgateError
 from dqgate.local import check
 from dqgate.project import open_member
-from tests.support.projects import ORDERS, PROJECT, dqgate, in_place, loaded, write_project
+from tests.support.projects import ORDERS, PROJECT, contract_text, dqgate, in_place, loaded, write_project
 
 
 def edit(file, old, new):
@@ -466,4 +466,26 @@ def test_outside_a_project_the_other_commands_see_deploy_too(here):
     review = dqgate("diff", "old.yaml", "new.yaml")
     assert (review.exit_code, "from `s3://${LAKE}/landing/a/` to `b`" in review.output) == (1, True)
     assert "Judged as if enforced" in dqgate("check", "new.yaml", "a.csv").output
-    assert dqgate("site", "old.yaml").exit_code == 0
+    assert dqgate("site", "old.yaml", "--out", "site").exit_code == 0
+
+
+def to_files(name, folder):
+    return contract_text(name, f"source: s3://${{LAKE}}/in/{name}/\ntarget: s3://{folder}")
+
+
+@pytest.mark.parametrize("options", [(), ("--env", "dev"), ("--env", "prod")])
+def test_one_environments_target_cannot_lie_inside_the_files_of_another(here, options):
+    write_project(here, {"a": to_files("a", "shared/a/${SUB:-}")}, PROJECT.replace("0.9", "0.9, SUB: dev"))
+    words = "`s3://shared/a/dev/` lies inside `s3://shared/a/`, the target of `a` in `prod`"
+    assert dqgate("lint", *options).output.count(words) == 1
+
+
+@pytest.mark.parametrize(("folder", "words"), [("a/b", "lies inside"), ("ab", "No problems")])
+def test_a_target_cannot_lie_inside_the_files_of_another_contract(here, folder, words):
+    write_project(here, {"a": to_files("a", "${LAKE}/a"), "b": to_files("b", "${LAKE}/" + folder)})
+    assert words in dqgate("lint").output
+
+
+@pytest.mark.parametrize(("lake", "code"), [("mine", 0), ("lake-prod", 1)])
+def test_a_variable_that_is_given_for_one_environment_is_not_the_others(project, lake, code):
+    assert dqgate("lint", "--env", "dev", "--var", f"LAKE={lake}").exit_code == code
