@@ -177,7 +177,8 @@ class Linter:
         read = partial(self._member, project)
         readable, members = graph.readable(project, environment, read), {}
         # With --env, the values of --var are that environment's alone.
-        of_others = self._options | {"odcs_options": {**self._options["odcs_options"], "variables": {}}}
+        odcs = {**self._options["odcs_options"], "variables": {}}
+        of_others: dict[str, Any] = {**self._options, "odcs_options": odcs}
         read_other = partial(project.member, **of_others) if self._env else read
         findings = [*hub_refusals(environment), *graph.clashes(project, environment, readable, read_other)]
         try:

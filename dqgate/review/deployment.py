@@ -54,11 +54,11 @@ def compare_environments(
     `renamed` gives the new name of each contract that the same change renames. `left_out` has what to say of
     each environment whose old version cannot be read.
     """
-    reviews = {}
+    reviews: dict[str | None, Review] = {}
     environments: list[str | None] = [name for name in {**new, **old} if name is not None]
     for name in environments or [None]:
         was, now = (side.get(name, side.get(None)) for side in (old, new))
-        if now and name in left_out:
+        if name and now and name in left_out:
             reviews[name] = review_of(next(iter(old.values())).contract, now.contract, [left_out[name]])
         # Where a contract was not deployed, or has no environment left to be compared with, nothing is lost.
         elif now or not new or (was and was.gate_id):
