@@ -217,3 +217,18 @@ def test_a_teams_job_is_held_to_its_baseline_and_its_hub_passes_the_doctor(sandb
     checks = json.loads(aws.cli("doctor --format json").out)
     assert [check["check"] for check in checks if check["outcome"] in ("failed", "error")] == ["subscribers"]
     assert [verdict_on(rows) for rows in (40, 41, 100)] == ["breached", "breached", "passed"]
+
+
+def test_a_table_is_judged_for_its_own_runner_and_the_hubs_gatekeeper_but_not_for_anothers_runner(sandbox):
+    shop = Stack(new_app(), "Shop")
+    catalog(shop, "granted").grant_run(new_role(shop, "Airflow"))
+    catalog(shop, "plain")
+    ContractHub.of(shop).grant_override(new_role(shop, "OnCall"))
+    aws = sandbox(shop.node.root)
+    for name in ("granted", "plain"):
+        aws.contract(name).put("a.json", ROW)
+
+    assert aws.cli("run plain", role="Shop/Airflow").code != 0
+    for name, role in [("granted", "Airflow"), ("granted", "OnCall"), ("plain", "OnCall")]:
+        done = aws.cli(f"run {name}", role=f"Shop/{role}")
+        assert (done.code, aws.contract(name).status().reason) == (0, "passed"), done.out

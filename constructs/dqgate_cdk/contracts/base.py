@@ -286,6 +286,12 @@ class ContractBase(IGate):
             self._identity.pin_logical_ids(new_alias(self, construct_id, self.hub.workflow_handler, name))
         return name
 
+    def _allow_asking_for_run(self, permissions: Permissions) -> None:
+        """Has `dqgate run` go through the hub. Only a contract with such a grant pays for the alias."""
+        self._alias(runs=True)
+        self._register_again(hub_starts=True)
+        grants.allow_asking_for_run(permissions, self.hub, self.gate_id)
+
     def _allow_recording(self, job_name: str) -> None:
         """Lets a Glue job with the contract's role evaluate the contract and record the outcome."""
         job_permissions.allow_own_records(

@@ -188,7 +188,6 @@ class CatalogContract(ContractBase):
             self._grant_lake_formation({"Table": source}, describer=self.starter_role)
 
         self.evaluator = self._binding.evaluator
-        self._alias(runs=True)  # for `dqgate run`
         self.schedule_rule = self._start_on("Schedule", schedule=schedule) if schedule else None
         self._watch_table(source)
         self._table = source
@@ -203,7 +202,6 @@ class CatalogContract(ContractBase):
             ruleset_name=ruleset_name,
             rule_metrics=rule_metrics,
             starter_role_arn=self.starter_role.role_arn,
-            hub_starts=True,
             evaluator_arn=self.evaluator.state_machine_arn,
             request=request,
         )
@@ -270,7 +268,7 @@ class CatalogContract(ContractBase):
         self._allow_running(permissions)
 
     def _allow_running(self, permissions: Permissions) -> None:
-        grants.allow_asking_for_run(permissions, self.hub, self.gate_id)
+        self._allow_asking_for_run(permissions)
         grants.allow_following_evaluation(permissions, self.evaluator, self.gate_id)
 
     def _allow_run(

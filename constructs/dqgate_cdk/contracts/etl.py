@@ -298,9 +298,7 @@ class EtlContract(ContractBase):
         grants.allow_commanding_job(permissions, self.job_name)
 
     def _allow_running(self, permissions: Permissions) -> None:
-        self._alias(runs=True)
-        self._register_again(hub_starts=True)
-        grants.allow_asking_for_run(permissions, self.hub, self.gate_id)
+        self._allow_asking_for_run(permissions)
 
     def _allow_looking(self, reads: SourceKind, writes: TargetKind) -> iam.Role:
         """Returns the role with which the hub sees whether a run would be idle. It can read no row."""

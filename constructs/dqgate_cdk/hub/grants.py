@@ -127,7 +127,7 @@ class HubGatekeepers:
         self._add_start(lambda permissions: allow_commanding_job(permissions, job_name))
 
     def add_evaluator(self, evaluator: sfn.IStateMachine) -> None:
-        self._add_start(lambda permissions: allow_following_evaluation(permissions, evaluator))
+        self._add_start(lambda permissions: allow_any_evaluation(permissions, evaluator))
 
     def _add_start(self, allow_starting: Callable[[Permissions], None]) -> None:
         self._starts.append(allow_starting)
@@ -268,9 +268,7 @@ def allow_asking_for_run(permissions: Permissions, hub: IContractHub, gate_id: s
     )
 
 
-def allow_following_evaluation(
-    permissions: Permissions, evaluator: sfn.IStateMachine, gate_id: str = _ANY_GATE
-) -> None:
+def allow_following_evaluation(permissions: Permissions, evaluator: sfn.IStateMachine, gate_id: str) -> None:
     """Allows waiting for the end of a catalog contract's run."""
     name = Fn.select(6, Fn.split(":", evaluator.state_machine_arn))
     permissions.allow(
@@ -279,6 +277,12 @@ def allow_following_evaluation(
         [permissions.arns.of("states", f"execution:{name}:{gate_id}-{'?' * 12}")],
         wildcard="Executions are named at run time.",
     )
+
+
+def allow_any_evaluation(permissions: Permissions, evaluator: sfn.IStateMachine) -> None:
+    """Allows running any of the hub's catalog contracts, and waiting for the end."""
+    permissions.allow(["states:StartExecution"], [evaluator.state_machine_arn])
+    allow_following_evaluation(permissions, evaluator, _ANY_GATE)
 
 
 def allow_commanding_job(permissions: Permissions, job_name: str) -> None:

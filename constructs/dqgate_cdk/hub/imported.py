@@ -60,7 +60,7 @@ class ImportedHub(IContractHub):
     def grant_override(self, grantee: iam.IGrantable) -> iam.Grant:
         permissions = GranteePermissions(grantee, self)
         grants.HubGatekeepers(self).add(permissions)
-        grants.allow_following_evaluation(permissions, self._binding.evaluator)
+        grants.allow_any_evaluation(permissions, self._binding.evaluator)
         return permissions.grant
 
     def bind(self, scope: Construct) -> HubBinding:
