@@ -188,4 +188,7 @@ def _without_verdict(contract: HubContract, run: Mapping[str, Any]) -> RunFailed
         return None
     # Not the job's ErrorMessage, which can quote rows.
     what = details.get("errorMessage") or f"{details.get('Id', 'The run')} ended with {run['Error']}."
-    return RunFailed(f"Contract {contract.registration.contract} has no verdict. {what}")
+    return RunFailed(
+        f"Contract {contract.registration.contract} has no verdict. {what} "
+        "To run it again, start a new execution: a redrive does not."
+    )

@@ -1,5 +1,6 @@
 """A gate states a fact about the present: through deployed rules, roles and workflows, on real tables."""
 
+import pytest
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_glue as glue
 from aws_cdk import aws_iam as iam
@@ -79,6 +80,16 @@ def test_a_table_is_judged_again_when_it_or_its_contract_changes(sandbox):
     assert (readings.status().reason, archive.status, aws.denials) == ("breached", "ABORTED", [])
 
 
+def test_a_consumer_that_asks_right_after_a_write_is_not_answered_before_its_event(sandbox):
+    aws = sandbox(weather())
+    readings = aws.contract("readings")
+    readings.put("station=oslo/1.json", WARM)
+    assert readings.run().succeeded
+    aws.advance(seconds=5)
+    readings.put("station=oslo/1.json", FROZEN)
+    assert (finished(aws, "Weather/Forecast").error, aws.denials) == ("GateClosed", [])
+
+
 def test_a_run_on_a_partition_passes_neither_no_rows_nor_nan_nor_the_changes_beside_it(sandbox):
     aws = sandbox(weather())
     readings = aws.contract("readings")
@@ -97,9 +108,10 @@ def test_a_run_on_a_partition_passes_neither_no_rows_nor_nan_nor_the_changes_bes
     assert (load.error, "isnan" in load.cause) == ("GateClosed", True)
 
 
-def test_a_key_that_another_partition_repeats_does_not_pass_with_its_own(sandbox):
+@pytest.mark.parametrize("rule", ['IsUnique "degrees"', 'Uniqueness "degrees" > 0.99'])
+def test_a_key_that_another_partition_repeats_does_not_pass_with_its_own(sandbox, rule):
     stack = Stack(new_app(), "Weather")
-    keyed = contract(name="readings", on_failure="halt_downstream", rules=['IsUnique "degrees"'])
+    keyed = contract(name="readings", on_failure="halt_downstream", rules=[rule])
     readings = CatalogContract(stack, "Readings", contract=keyed, table=readings_in(stack))
     machine(stack, "Load", readings.run_task(stack, "Judge", predicate="station = 'lima'"))
     aws = sandbox(stack.node.root)

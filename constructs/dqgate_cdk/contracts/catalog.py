@@ -236,7 +236,7 @@ class CatalogContract(ContractBase):
     def _completed(self, plan: Plan) -> Plan:
         plan = catalog_checks.with_implied_rules(plan, self.contract, self._schema)
         self._terms = catalog_checks.terms_of(plan)
-        return plan
+        return catalog_checks.with_table_scopes(plan, self.contract)
 
     def _watch_table(self, source: TableSourceKind) -> None:
         """Makes the rule that tells the hub of each change to the table's files, partitions and definition."""
@@ -308,7 +308,8 @@ class CatalogContract(ContractBase):
                 wildcard="Iceberg names its metadata files at run time. They tell a compaction from a change.",
             )
             permissions.allow_key(folder.bucket.encryption_key, write=False)
-            # If the bucket sends no events, the hub lists the table's files.
+            # The hub lists the table's files and partitions, as events come late or not at all.
+            permissions.allow(["glue:GetPartitions"], data_access.table_arns(permissions, tables[:1]))
             permissions.allow(
                 ["s3:GetBucketNotification"],
                 [folder.bucket.bucket_arn],

@@ -1,11 +1,13 @@
-"""Fits a contract to Glue's catalog runs: adds the rules that they lack."""
+"""Fits a contract to Glue's catalog runs: adds the rules that they lack, and marks those that span partitions."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from decimal import Decimal
 
-from dqgate import Contract
+from dqgate import Contract, dqdl
 from dqgate.deployable.contracts import NEEDS_TABLE
 from dqgate.dqdl.sql import identifier
 from dqgate.dqdl.strings import quote
@@ -18,6 +20,23 @@ from dqgate_runtime.plan import Plan, PlanRule
 _HAS_ROWS = PlanRule("RowCount >= 1", "critical")
 _MAY_BE_EMPTY = ("RowCount = 0", "RowCount >= 0")
 _TYPES_WITH_NAN = ("float", "double", "string")
+# What is true of each part of a table is true of the whole: they judge single rows, files, shares or the schema.
+_HOLD_PART_BY_PART = (
+    *(
+        "IsComplete",
+        "Completeness",
+        "ColumnValues",
+        "ColumnLength",
+        "ColumnDataType",
+        "DataFreshness",
+        "Mean",
+    ),
+    *("ColumnExists", "ColumnCount", "ColumnNamesMatchPattern", "SchemaMatch", "ReferentialIntegrity"),
+    *("FileFreshness", "FileSize", "FileMatch", "DetectAnomalies"),
+)
+_COUNTS = ("RowCount", "DistinctValuesCount", "ZerosCount")
+_COUNT_OF_ROWS = re.compile(r"(?is)\s*select\s+count\((\*|1)\)\s+from\s+primary\b.*")
+_SQL_ACROSS_ROWS = re.compile(r"(?is)\b(distinct|group|having|over|join|limit)\b|\bselect\b.*\bselect\b")
 
 
 def require_table(where: str, source: SourceKind) -> TableSourceKind:
@@ -34,6 +53,37 @@ def with_implied_rules(plan: Plan, contract: Contract, schema: Mapping[str, str]
     texts += [rule.text for rule in implied if rule.text not in written]
     ruleset = "Rules = [\n  " + ",\n  ".join(texts) + "\n]\n"
     return replace(plan, implied_rules=tuple(implied), ruleset=ruleset)
+
+
+def with_table_scopes(plan: Plan, contract: Contract) -> Plan:
+    """Marks the rules that a table can break although each of its partitions keeps them."""
+    trees = {dqdl.emit(rule.tree): rule.tree for rule in contract.rules}
+
+    def scoped(rule: PlanRule) -> PlanRule:
+        # Whether a plain key spans partitions depends on the table's columns, which the hub looks up.
+        if rule.text not in trees or rule.unique_columns or rule.batch_only:
+            return rule
+        return rule if _holds_part_by_part(trees[rule.text], rule.row_level) else replace(rule, scope="table")
+
+    return replace(plan, rules=tuple(map(scoped, plan.rules)))
+
+
+def _holds_part_by_part(rule: dqdl.Rule | dqdl.Composite, row_level: bool) -> bool:
+    if isinstance(rule, dqdl.Composite):
+        # Each partition may keep another side of an `or`.
+        is_plain = row_level or rule.operator == "and"
+        return is_plain and all(_holds_part_by_part(part, row_level) for part in rule.operands)
+    if rule.type == "CustomSql":
+        query = rule.arguments[0]
+        if _SQL_ACROSS_ROWS.search(query):
+            return False
+        return rule.condition is None or (bool(_COUNT_OF_ROWS.fullmatch(query)) and _adds_up(rule.condition))
+    return _adds_up(rule.condition) if rule.type in _COUNTS else rule.type in _HOLD_PART_BY_PART
+
+
+def _adds_up(test: dqdl.Condition | None) -> bool:
+    """Tells whether a test that each of some counts passes is also passed by their sum."""
+    return test is not None and (test.operator in (">", ">=") or test.operands == (dqdl.Number(Decimal(0)),))
 
 
 def terms_of(plan: Plan) -> str:

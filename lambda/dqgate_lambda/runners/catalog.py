@@ -26,7 +26,7 @@ from dqgate_runtime.gate.holds import UNSEEN
 from dqgate_runtime.gate.record import GateState, Run, RunFailure, Upstream, VerdictSummary
 from dqgate_runtime.gate.registry import load_plan
 from dqgate_runtime.gate.status import mismatch
-from dqgate_runtime.plan import Plan
+from dqgate_runtime.plan import Plan, PlanRule
 from dqgate_runtime.runners.catalog import evaluation_info
 from dqgate_runtime.verdict import RuleOutcome, decide
 
@@ -61,6 +61,7 @@ class CatalogHubRunner(HubRunner):
 
     def catch_up(self) -> None:
         self.poll(self.gate.state())
+        self._watch.look_ahead_of_events()
 
     def note_data_event(self, event: Mapping[str, Any]) -> None:
         self._watch.on_event(event)
@@ -180,7 +181,7 @@ class CatalogHubRunner(HubRunner):
             self.contract.services.aws.s3, run.plan_uri or registration.plan_uri, registration.paths
         )
         if run.predicate:
-            run = replace(run, misses_a_key=_has_key_across(plan, table.partition_keys))
+            run = replace(run, misses_a_rule=_has_rule_across(plan, table.partition_keys))
         result = glue.get_data_quality_result(ResultId=result_id)
         baseline = Baseline(self.gate, plan, glue)
         outcomes = baseline.review(run.id, run.started_at, glue_results.rule_outcomes(result))
@@ -211,12 +212,15 @@ class CatalogHubRunner(HubRunner):
         return timedelta(minutes=self.registration.request["Timeout"]) + _GRACE
 
 
-def _has_key_across(plan: Plan, partition_keys: Collection[str]) -> bool:
-    """Tells whether a row in one partition can breach the contract by repeating the key of a row in another."""
+def _has_rule_across(plan: Plan, partition_keys: Collection[str]) -> bool:
+    """Tells whether the table can breach the contract although each partition passes, as by a repeated key."""
+
+    def spans_partitions(rule: PlanRule) -> bool:
+        key = {column.lower() for column in rule.unique_columns}
+        return not key.issuperset(partition_keys) if key else rule.scope == "table"
+
     return any(
-        not {column.lower() for column in rule.unique_columns}.issuperset(partition_keys)
-        for rule in plan.rules
-        if rule.unique_columns and not rule.batch_only and rule.severity != "warn"
+        spans_partitions(rule) for rule in plan.rules if not rule.batch_only and rule.severity != "warn"
     )
 
 

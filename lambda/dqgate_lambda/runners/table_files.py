@@ -1,4 +1,4 @@
-"""Tells which partition an S3 object changes, and lists the objects of a table whose bucket sends no events."""
+"""Tells which partition an S3 object changes, and lists a table's objects."""
 
 from __future__ import annotations
 
@@ -57,10 +57,10 @@ def listed(
     """
     if not table.location.startswith("s3"):
         return None, []
-    bucket, folder = S3Uri.parse(table.location.rstrip("/") + "/")
+    bucket = S3Uri.parse(table.location).bucket
     listing, objects = None, None
     if not _sends_events(s3, bucket):
-        objects = _objects(s3, table, bucket, folder) if try_again or seen != UNLISTED else None
+        objects = objects_of(s3, table) if try_again or seen != UNLISTED else None
         listing = UNLISTED if objects is None else _listing_of(objects)
     if listing == seen:
         return listing, []
@@ -73,8 +73,9 @@ def listed(
     return listing, _distinct(found for key in added for found in partition_of_object(table, bucket, key))
 
 
-def _objects(s3: S3Client, table: TableVersion, bucket: str, folder: str) -> list[ObjectTypeDef] | None:
+def objects_of(s3: S3Client, table: TableVersion) -> list[ObjectTypeDef] | None:
     """Returns the objects that hold the table's data, or None if they cannot all be listed."""
+    bucket, folder = S3Uri.parse(table.location.rstrip("/") + "/")
     objects: list[ObjectTypeDef] = []
     try:
         for page in s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=folder):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
@@ -15,7 +16,7 @@ from dqgate_lambda.runners import table_files
 from dqgate_lambda.runners.table_files import Partitions
 from dqgate_lambda.services import HubContract
 from dqgate_runtime import codec
-from dqgate_runtime.aws import Clients, S3Uri
+from dqgate_runtime.aws import Clients, S3Uri, error_code
 from dqgate_runtime.gate import predicates, transitions
 from dqgate_runtime.gate.record import GateRecord, TableVersion
 
@@ -28,15 +29,15 @@ class TableWatch:
     def __init__(self, contract: HubContract, clients: Clients) -> None:
         self._gate, self._clients = contract.gate, clients
         (self._source,) = contract.registration.request["DataSource"].values()
+        self._database: Any = {
+            key: self._source[key] for key in ("CatalogId", "DatabaseName") if key in self._source
+        }
 
     def definition(self) -> Mapping[str, Any]:
         """Returns the table as the catalog describes it, or nothing if it is not there."""
-        glue, source = self._clients.glue, self._source
-        catalog: Any = {"CatalogId": source["CatalogId"]} if "CatalogId" in source else {}
+        glue = self._clients.glue
         try:
-            return glue.get_table(DatabaseName=source["DatabaseName"], Name=source["TableName"], **catalog)[
-                "Table"
-            ]
+            return glue.get_table(Name=self._source["TableName"], **self._database)["Table"]
         except glue.exceptions.EntityNotFoundException:
             return {}
 
@@ -50,6 +51,8 @@ class TableWatch:
         if seen and is_known_to_have_changed and not before_a_run:
             return seen
         version, partitions = self._compared_with(seen, before_a_run)
+        contents = self._contents(version) if before_a_run else seen.contents if seen else None
+        version = replace(version, contents=contents)
         changed, now = self._within_contract(partitions) if seen else [], self._now()
 
         def note(record: GateRecord) -> GateRecord:
@@ -59,6 +62,14 @@ class TableWatch:
         if version != seen:
             self._gate.change("data_changed", note)
         return version
+
+    def look_ahead_of_events(self) -> None:
+        """Sees a write whose event has yet to come, as a consumer may ask the moment that its load has ended."""
+        state = self._gate.state()
+        seen = state.table
+        # Once a change is known, events are left to say which partitions a run has to cover.
+        if seen and seen.contents and not state.holding("change") and self._contents(seen) != seen.contents:
+            self._gate.note_change(self._now(), _CHANGED)
 
     def on_event(self, event: Mapping[str, Any]) -> None:
         """Takes an event of S3 about an object, or of Glue about the table or its partitions."""
@@ -84,6 +95,41 @@ class TableWatch:
     def _within_contract(self, partitions: Partitions) -> Partitions:
         own = self._source.get("AdditionalOptions", {}).get("pushDownPredicate")
         return [one for one in partitions if not own or predicates.selects(own, one) is not False]
+
+    def _contents(self, table: TableVersion) -> str | None:
+        """Hashes the files and partitions of which only events tell, as far as the contract is about them."""
+        if table.metadata or not table.location.startswith("s3"):
+            return None
+        # With a listing of its own, a table's files have been compared already.
+        objects = None if table.files else table_files.objects_of(self._clients.s3, table)
+        bucket, parts = S3Uri.parse(table.location).bucket, defaultdict(list)
+        for one in objects or ():
+            (partition,) = table_files.partition_of_object(table, bucket, one["Key"])
+            parts[tuple(partition.items())].append(f"{one['Key']} {one['ETag']}")
+        for values, location in self._partitions() if table.partition_keys else ():
+            parts[tuple(zip(table.partition_keys, values, strict=False))].append(location)
+        judged = [
+            (part, sorted(found)) for part, found in parts.items() if self._within_contract([dict(part)])
+        ]
+        # Without a hash, no consumer waits for a listing that would not end.
+        return codec.digest(sorted(judged)) if table.files or objects is not None else None
+
+    def _partitions(self) -> list[tuple[list[str], str]]:
+        """Returns each partition's values and location, or none if they cannot all be listed."""
+        found: list[tuple[list[str], str]] = []
+        pages = self._clients.glue.get_paginator("get_partitions").paginate(
+            TableName=self._source["TableName"], ExcludeColumnSchema=True, **self._database
+        )
+        try:
+            for one in (partition for page in pages for partition in page["Partitions"]):
+                found.append((one["Values"], one.get("StorageDescriptor", {}).get("Location", "")))
+                if len(found) > table_files.MAX_LISTED:
+                    return []
+        except ClientError as error:
+            if error_code(error) not in ("AccessDeniedException", "EntityNotFoundException"):
+                raise
+            return []
+        return found
 
     def _compared_with(
         self, seen: TableVersion | None, before_a_run: bool

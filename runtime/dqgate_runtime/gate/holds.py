@@ -88,7 +88,7 @@ def _clears(end: EndedRun, hold: Hold, state: GateState) -> bool:
         return has_read_its_rows and not state.is_running(hold.origin)
     if hold.cause in UNSEEN and run.predicate:
         # The change may have mended a breach of the whole table, and is the hub's reason to judge that again.
-        if run.misses_a_key or any(not breach.predicate for breach in state.holding("breach")):
+        if run.misses_a_rule or any(not breach.predicate for breach in state.holding("breach")):
             return False
         has_same_terms = state.verdict is None or state.verdict.terms == run.terms
         return has_verdict and has_same_terms and predicates.selects(run.predicate, hold.partition) is True

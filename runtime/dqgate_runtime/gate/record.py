@@ -64,8 +64,8 @@ class Run:
     """The partitions of a catalog table that it judges, if only some."""
     moves_with_time: bool = False
     """Whether the rows that it selects depend on the clock, so that the same run reads others tomorrow."""
-    misses_a_key: bool = False
-    """Whether the contract has a key that spans partitions, which a run on only some cannot judge."""
+    misses_a_rule: bool = False
+    """Whether the contract has a rule that spans partitions, which a run on only some cannot judge."""
 
     @classmethod
     def starting(cls, run_id: str, now: datetime, timeout: timedelta) -> Run:
@@ -296,6 +296,8 @@ class TableVersion:
     """For Iceberg, the metadata file."""
     snapshot: int | None = None
     files: Listing | None = None
+    contents: str | None = None
+    """A hash of its files and partitions when the last run began, to see a change ahead of its event."""
 
 
 @dataclass(frozen=True)

@@ -273,6 +273,9 @@ class Cloud:
             raise refusal("EntityNotFoundException")
         return {"Table": self.tables[Name]}
 
+    def get_partitions(self, DatabaseName, TableName, ExcludeColumnSchema):
+        return {"Partitions": self.tables[TableName].get("Partitions", [])}
+
     def get_job(self, JobName):
         return {"Job": self.jobs[JobName]}
 

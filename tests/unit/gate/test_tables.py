@@ -1,5 +1,7 @@
 """A catalog contract's gate is open only while a verdict covers the table as it is now."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from dqgate_lambda.runners.base import RunFailed, StillRunning
@@ -482,3 +484,33 @@ def test_files_that_are_too_many_to_list_are_noted_and_not_listed_by_each_sweep(
     world.cloud.calls.clear()
     world.sweep()
     assert (table.gate.state().table.files, world.cloud.calls["list_objects_v2"]) == (UNLISTED, 0)
+
+
+@pytest.mark.parametrize("change", ["added", "rewritten", "deleted", "registered"])
+@pytest.mark.parametrize(("day", "is_open"), [("1", False), ("2", True)])
+def test_a_consumer_that_asks_right_after_a_write_does_not_wait_for_its_event(world, change, day, is_open):
+    old = f"day={day}/old.json"
+    world.cloud.lake = {f"customers/{old}": world.clock()}
+    table = passed(world, predicate=ONE)
+    assert world.step("require_open", table)["reason"] == "passed"
+    world.clock.advance(seconds=5)
+    if change == "deleted":
+        world.cloud.lake.clear()
+    elif change == "registered":
+        table.table["Partitions"] = [{"Values": [day]}]
+    else:
+        table.write(old if change == "rewritten" else f"day={day}/new.json")
+    with nullcontext() if is_open else pytest.raises(StillRunning):
+        world.step("require_open", table)
+    for run_id in runs_going(world):
+        table.end(run_id, "good")
+    table.deliver()
+    assert world.step("require_open", table)["reason"] == "passed"
+
+
+@pytest.mark.parametrize(("scope", "reason"), [("table", "unjudged"), ("batch", "passed")])
+def test_a_run_on_a_partition_cannot_vouch_for_a_rule_on_the_whole_table(world, scope, reason):
+    table = passed(world, key=PlanRule('Sum "amount" < 30', scope=scope))
+    written(table, "day=1/a.json")
+    table.run("good", ONE)
+    assert table.reads[1] == reason
