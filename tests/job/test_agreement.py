@@ -127,6 +127,13 @@ CORPUS = {
     "late JSON numbers that no double keeps": case(
         "json", {"a": lines('{"id": 1, "x": 0.5}'), "b": lines('{"id": 2, "x": 0.1234567890123456789}')}
     ),
+    "JSON texts with an exponent": case(
+        "json",
+        {"a": '{"id": "1e3", "at": "1.7E9"}', "b": '{"id": "5", "items": [{"N": "1e3"}]}'},
+        {"at": IN_SECONDS, "items[].n": "int"},
+    ),
+    "a negative zero": case("json", {"a": '{"id": -0, "code": -0}', "b": '[{"code":-0}]'}, {"code": "string"}),
+    "a character at which Spark stops": case("csv", {"a": lines("id,note", "1,a\uffffb", "2,c")}),
     "JSON cut and spelt anyhow": case(
         "json",
         {

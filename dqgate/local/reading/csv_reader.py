@@ -27,6 +27,8 @@ from dqgate_runtime.errors import InputError
 
 _MAX_FIELD_LENGTH = 1 << 24
 _MAX_SHOWN = 500
+# Spark's CSV parser stops at this character, so the job takes a record that has it for malformed.
+_END_MARK = "\uffff"
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_LINES = 200
@@ -172,6 +174,8 @@ class CsvReader:
         marks = options.delimiter + options.quote
         if len(options.delimiter) > 1 or not marks.isascii() or "\0" in marks or not is_sound_text(block):
             return False
+        if not block.isascii() and _END_MARK.encode() in block:
+            return False
         if not self._has_marks(block):
             return True
         if escape and escape.encode() in block:
@@ -216,7 +220,12 @@ class CsvReader:
         width, position = len(header), 0
         rows: list[list[str | None]] = []
         for fields, record, start in self._grammar.records(text):
-            if fields is not None and len(fields) == width and "\ufffd" not in record:
+            if (
+                fields is not None
+                and len(fields) == width
+                and "\ufffd" not in record
+                and _END_MARK not in record
+            ):
                 rows.append([*fields, None])
             else:
                 line, position = line + count_lines(text[position:start]), start

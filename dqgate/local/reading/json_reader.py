@@ -23,7 +23,7 @@ from dqgate.local.dataset import MALFORMED_COLUMN, require_usable_names
 from dqgate.local.reading.data_files import DataFile, ReadOptions
 from dqgate.local.reading.staging import BLOCK_SIZE, count_lines, in_parallel, is_sound_text, pieces
 from dqgate.local.reading.text_types import arrow_type
-from dqgate_runtime.data.column_types import FLOATING_TYPES, INTEGER_TYPES, decimal_digits
+from dqgate_runtime.data.column_types import FLOATING_TYPES, INTEGER_TYPES, Steps, decimal_digits
 from dqgate_runtime.data.files import UnreadableFileError
 from dqgate_runtime.data.json_records import (
     BrokenArrayError,
@@ -40,6 +40,7 @@ from dqgate_runtime.data.json_types import (
     conformed,
     kind_of,
 )
+from dqgate_runtime.plan import EVERY_ELEMENT
 
 _ARROW_BLOCK_SIZE = 1 << 18
 _SHORT_LINE = 1 << 14
@@ -54,6 +55,7 @@ _ARRAY_OF_RECORDS = re.compile(r"\s*\[\s*\{")
 _TOKEN = re.compile(r'\\.|["\[\]{}]|,(?=\s*\{)')
 _NOT_MARKS = bytes(set(range(256)) - set(b'"[]{}'))
 _WITH_EXPONENT = re.compile(r"-?\d+(?:\.\d+)?[eE][+-]?\d\d?")
+_MINUS_ZERO = r":\s*-0[\s,}]"
 _MAY_BE_ROUNDED = r"[\d.]{17}|\d[eE]-0*[3-9]\d\d"
 _AS_WORDS = bytes.maketrans(b",:[]{}E", b"      e")
 _PlacedRecords = list[tuple[str, JsonRecord]]
@@ -64,17 +66,18 @@ class JsonReader:
 
     def __init__(self, options: ReadOptions) -> None:
         self._declared = {column.lower(): kind for column, kind in options.types.items()}
+        columns = {(column,): kind for column, kind in self._declared.items()}
+        nested = {tuple(map(str.lower, field.steps)): field.type for field in options.nested_fields}
         # A nested number keeps its value as a double, but not its spelling, which a string must.
-        strings = [
-            tuple(map(str.lower, field.steps)) for field in options.nested_fields if field.type == "string"
-        ]
-        self._text_paths = {*strings, *((column,) for column in self._declared)}
+        self._text_paths = {*columns, *(path for path, kind in nested.items() if kind == "string")}
+        self._whole_numbers = {
+            path for path, kind in (nested | columns).items() if kind in (*INTEGER_TYPES, "timestamp")
+        }
         self._shape = JsonShape()
         self._counted: Counter[DataFile] = Counter()
         """How many of each file's records the shape has counted, as a file may be read more than once."""
         self._columns: dict[str, JsonType] = {}
         self._for_arrow = pa.schema([])
-        self._whole_numbers: list[str] = []
         self.revision = 0
         """How often records have changed the columns."""
         self.options: dict[str, Any] = {}
@@ -165,13 +168,25 @@ class JsonReader:
         return text, self._if_exact(pa.Table.from_struct_array(records), data)
 
     def _if_exact(self, table: pa.Table, data: bytes) -> pa.Table | None:
-        """Returns None if Arrow may have rounded a number that the job keeps whole."""
-        doubles = [(key, values) for key in table.column_names for values in _doubles(table[key])]
+        """Returns None if Arrow may have rounded a number that the job keeps whole, or read it otherwise."""
+        places = [place for key in table.column_names for place in _places(table[key], (key.lower(),))]
+        doubles = [(path[0], values) for path, values in places if values.type == pa.float64()]
         if not table.columns or any((pc.max(pc.abs(values)).as_py() or 0) >= 1e15 for _, values in doubles):
             return None
-        if any(key.lower() not in self._declared for key, _ in doubles) and _has_too_fine_number(data):
+        if any(key not in self._declared for key, _ in doubles) and _has_too_fine_number(data):
+            return None
+        if any(self._needs_its_text(path, values, data) for path, values in places):
             return None
         return table.append_column(MALFORMED_COLUMN, pa.nulls(len(table), pa.string()))
+
+    def _needs_its_text(self, path: Steps, values: pa.ChunkedArray, data: bytes) -> bool:
+        """Finds at a declared place the spellings that only `_row` reads as the job does: "1e3" and -0."""
+        if path in self._whole_numbers:
+            return values.type == pa.string() and _has_match(values, f"^{_WITH_EXPONENT.pattern}$")
+        is_respelt = path in self._text_paths and values.type == pa.int64()
+        return (
+            is_respelt and pc.any(pc.equal(values, 0)).as_py() and _has_match(pa.array([data]), _MINUS_ZERO)
+        )
 
     def _by_record(self, file: DataFile, start: int, records: _PlacedRecords) -> pa.Table:
         self._learn(file, start, records)
@@ -187,9 +202,8 @@ class JsonReader:
             row = None
         if row is None:
             return {MALFORMED_COLUMN: f"{place}: {record.text[:_MAX_SHOWN]}"}
-        for key in self._whole_numbers:  # Java writes 12345678.0 as 1.2345678E7
-            if _WITH_EXPONENT.fullmatch(row[key] or ""):
-                row[key] = f"{Decimal(row[key]):f}"
+        for path in self._whole_numbers:
+            row = _without_exponent(row, path)
         return row
 
     def _accepted(self, file: DataFile, start: int, table: pa.Table) -> pa.Table:
@@ -215,9 +229,6 @@ class JsonReader:
         columns = {key: found[key] for key in in_order if key}
         self.revision += columns != self._columns
         self._columns = columns
-        self._whole_numbers = [
-            key for key in columns if self._declared.get(key.lower()) in (*INTEGER_TYPES, "timestamp")
-        ]
         self._for_arrow = pa.schema(
             (key, self._as_sent(key) if key.lower() in self._declared else _arrow_type(kind, _parsed_as))
             for key, kind in columns.items()
@@ -336,14 +347,30 @@ def _count_places(kind: JsonType) -> int:
     return sum(map(_count_places, kind.values() if isinstance(kind, dict) else kind))
 
 
-def _doubles(values: pa.ChunkedArray) -> Iterator[pa.ChunkedArray]:
-    """Yields the values of each place in a column that holds doubles."""
+def _places(values: pa.ChunkedArray, path: Steps) -> Iterator[tuple[Steps, pa.ChunkedArray]]:
+    """Yields the path and the values of each place in a column that holds scalars."""
     if pa.types.is_struct(values.type):
-        yield from chain.from_iterable(map(_doubles, values.flatten()))
+        for key, child in zip(values.type.names, values.flatten(), strict=True):
+            yield from _places(child, (*path, key.lower()))
     elif pa.types.is_list(values.type):
-        yield from _doubles(pc.list_flatten(values))
-    elif values.type == pa.float64():
-        yield values
+        yield from _places(pc.list_flatten(values), (*path, EVERY_ELEMENT))
+    else:
+        yield path, values
+
+
+def _without_exponent(value: Any, path: Steps) -> Any:
+    """Rewrites the number at a path in plain digits. Java writes 12345678.0 as 1.2345678E7."""
+    if not path:
+        return f"{Decimal(value):f}" if isinstance(value, str) and _WITH_EXPONENT.fullmatch(value) else value
+    if isinstance(value, list) and path[0] == EVERY_ELEMENT:
+        return [_without_exponent(child, path[1:]) for child in value]
+    if isinstance(value, dict) and (key := next((key for key in value if key.lower() == path[0]), None)):
+        value[key] = _without_exponent(value[key], path[1:])
+    return value
+
+
+def _has_match(texts: pa.Array | pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
 
 
 def _has_too_fine_number(data: bytes) -> bool:

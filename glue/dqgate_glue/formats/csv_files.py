@@ -191,7 +191,9 @@ def _parsed(records: DataFrame, width: int, grammar: CsvGrammar) -> DataFrame:
     marks = [record.contains(mark) for mark in (options.quote, grammar.escape) if mark]
     has_marks = F.greatest(F.lit(False), F.lit(False), *marks)
     if options.quote and not grammar.escape:
-        split = F.from_csv(record, _schema(width), _spark_options(options, options.quote))
+        # The parser would keep what follows this character, and take it for the next record.
+        parsable = F.when(~record.contains("\uffff"), record)
+        split = F.from_csv(parsable, _schema(width), _spark_options(options, options.quote))
         misfits = fields[MALFORMED].isNotNull()
         values = [_unless_null(fields[f"_{index}"], options) for index in range(width)]
     else:
