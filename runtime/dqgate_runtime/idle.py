@@ -25,7 +25,7 @@ _KEY = "idle"
 
 @dataclass(frozen=True)
 class Place:
-    """A folder in S3, or a table of the Data Catalog as `DATABASE.TABLE`."""
+    """A folder or a file in S3, or a table of the Data Catalog as `DATABASE.TABLE`."""
 
     name: str
     start_after: str = ""
@@ -44,15 +44,29 @@ class Place:
 
 
 @dataclass(frozen=True)
+class Sighting:
+    """A place, and the version that it had."""
+
+    place: Place
+    version: str | None
+
+    @classmethod
+    def of(cls, place: Place, clients: Clients) -> Sighting:
+        return cls(place, place.version(clients))
+
+    def is_current(self, clients: Clients) -> bool:
+        return self.version is not None and self.place.version(clients) == self.version
+
+
+@dataclass(frozen=True)
 class IdleNote:
     """Says that another run would change nothing, as long as these things stay as they are."""
 
     run_id: str
     until: datetime
-    source: Place
-    source_version: str
-    target: Place | None = None
-    target_version: str | None = None
+    source: Sighting
+    target: tuple[Sighting, ...] = ()
+    """The places at which the job would find that its target was rolled back, dropped or emptied."""
     waived: tuple[str, ...] = ()
 
     def save(self, gate: Gate) -> None:

@@ -1,5 +1,6 @@
 """The hub starts a Glue run only when there may be something to do."""
 
+import pytest
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_s3 as s3
 
@@ -7,42 +8,69 @@ from dqgate_cdk import EtlContract, Source, Target
 from tests.support.apps import contract, new_app
 
 
-def hourly_app(least):
+def hourly_app(rule, *, is_iceberg=True):
     stack = Stack(new_app(), "Shop")
-    lake = s3.Bucket(stack, "Lake")
-    promises = contract(name="orders", on_failure="fail_without_loading", rules=[f"RowCount >= {least}"])
+    lake = s3.Bucket(stack, "Lake", bucket_name="lake")
+    promises = contract(name="orders", on_failure="fail_without_loading", rules=[rule])
+    table = Target.iceberg(database="sales", table="orders", bucket=lake, prefix="out/")
     orders = EtlContract(
         stack,
         "Orders",
         contract=promises,
         source=Source.s3(lake, "in/", format="json"),
-        target=Target.iceberg(database="sales", table="orders", bucket=lake),
+        target=table if is_iceberg else Target.s3(lake, "out/"),
         schedule=Duration.hours(1),
         gate_name="orders",
     )
     return stack.node.root, orders.job_name
 
 
-def test_a_schedule_pays_for_a_run_only_after_a_change(sandbox):
-    app, job = hourly_app(least=2)
-    aws = sandbox(app)
-    orders, glue = aws.contract("orders"), aws.session.client("glue")
+def runs_started(aws, job):
+    glue = aws.session.client("glue")
+    before = len(glue.get_job_runs(JobName=job)["JobRuns"])
+    aws.fire("Shop/Orders/Schedule")
+    aws.settle()
+    return len(glue.get_job_runs(JobName=job)["JobRuns"]) - before
 
-    def runs_started():
-        before = len(glue.get_job_runs(JobName=job)["JobRuns"])
-        aws.fire("Shop/Orders/Schedule")
-        aws.settle()
-        return len(glue.get_job_runs(JobName=job)["JobRuns"]) - before
+
+def test_a_schedule_pays_for_a_run_only_after_a_change(sandbox):
+    app, job = hourly_app("RowCount >= 2")
+    aws = sandbox(app)
+    orders = aws.contract("orders")
 
     orders.put("1.json", '{"id": 1}\n{"id": 2}\n')
     orders.run()
-    assert (runs_started(), orders.status().open) == (0, True)
+    assert (runs_started(aws, job), orders.status().open) == (0, True)
 
     orders.put("2.json", '{"id": 3}\n')
-    assert [runs_started(), runs_started(), orders.status().open] == [1, 0, False]
+    assert [runs_started(aws, job), runs_started(aws, job), orders.status().open] == [1, 0, False]
 
-    aws.deploy(hourly_app(least=1)[0])
-    assert [runs_started(), runs_started(), len(orders.rows())] == [1, 0, 3]
+    aws.deploy(hourly_app("RowCount >= 1")[0])
+    assert [runs_started(aws, job), runs_started(aws, job), len(orders.rows())] == [1, 0, 3]
 
     aws.advance(days=8)
-    assert [runs_started(), runs_started(), aws.denials] == [1, 0, []]
+    assert [runs_started(aws, job), runs_started(aws, job), aws.denials] == [1, 0, []]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_iceberg", [False, True])
+def test_the_next_schedule_closes_the_gate_of_a_target_whose_files_were_deleted(sandbox, is_iceberg):
+    app, job = hourly_app("RowCount > 0", is_iceberg=is_iceberg)
+    aws = sandbox(app)
+    orders = aws.contract("orders")
+    orders.put("1.json", '{"id": 1}\n')
+    assert [runs_started(aws, job), runs_started(aws, job), orders.status().open] == [1, 0, True]
+
+    aws.session.resource("s3").Bucket("lake").objects.filter(Prefix="out/").delete()
+
+    assert [runs_started(aws, job), orders.status().open, aws.denials] == [1, False, []]
+
+
+@pytest.mark.slow
+def test_a_batch_is_tried_again_if_the_sql_that_refused_it_reads_the_clock(sandbox):
+    app, job = hourly_app('CustomSql "select count(*) from primary where to_date(day) > current_date()" = 0')
+    aws = sandbox(app)
+    aws.contract("orders").put("1.json", '{"id": 1, "day": "2999-01-01"}\n')
+
+    assert [runs_started(aws, job), runs_started(aws, job)] == [1, 1]
+    assert aws.contract("orders").status().reason == "breached"

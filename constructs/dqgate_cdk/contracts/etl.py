@@ -308,7 +308,7 @@ class EtlContract(ContractBase):
             ["glue:GetJob", "glue:GetJobRun", *(["glue:GetTable", "glue:GetPartitions"] if tables else [])],
             [permissions.arns.glue(f"job/{self.job_name}"), *tables],
         )
-        if folder := reads.folder:
+        for folder in filter(None, (reads.folder, writes.folder)):
             permissions.allow(
                 ["s3:ListBucket"],
                 [folder.bucket.bucket_arn],

@@ -8,11 +8,12 @@ from datetime import datetime, timedelta
 from dqgate_glue.deployment import Deployment, IcebergTargetSettings, TableSourceSettings
 from dqgate_glue.failures import tolerated
 from dqgate_glue.sources.prefix import FULL_LISTING_INTERVAL
+from dqgate_glue.targets.s3 import SCHEMA_FILE
 from dqgate_runtime.aws import Clients
 from dqgate_runtime.gate import predicates
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import Run
-from dqgate_runtime.idle import IdleNote, Place
+from dqgate_runtime.idle import IdleNote, Place, Sighting
 from dqgate_runtime.plan import Plan
 
 LONGEST_REST = timedelta(days=7)
@@ -45,13 +46,19 @@ class SourceSighting:
         until = self._run.started_at + (DAILY_REST if has_daily_work else LONGEST_REST)
         if self._source.start_after and listed_at:
             until = min(until, listed_at + FULL_LISTING_INTERVAL)
-        target = Place(deployment.subject) if isinstance(deployment.target, IcebergTargetSettings) else None
         with tolerated("tell the hub that there is nothing left to do"):
-            target_version = target.version(self._clients) if target else None
-            note = IdleNote(
-                self._run.id, until, self._source, self._version, target, target_version, self._waived
-            )
-            note.save(self._gate)
+            source = Sighting(self._source, self._version)
+            IdleNote(self._run.id, until, source, self._sight_target(), self._waived).save(self._gate)
+
+    def _sight_target(self) -> tuple[Sighting, ...]:
+        """Looks at the file by which the job knows that its target is there, and at a table's catalog entry."""
+        target, clients = self._deployment.target, self._clients
+        if not isinstance(target, IcebergTargetSettings):
+            return (Sighting.of(Place(target.uri + SCHEMA_FILE), clients),)
+        table = Sighting.of(Place(self._deployment.subject), clients)
+        if not (table.version and table.version.startswith("s3://")):
+            return (table,)
+        return table, Sighting.of(Place(table.version), clients)  # the version is its metadata file
 
     def _place(self) -> Place | None:
         source = self._deployment.source
@@ -67,5 +74,8 @@ class SourceSighting:
         return bool(
             self._deployment.references
             or self._deployment.transform
-            or any(predicates.moves_with_time(text) or _READS_MORE_THAN_ROWS.search(text) for text in rules)
+            or any(map(_READS_MORE_THAN_ROWS.search, rules))
+            or any(map(predicates.moves_with_time, rules))
+            # DQDL has its SQL in double quotes, where a predicate has only text.
+            or any(predicates.moves_with_time(part) for text in rules for part in text.split('"'))
         )

@@ -36,6 +36,7 @@ _FORMAT_OPTIONS: dict[str, dict[str, str]] = {
         "ignoreTrailingWhiteSpace": "false",
     },
 }
+SCHEMA_FILE = "_dqgate_schema"
 _KEYS = "_keys_"
 _KEY_BYTES = 32
 _NARROWEST_FIRST = (
@@ -82,7 +83,7 @@ class S3Target(BatchTarget):
         self._context = context
         self._store = context.store
         self._last_load_uri = f"{settings.uri}_dqgate_source_{context.source_id}"
-        self._schema_uri = f"{settings.uri}_dqgate_schema"
+        self._schema_uri = settings.uri + SCHEMA_FILE
         self.id = settings.uri
 
     def schema(self) -> T.StructType | None:

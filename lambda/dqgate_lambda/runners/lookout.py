@@ -27,7 +27,7 @@ def would_be_idle(contract: HubContract, record: GateRecord) -> bool:
             return False
         clients = contract.services.as_role(registration.starter_role_arn, patient=False)
         return (
-            note.source.version(clients) == note.source_version
+            note.source.is_current(clients)
             and _target_is_as_left(clients, note)
             and _job_is_as_it_ran(clients, EtlRunner(registration), note.run_id)
         )
@@ -50,9 +50,9 @@ def _gate_is_as_left(contract: HubContract, record: GateRecord, note: IdleNote) 
 
 
 def _target_is_as_left(clients: Clients, note: IdleNote) -> bool:
-    """Tells whether the target is unchanged. If someone has rolled it back, the job has batches to load again."""
+    """Tells whether the target is unchanged. If it was rolled back or emptied, the job must close the gate."""
     try:
-        return note.target is None or note.target.version(clients) == note.target_version
+        return all(seen.is_current(clients) for seen in note.target)
     except ClientError as error:
         # Lake Formation cannot grant on a table that the job has yet to create. `note.until` bounds the wait.
         if error_code(error) != "AccessDeniedException":
