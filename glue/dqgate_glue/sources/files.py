@@ -253,20 +253,18 @@ class FileSource(BatchSource):
         if uploaded:
             return uploaded
         firsts = self._first_arrivals(new, landed)
-        return tuple(
-            replace(file, modified_at=firsts[file.content]) for file in new if file.content in firsts
-        )
+        return tuple(replace(file, modified_at=firsts[file.uri]) for file in new if file.uri in firsts)
 
     def _first_arrivals(
         self, files: Sequence[SourceObject], landed: Collection[str]
     ) -> dict[str, datetime | None]:
-        """Returns when each content first came that has landed, and has left the name that it landed under."""
+        """Returns, by URI, when each file first came whose content has landed and has left that name."""
         mode, ledger = self._context.write_mode, self._ledger
         contents = {file.content for file in files}
         if self._may_go_back:  # `_departed` has not looked at the others
             contents &= ledger.head.recent.keys()
         originals = ledger.landed_as(contents)
-        gone = set(self.changed(list(originals.values())))
+        etags = self._context.store.current_etags(file.uri for file in originals.values())
         # A partition is all the files in its folder, and a merge's file may return to an earlier version.
         archived = (
             file.content
@@ -274,8 +272,21 @@ class FileSource(BatchSource):
             if file.content not in originals
             and (mode.kind == "append" or (mode.kind == "merge" and file.uri not in landed))
         )
-        renamed = {content: file.modified_at for content, file in originals.items() if file.uri in gone}
-        return {**ledger.overwritten_at(archived), **renamed}
+        times = ledger.overwritten_at(archived)
+
+        def is_renamed(file: SourceObject, original: SourceObject) -> bool:
+            if original.uri in etags:
+                return etags[original.uri] != original.etag
+            # The oldest of a series often expires just as the next comes, which can have gone back to its state.
+            return not (mode.replaces_rows and selection.is_of_same_series(file.uri, original.uri))
+
+        firsts: dict[str, datetime | None] = {}
+        for file in files:
+            if (original := originals.get(str(file.content))) and is_renamed(file, original):
+                firsts[file.uri] = original.modified_at
+            elif file.content in times:
+                firsts[file.uri] = times[file.content]
+        return firsts
 
     def _barred(
         self, files: Sequence[SourceObject], landed: Mapping[str, str], request: BatchRequest

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
@@ -119,6 +120,13 @@ def successors(files: Iterable[SourceObject], refused: Sequence[SourceObject]) -
     uris = {file.uri for file in refused}
     partitions = {frozenset(file.partition.items()) for file in refused if file.partition}
     return (file for file in files if file.uri in uris or frozenset(file.partition.items()) in partitions)
+
+
+def is_of_same_series(uri: str, other: str) -> bool:
+    """Tells whether two names differ only in the values of their numbers, as those of daily deliveries do."""
+    texts, others = (re.split(r"[0-9]+", name) for name in (uri, other))
+    numbers, theirs = ([*map(int, re.findall(r"[0-9]+", name))] for name in (uri, other))
+    return texts == others and numbers != theirs
 
 
 def under_prefixes(files: Iterable[SourceObject], root: str, prefixes: Sequence[str]) -> list[SourceObject]:

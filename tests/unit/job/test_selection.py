@@ -233,6 +233,30 @@ def test_a_merge_takes_a_state_that_its_producer_has_gone_back_to():
         assert landing.land() == [name]
 
 
+@pytest.mark.parametrize("mode", ["merge", "overwrite_partitions"])
+@pytest.mark.parametrize(
+    ("name", "is_new"), [("3/3/a.csv", True), ("03/01/a.csv", False), ("done/3/1/a.csv", False)]
+)
+def test_the_next_of_a_series_is_no_rename_of_the_file_that_expires_as_it_comes(mode, name, is_new):
+    landing = Landing(mode=WriteMode(mode))
+    for earlier, body in (("3/1/a.csv", b"on"), ("3/2/a.csv", b"off")):
+        landing.put(earlier, body=body)
+        landing.land()
+    landing.store.delete(ROOT + "3/1/a.csv")
+    landing.put(name, body=b"on")
+
+    assert landing.land() == [name] * is_new
+
+
+def test_a_rotated_file_is_not_the_next_of_a_series():
+    landing = Landing("log.1", mode=WriteMode("merge"))
+    landing.land()
+    landing.put("log.2")
+    landing.put("log.1", body=b"y")
+
+    assert landing.land() == ["log.1"]
+
+
 def test_a_refused_file_is_taken_again_however_many_are_older():
     landing = Landing("bad", "b", "c", max_files=1)
     landing.select()
