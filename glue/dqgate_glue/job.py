@@ -29,6 +29,7 @@ from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import Progress, tolerated
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.journal.store import Journal
+from dqgate_glue.matching import MissingFrom
 from dqgate_glue.objects import ObjectStore
 from dqgate_glue.session import GlueSession
 from dqgate_glue.sources import open_source
@@ -286,10 +287,12 @@ class EtlRun:
             self._deleted_keys,
         )
 
-    def _deleted_keys(self, batch: Batch, rows: DataFrame) -> DataFrame | None:
+    def _deleted_keys(self, batch: Batch, rows: DataFrame, missing_from: MissingFrom) -> DataFrame | None:
         settings = self._deployment.source
         assert isinstance(settings, TableSourceSettings)
-        return self._reader.deleted_keys(batch, rows, self._open(replace(settings, predicate=None)))
+        return self._reader.deleted_keys(
+            batch, rows, missing_from, self._open(replace(settings, predicate=None))
+        )
 
     def _open(self, settings: SourceSettings) -> BatchSource:
         context = SourceContext(

@@ -17,6 +17,10 @@ _ORDERED = (T.IntegralType, T.DecimalType, T.StringType, T.DateType, T.Timestamp
 _SAMENESS, _COPIES = "dqgate_sameness", "dqgate_copies"
 
 
+MissingFrom = Callable[..., DataFrame | None]
+"""Given frames, returns the rows of its own whose key none of them has, or None if there are none."""
+
+
 def digest(values: Iterable[Column]) -> Column:
     """Returns a hash that is equal only for equal values of equal types."""
     return F.sha2(F.to_json(as_one(values), EXACT_JSON), 256)

@@ -7,7 +7,7 @@ import pytest
 
 from dqgate import Column
 from dqgate_runtime.gate.record import utc_now
-from tests.job.orders import NOT_NEGATIVE, csv, good, mistyped, typed, writing
+from tests.job.orders import NOT_NEGATIVE, bad, csv, good, mistyped, typed, writing
 from tests.job.test_rollback import below, lands
 
 KEYED = {"id": Column(type="long", primary_key=True), "amount": Column(type="double")}
@@ -114,6 +114,29 @@ def test_a_key_that_a_transform_drops_is_not_deleted_below(deploy, monkeypatch, 
 
     expected = {"filters": [1, 3], "changes_the_key": [10, 30], "does_both": [10, 20, 30]}
     assert (silver.ids(), is_refused) == (expected[transform], transform == "does_both")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("narrowed_by", ["transform", "source", "run"])
+def test_a_replay_undoes_no_change_above_however_the_source_is_narrowed(deploy, monkeypatch, narrowed_by):
+    small, deletes = "amount < 50", {"mode": "merge", "delete_when": "note = 'D'"}
+    monkeypatch.setitem(sys.modules, "users_own", SimpleNamespace(filters=lambda rows: rows.where(small)))
+    bronze = deploy(typed("halt_downstream", columns=KEYED), target=deletes).without_results()
+    contract = typed("quarantine", columns=KEYED, rules=[NOT_NEGATIVE])
+    silver = below(deploy, bronze, contract, target={"mode": "merge"})
+    settings = {"transform": {"transform": "users_own:filters"}, "source": {"source": {"predicate": small}}}
+    silver.redeploy(**settings.get(narrowed_by, {}))
+    lands(bronze, "1.csv", *good(1, 2, 4))
+    silver.succeeds()
+    lands(bronze, "2.csv", *bad(1, 2, 3, 5))
+    silver.succeeds(**({"predicate": small} if narrowed_by == "run" else {}))
+    lands(bronze, "3.csv", "1,0,D", "2,5,newest", "3,0,D", "5,99,large")
+    silver.succeeds()
+
+    silver.redeploy(typed("quarantine", columns=KEYED)).succeeds(order=silver.command("replay"))
+
+    # A row that is only filtered out has not been deleted, so its quarantined version stays.
+    assert notes(silver) == [(2, "newest"), (4, "ok"), (5, "large" if narrowed_by == "run" else "private")]
 
 
 def test_the_upkeep_keeps_one_version_of_a_key_once_no_rollback_can_need_the_others(deploy):

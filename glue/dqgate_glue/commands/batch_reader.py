@@ -24,7 +24,7 @@ from dqgate_glue.frames import (
     try_cast,
 )
 from dqgate_glue.journal.records import Batch
-from dqgate_glue.matching import has_columns, is_complete
+from dqgate_glue.matching import MissingFrom, has_columns, is_complete
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables import row_tables
@@ -99,26 +99,25 @@ class BatchReader:
         frame = self._untyped(files, may_cache=False)
         return data_columns(_applied(self.transform, frame) if self.transform else frame)
 
-    def deleted_keys(self, batch: Batch, rows: DataFrame, unfiltered: BatchSource) -> DataFrame | None:
-        """Returns the merged keys that have left the source, given a batch of all its rows.
+    def deleted_keys(
+        self, batch: Batch, rows: DataFrame, missing_from: MissingFrom, unfiltered: BatchSource
+    ) -> DataFrame | None:
+        """Returns the merged or the quarantined keys that have left the source, given a batch of all its rows.
 
         A key that is only left out by the predicate, the transform or the held copy has not been deleted.
         """
-        missing, is_all = (
-            self.target.keys_missing_from(rows),
-            batch.kind == "batch" and not self.source.is_filtered,
-        )
+        missing, is_all = missing_from(rows), batch.kind == "batch" and not self.source.is_filtered
         if missing is None or (is_all and not self.transform):
             return missing
         if not self.source.can_read_again(batch.objects):  # the next batch finds them
             return None
         returned = rows if is_all else replace(self, source=unfiltered).read(batch)[0].frame
         if not self.transform:
-            return self.target.keys_missing_from(rows, returned)
+            return missing_from(rows, returned)
         given = unfiltered.read(batch.objects, {}, may_cache=False)
         if given_keys := self._keys_if_kept(given, returned):
-            return self.target.keys_missing_from(rows, given_keys)
-        missing = self.target.keys_missing_from(rows, returned)
+            return missing_from(rows, given_keys)
+        missing = missing_from(rows, returned)
         if missing and given.count() > returned.count():
             raise InputError(
                 f"The transform {self.transform} no longer returns {missing.count()} keys. It both changes the key "

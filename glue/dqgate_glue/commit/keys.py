@@ -128,21 +128,26 @@ class Keys:
             return digest([F.when(~has_key, F.col(SOURCE_FILE)), *texts(rows, names), *unread_texts(rows)])
 
         def same_key(rows: DataFrame) -> Column:
-            return F.when(is_complete(texts(rows, key)), digest([F.col(SOURCE_FILE), *texts(rows, key)]))
+            # A table that is read whole has one version of a key, whichever predicate found the earlier one.
+            origin = [] if batch.restates else [F.col(SOURCE_FILE)]
+            return F.when(is_complete(texts(rows, key)), digest([*origin, *texts(rows, key)]))
 
         again = flag_recurring(stored, new, _FLAG, identical).where(_FLAG)
-        if not batch.resent or (self.target.write_mode.replaces_rows and not batch.restates):
+        if not batch.restates and (not batch.resent or self.target.write_mode.replaces_rows):
             return again
         keys = new.select(same_key(new).alias(_VALUE))
         mended = stored.withColumn(_VALUE, same_key(stored)).join(keys, _VALUE, "left_semi")
         return again.unionByName(mended, allowMissingColumns=True)
 
-    def left_out(self, batch: Batch, stored: DataFrame, new: DataFrame) -> DataFrame:
-        """Returns the quarantined rows of the batch's objects whose key is no longer among its rows."""
-        key = self.plan.primary_key
-        own = stored.where(F.col(SOURCE_FILE).isin(list(batch.uris)) & is_complete(texts(stored, key)))
-        keys = new.select(digest(texts(new, key)).alias(_KEY))
-        return own.join(keys, digest(texts(own, key)) == F.col(_KEY), "left_anti")
+    def quarantined_missing_from(self, table: str, stored: DataFrame, *frames: DataFrame) -> DataFrame | None:
+        """Returns the rows that were quarantined from a table, under any predicate, whose key no frame has."""
+        key, origin = self.plan.primary_key, F.col(SOURCE_FILE)
+        is_own = (origin == table) | origin.startswith(f"{table} WHERE ")
+        missing = stored.where(is_own & is_complete(texts(stored, key)))
+        for rows in frames:
+            keys = rows.select(digest(texts(rows, key)).alias(_KEY))
+            missing = missing.join(keys, digest(texts(missing, key)) == F.col(_KEY), "left_anti")
+        return None if missing.isEmpty() else missing
 
     def _rules(self, batch: Batch, rows: DataFrame) -> list[PlanRule]:
         """Returns the rules of uniqueness that the target can break, the primary key first."""

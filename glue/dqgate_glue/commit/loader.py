@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -23,7 +24,7 @@ from dqgate_glue.formats.typed_files import without_empty_ints
 from dqgate_glue.frames import FAILED_RULES, MALFORMED, REPEATS, UNCONVERTED, any_of, is_repeat, note
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch, BatchDetails
-from dqgate_glue.matching import has_unread_text, texts
+from dqgate_glue.matching import MissingFrom, has_unread_text, texts
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.sources.files import FileSource
 from dqgate_glue.tables.quarantine import Quarantine
@@ -75,8 +76,8 @@ class Loader:
     keys: Keys
     progress: Progress
     is_transformed: bool
-    deleted_keys: Callable[[Batch, DataFrame], DataFrame | None]
-    """Given all the rows of a source that is read whole, returns the keys that it has deleted."""
+    deleted_keys: Callable[[Batch, DataFrame, MissingFrom], DataFrame | None]
+    """Given all the rows of a source that is read whole, returns those of the job's own whose keys it has deleted."""
 
     def land(self, batch: Batch, rows: SortedRows, report: BatchDetails | None = None) -> Batch | None:
         """Loads the good rows and quarantines the bad. Returns None if another writer's commit means sorting again."""
@@ -145,7 +146,7 @@ class Loader:
 
         removed = restatement.emptied if restatement else None
         if batch.restates and self.source.passes_on_deletes(batch.objects):
-            removed = self.deleted_keys(batch, rows.everything)
+            removed = self.deleted_keys(batch, rows.everything, self.target.keys_missing_from)
         write = None
         if rows.good_count or removed:
             good = self._with_known_types(rows.good)
@@ -226,21 +227,19 @@ class Loader:
             stored = self.quarantine.waiting() if replaces else None
             replaced = stored and self._partitions.rows_replaced(restatement, stored, rows.good, bad)
         else:
-            new = rows.everything if batch.resent else bad
+            new = rows.everything if batch.resent or batch.restates else bad
             stored = self.quarantine.waiting() if new and self.plan.primary_key else None
             replaced = stored and new and self.keys.quarantined_again(batch, stored, new)
-            if stored and new and replaced and self._has_every_key(batch):
-                replaced = replaced.unionByName(
-                    self.keys.left_out(batch, stored, new), allowMissingColumns=True
-                )
+            if stored and replaced and (deleted := self._deleted_above(batch, stored, rows.everything)):
+                replaced = replaced.unionByName(deleted, allowMissingColumns=True)
         return replaced is not None and self.quarantine.mark_superseded(batch, replaced)
 
-    def _has_every_key(self, batch: Batch) -> bool:
-        """Tells whether a key that the batch lacks was deleted above, so that no replay may bring it back."""
-        is_all = (
-            batch.restates and batch.kind == "batch" and not (self.is_transformed or self.source.is_filtered)
-        )
-        return is_all and self.source.passes_on_deletes(batch.objects)
+    def _deleted_above(self, batch: Batch, stored: DataFrame, rows: DataFrame) -> DataFrame | None:
+        """Returns the quarantined rows whose keys the source has deleted, which no replay may bring back."""
+        if not (batch.restates and self.source.passes_on_deletes(batch.objects)):
+            return None
+        missing_from = partial(self.keys.quarantined_missing_from, self.source.layout.root, stored)
+        return self.deleted_keys(batch, rows, missing_from)
 
     def _with_branch(self, batch: Batch, rows: SortedRows) -> Batch:
         """Shows a refused batch on a branch, unless that would leave something of it in the target's schema."""
