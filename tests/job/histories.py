@@ -5,6 +5,7 @@ The oracle knows only what was sent and what docs/job.md promises. It imports no
 
 import itertools
 import json
+import re
 from dataclasses import dataclass, field
 
 import duckdb
@@ -262,6 +263,10 @@ class History:
         if "give them up with a --backfill" in (run.failure or ""):
             folders = {key.partition("/")[0] + "/" for key in self.files if self._is_open(key)}
             run = pipeline.run(backfill=",".join(folders))
+        # To the oracle, a file that is sent again is the latest.
+        if latest := re.search(r"(s3://.*) mends rows in quarantine", run.failure or ""):
+            self._ended(pipeline.run(backfill=latest[1]), "ContractBreached")
+            return self.run(may_die=False)
         self._ended(run, "ContractBreached")
         refused = json.loads(pipeline.own("refused.json") or "null")
         has_copies = (

@@ -1,13 +1,14 @@
 """A merge ends with the latest version of each row, however the versions fall into batches."""
 
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
 
 from dqgate import Column
 from dqgate_runtime.gate.record import utc_now
-from tests.job.orders import NOT_NEGATIVE, bad, csv, good, mistyped, typed, writing
+from tests.job.orders import NOT_NEGATIVE, bad, csv, good, mended, mistyped, typed, writing
 from tests.job.test_rollback import below, lands
 
 KEYED = {"id": Column(type="long", primary_key=True), "amount": Column(type="double")}
@@ -137,6 +138,32 @@ def test_a_replay_undoes_no_change_above_however_the_source_is_narrowed(deploy, 
 
     # A row that is only filtered out has not been deleted, so its quarantined version stays.
     assert notes(silver) == [(2, "newest"), (4, "ok"), (5, "large" if narrowed_by == "run" else "private")]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("way_out", ["only the mended row", "backfill", "discard"])
+def test_a_file_that_mends_its_quarantined_rows_undoes_no_later_change_unasked(deploy, way_out):
+    pipeline = deploy(typed("quarantine", columns=KEYED), target={"mode": "merge"}).without_results()
+    lands(pipeline, "1 é.csv", "1,1,new", *mistyped(2))
+    pipeline.put("2.csv", csv("1,1,paid"))
+    if way_out != "discard":  # or else both are in one batch
+        pipeline.succeeds()
+    time.sleep(1)  # S3 keeps whole seconds
+    pipeline.put("1 é.csv", csv("1,1,new", *mended(2)))
+
+    assert "would also undo what later files did to 1 of its keys" in pipeline.run().failure
+
+    if way_out == "backfill":
+        pipeline.succeeds(backfill="1 é.csv")
+    elif way_out == "discard":
+        pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "1 é.csv"]))
+        pipeline.succeeds()
+        pipeline.sql("UPDATE {quarantine} SET amount = 10")
+        pipeline.succeeds(order=pipeline.command("replay"))
+    else:
+        lands(pipeline, "1 é.csv", *mended(2))
+    assert notes(pipeline) == [(1, "new" if way_out == "backfill" else "paid"), (2, "private")]
+    assert pipeline.gate.status().open
 
 
 def test_the_upkeep_keeps_one_version_of_a_key_once_no_rollback_can_need_the_others(deploy):

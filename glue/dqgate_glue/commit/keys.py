@@ -5,7 +5,7 @@ A row that is identical to one that has landed is left out. Any other row with a
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyspark.errors import AnalysisException
@@ -15,7 +15,18 @@ from pyspark.sql.types import StructType
 
 from dqgate_glue import identity
 from dqgate_glue.engine.own_rules import FailingRows, OwnOutcomes
-from dqgate_glue.frames import REPEATS, SOURCE_FILE, any_of, column, data_columns, data_of, is_repeat
+from dqgate_glue.frames import (
+    ARRIVAL,
+    FILE_HASH,
+    REPEATS,
+    SOURCE_FILE,
+    any_of,
+    column,
+    data_columns,
+    data_of,
+    is_repeat,
+    note,
+)
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.matching import (
     as_one,
@@ -29,9 +40,11 @@ from dqgate_glue.matching import (
     unread_texts,
     within_range,
 )
+from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_glue.targets.partitions import Partitioning
+from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan, PlanRule
 from dqgate_runtime.verdict import RuleOutcome
 
@@ -138,6 +151,37 @@ class Keys:
         keys = new.select(same_key(new).alias(_VALUE))
         mended = stored.withColumn(_VALUE, same_key(stored)).join(keys, _VALUE, "left_semi")
         return again.unionByName(mended, allowMissingColumns=True)
+
+    def require_none_undone(
+        self, batch: Batch, earlier: Mapping[str, SourceObject], stored: DataFrame, good: DataFrame
+    ) -> None:
+        """Raises if a file that mends its quarantined rows would also undo the changes of the files after it.
+
+        In a merge without a sequence, nothing tells such a file from the next `latest.csv`, which rightly does.
+
+        :param earlier: By name, the landed version of each file that is sent again.
+        """
+
+        def keys(rows: DataFrame, *more: Column) -> DataFrame:
+            return rows.select(digest(texts(rows, self.plan.primary_key)).alias(_KEY), *more)
+
+        contents = [file.content for file in earlier.values() if file.content]
+        waiting = keys(stored.where(note(stored, FILE_HASH).isin(contents)), F.col(SOURCE_FILE))
+        sent = keys(good, identity.file_of(good).alias(SOURCE_FILE), F.col(ARRIVAL))
+        mending = sent.join(waiting, [_KEY, SOURCE_FILE], "left_semi").select(SOURCE_FILE, ARRIVAL).distinct()
+        for uri, arrival in sorted(row for row in mending.collect() if row[0] in earlier):
+            changes = sent.select(_KEY, ARRIVAL)
+            if merged := self.target.merged_versions(good):
+                changes = changes.union(keys(merged, F.col(ARRIVAL)))
+            # Files that are sent again together are one delivery, among which a key may move.
+            of_others = ~F.regexp_replace(ARRIVAL, "^[^_]*_", "").isin(list(earlier))
+            between = changes.where(of_others & F.col(ARRIVAL).between(earlier[uri].arrival, arrival))
+            if count := sent.where(F.col(SOURCE_FILE) == uri).join(between, _KEY, "left_semi").count():
+                raise InputError(
+                    f"{uri} mends rows in quarantine, but would also undo what later files did to {count} of its "
+                    "keys. Have it sent without those. Or drop it with `dqgate discard --file`, correct the "
+                    "quarantined rows and replay them. If it is the latest state, name it in a --backfill."
+                )
 
     def quarantined_missing_from(self, table: str, stored: DataFrame, *frames: DataFrame) -> DataFrame | None:
         """Returns the rows that were quarantined from a table, under any predicate, whose key no frame has."""

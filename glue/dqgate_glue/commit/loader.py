@@ -152,9 +152,18 @@ class Loader:
             good = self._with_known_types(rows.good)
             write = replace(self.target.prepare(batch, good, rows.good_count), removed=removed)
             batch = replace(batch, rows_outdated=rows.good_count - write.count)
+            self._require_none_undone(batch, good)
         return _Prepared(
             batch, rows, write if write and (write.count or removed) else None, restatement, accepted
         )
+
+    def _require_none_undone(self, batch: Batch, good: DataFrame) -> None:
+        """Checks the files that are sent again, where only their times order a merge and nobody has chosen them."""
+        mode = self.target.write_mode
+        is_by_time = mode.kind == "merge" and not (mode.sequence_by or batch.restates)
+        is_chosen = batch.kind != "batch" or batch.backfill
+        if is_by_time and batch.resent and not is_chosen and (stored := self.quarantine.waiting()):
+            self.keys.require_none_undone(batch, self.ledger.landed(batch.resent), stored, good)
 
     def _with_known_types(self, rows: DataFrame) -> DataFrame:
         """Keeps a Parquet column that has had no value from fixing its type in the target."""

@@ -129,6 +129,10 @@ class BatchTarget(Protocol):
         """Returns the keys that the job has merged into the target, and that all these rows lack."""
         return None
 
+    def merged_versions(self, like: DataFrame) -> DataFrame | None:
+        """Returns the key and the `ARRIVAL` of the changes that the job has merged, in the types of these rows."""
+        return None
+
     def drop_branches(self, branches: Collection[StagedBranch]) -> None:
         """Removes the branches that showed refused batches."""
         return

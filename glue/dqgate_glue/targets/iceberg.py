@@ -84,6 +84,9 @@ class IcebergTarget(BatchTarget):
         landed = self.read(rows.schema)
         return self._merge.keys_missing_from([rows, *more], landed) if landed else None
 
+    def merged_versions(self, like: DataFrame) -> DataFrame | None:
+        return self._merge.known(like)
+
     def preview(self, batch: Batch, write: Write) -> DataFrame:
         landed = self.read(write.schema) or data_of(write.rows).limit(0)
         if self._settings.mode == "merge":

@@ -96,7 +96,7 @@ class IcebergMerge:
             changes = changes.alias("changes").join(
                 landed.where(near).alias("kept"), same & is_newer, "left_anti"
             )
-        if (is_behind or self.delete_when) and (known := self._known(rows)):
+        if (is_behind or self.delete_when) and (known := self.known(rows)):
             order = [*filter(None, [self.sequence_by]), ARRIVAL]
             kept, incoming = (
                 F.struct(*(F.col(f"{side}.{quoted(name)}").alias(name) for name in order))
@@ -110,9 +110,17 @@ class IcebergMerge:
             self._require_known_order(batch, rows, landed.where(near))
         return changes.localCheckpoint()
 
+    def known(self, like: DataFrame) -> DataFrame | None:
+        """Returns the versions that have landed, in the types that these rows have."""
+        if not self.versions.exists():
+            return None
+        versions, wanted = self.versions.read(), like.select(*map(column, self._identifying_columns)).schema
+        aligned = schema_alignment.align(versions.schema, wanted)
+        return versions.select(*(part.value.alias(name) for name, part in aligned.items()), ARRIVAL, DELETES)
+
     def keys_missing_from(self, frames: Sequence[DataFrame], landed: DataFrame) -> DataFrame | None:
         """Returns the keys that this contract has loaded, that are still in the table, and that no frame has."""
-        if (known := self._known(landed)) is None:
+        if (known := self.known(landed)) is None:
             return None
         keys = known.select(*map(column, self.key))
         for rows in frames:
@@ -143,7 +151,7 @@ class IcebergMerge:
         )
 
     def record(self, batch: Batch, changes: DataFrame) -> None:
-        if batch.restates and (known := self._known(changes)):
+        if batch.restates and (known := self.known(changes)):
             # A source that is read whole would otherwise add all its keys in every run.
             unknown = self._keyed(changes.where(~F.col(DELETES)), known, "left_anti")
             changes = unknown.unionByName(changes.where(F.col(DELETES)))
@@ -176,14 +184,6 @@ class IcebergMerge:
     def _identifying_columns(self) -> list[str]:
         return list(dict.fromkeys([*self.key, *filter(None, [self.sequence_by])]))
 
-    def _known(self, like: DataFrame) -> DataFrame | None:
-        """Returns the versions that have landed, in the types that these rows have."""
-        if not self.versions.exists():
-            return None
-        versions, wanted = self.versions.read(), like.select(*map(column, self._identifying_columns)).schema
-        aligned = schema_alignment.align(versions.schema, wanted)
-        return versions.select(*(part.value.alias(name) for name, part in aligned.items()), ARRIVAL, DELETES)
-
     def _keyed(self, rows: DataFrame, others: DataFrame, how: str) -> DataFrame:
         keys = others.select(*(column(name).alias(name) for name in self.key))
         return rows.alias("changes").join(
@@ -210,7 +210,7 @@ class IcebergMerge:
             rows = rows.where(
                 F.col(ARRIVAL) < SourceObject("", "", modified_at=batch.unordered_until).arrival
             )
-        known, kept_in = self._known(rows), "quarantine" if batch.kind == "replay" else "holding"
+        known, kept_in = self.known(rows), "quarantine" if batch.kind == "replay" else "holding"
         of_others = landed if known is None else self._keyed(landed, known, "left_anti")
         if not self._keyed(rows, of_others, "left_semi").isEmpty():
             raise OrderRefused(
