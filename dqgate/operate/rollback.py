@@ -29,6 +29,8 @@ class Choice:
     """When the oldest was judged. What a contract below has loaded before then is not from it."""
     from_above: bool = False
     """Whether it is all that has landed since then, because of a rollback above."""
+    is_done: bool = False
+    """Whether that has been rolled back before, so that only the contracts below are left."""
 
     def give(self, gate: Gate, decision: Decision) -> Command:
         return gate.give_command(
@@ -61,8 +63,11 @@ def choose(decision: Decision, ids: Sequence[str], *, downstream: bool) -> Choic
     if not ids and from_above:
         return Choice((), min(breach.at for breach in from_above), from_above=True)
     # The same command, given again, goes on to the contracts that an interruption kept it from.
-    if not (ids or breaches) and downstream and last and state.refusal and state.refusal.rolled_back_by:
-        ids = last.batches
+    if not (ids or breaches) and downstream and last:
+        if last.since and state.command_done == last.id:
+            return Choice((), last.since, from_above=True, is_done=True)
+        if state.refusal and state.refusal.rolled_back_by:
+            ids = last.batches
     if not (ids or breaches):
         raise InputError(
             f"No breach of {contract.name} has landed. To take out a batch that passed, name it with --batch.\n"
@@ -97,13 +102,26 @@ def contracts_reached(
                     continue
                 if gate.settings.subject == above.gate.settings.subject:  # the gate above stands for the rows
                     passing_on.append(one)
-                elif rollbacks.may_have_taken(gate.state(), gate.settings, since, gate.clock()):
+                elif rollbacks.may_have_taken(state := gate.state(), gate.settings, since, gate.clock()):
                     passing_on.append(one)
                     reached.append(one)
+                # It has been rolled back, and an interruption may have left out those below it.
+                elif any(old.since == since for old in rollbacks.reaching_below(state, gate.clock())):
+                    passing_on.append(one)
     except ClientError:
         if downstream:
             raise
     return reached
+
+
+def still_closed(contracts: Sequence[DeployedContract]) -> list[DeployedContract]:
+    """Returns those that a rollback above has closed, and that have had neither their own nor a release."""
+
+    def is_closed(gate: Gate) -> bool:
+        state = gate.state(upstream=gate.read_upstream(None))
+        return any(breach.is_from_above for breach in state.landed_breaches)
+
+    return [contract for contract in contracts if is_closed(contract.gate)]
 
 
 def roll_back_below(

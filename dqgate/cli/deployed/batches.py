@@ -228,17 +228,22 @@ class _Request:
         self.require_job("rollback")
         choice = rollback.choose(decision, batches, downstream=downstream)
         reached = rollback.contracts_reached(contract, choice.since, downstream=downstream)
-        action = _rollback_action(contract, choice, reached, downstream=downstream)
-        self._confirm_job(action, decision.preview(lambda gate: choice.as_the_job_would(gate, decision)))
+        if choice.is_done:
+            left, run_id = rollback.still_closed(reached), None
+            done = [f"{contract.name} has been rolled back already."]
+            if left:
+                self._confirm_job(done[0] + _effects_below(left, downstream=downstream), None)
+        else:
+            action = _rollback_action(contract, choice) + _effects_below(reached, downstream=downstream)
+            self._confirm_job(action, decision.preview(lambda gate: choice.as_the_job_would(gate, decision)))
+            command = choice.give(decision.guarded_gate(), decision)
+            run_id = contract.runs.start(command)
+            done = [self._follow(command, run_id)]
+            # Again, as a run below may have read the rows just before they went.
+            left = rollback.contracts_reached(contract, choice.since, downstream=downstream)
 
-        command = choice.give(decision.guarded_gate(), decision)
-        run_id = contract.runs.start(command)
-        done = [self._follow(command, run_id)]
-
-        # Again, as a run below may have read the rows just before they went.
-        left = rollback.contracts_reached(contract, choice.since, downstream=downstream)
         failures: list[str] = []
-        jobs = [other for other in left if downstream and other.runner.job_name]
+        jobs = [other for other in left if downstream and "rollback" in other.runner.commands]
         for has_worked, sentence in rollback.roll_back_below(jobs, choice.since, decision, prompt.say):
             (done if has_worked else failures).append(sentence)
         report_outcome(self.page, contract, self.output, " ".join(done), run_id)
@@ -286,16 +291,17 @@ def _way_out(contract: DeployedContract) -> str:
     return f'Build its table again, then: dqgate release {contract.id} --reason "..."'
 
 
-def _rollback_action(
-    contract: DeployedContract, choice: Choice, below: Sequence[DeployedContract], *, downstream: bool
-) -> str:
+def _rollback_action(contract: DeployedContract, choice: Choice) -> str:
     target = contract.registration.settings.subject
     if choice.from_above:
-        action = f"This takes out of {target} all that has landed since the batch that was rolled back above."
-    else:
-        batches = ", ".join(str(batch.batch_id) for batch in choice.batches)
-        rows = f" ({counted(choice.rows, 'row')})" if choice.rows else ""
-        action = f"This takes batch {batches}{rows} out of {target} and into holding. Later batches stay."
+        return f"This takes out of {target} all that has landed since the batch that was rolled back above."
+    batches = ", ".join(str(batch.batch_id) for batch in choice.batches)
+    rows = f" ({counted(choice.rows, 'row')})" if choice.rows else ""
+    return f"This takes batch {batches}{rows} out of {target} and into holding. Later batches stay."
+
+
+def _effects_below(below: Sequence[DeployedContract], *, downstream: bool) -> str:
+    action = ""
     if jobs := [other.name for other in below if downstream and "rollback" in other.runner.commands]:
         action += f" It also takes out what {', '.join(jobs)} loaded since."
     if others := [other.name for other in below if other.name not in jobs]:

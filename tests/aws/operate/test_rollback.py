@@ -5,9 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from dqgate.operate import rollback
 from dqgate_runtime import codec, names
 from dqgate_runtime.gate import chain, rollbacks
 from dqgate_runtime.gate.record import Rollback, Upstream
+from dqgate_runtime.gate.registry import TeamJobSettings
 from tests.support import gates
 
 
@@ -43,11 +45,12 @@ def below(deployed, monkeypatch):
     return contracts
 
 
-def follow_orders(deployed, registration, monkeypatch):
+def follow_orders(deployed, registration, monkeypatch, through=None):
     """Registers a contract below orders. The gates above are read as the hub would read them."""
     ssm, gate_id = deployed.account.clients.ssm, registration.gate_id
-    registration = replace(registration, depends_on=(deployed.orders.id,), chain_function="hub")
-    edge = f"{names.below_path(deployed.orders.id)}/{gate_id}"
+    above = (through or deployed.orders).id
+    registration = replace(registration, depends_on=(above,), chain_function="hub")
+    edge = f"{names.below_path(above)}/{gate_id}"
     ssm.put_parameter(Name=names.gate_parameter(gate_id), Value=codec.dumps(registration), Type="String")
     ssm.put_parameter(Name=edge, Value=json.dumps({"gate_id": gate_id}), Type="String")
     monkeypatch.setattr(
@@ -104,6 +107,49 @@ def test_a_gate_that_loaded_since_a_rollback_above_is_closed_until_its_own(deplo
 
     assert (shown.code, "gate bronze has rolled back" in shown.words) == (1, True)
     assert (gate.record().decisions.command.since, gate.status().open) == (since, True)
+
+
+def test_an_interrupted_rollback_below_one_above_goes_on_where_it_stopped(deployed, job, below, monkeypatch):
+    since, gate, silver = deployed.judge("pass").at, deployed.orders.gate, below[0]
+    deployed.judge("pass", silver)
+    gate.hear_of_rollbacks(Upstream(rollbacks=(Rollback("bronze", since, deployed.clock()),)))
+    deployed.run("rollback orders --reason x --yes", role="GatekeeperOfAll")
+    asked = []
+    monkeypatch.setattr(rollback, "roll_back_below", lambda jobs, *_: asked.extend(jobs) or ())
+
+    result = deployed.run("rollback orders --downstream --reason x --yes", role="GatekeeperOfAll")
+
+    assert (result.code, [contract.id for contract in asked]) == (0, ["silver"])
+    assert "rolled back already" in result.words and len(job.sent("StartJobRun")) == 1
+
+
+def test_a_repeated_rollback_reaches_past_a_contract_that_it_has_rolled_back(deployed, below, monkeypatch):
+    silver, settings = below[0], replace(below[0].gate.settings, subject="sales.gold")
+    registration = replace(silver.registration, gate_id="gold", contract="gold", terms=settings)
+    gold = follow_orders(deployed, registration, monkeypatch, through=silver)
+    since = deployed.judge("pass").at
+    deployed.judge("pass", gold)
+    command = silver.gate.give_command("rollback", by="ana", reason="x", since=since)
+    silver.gate.complete_rollback(gates.begin(silver.gate, "jr_silver"), command, batch_ids=["taken"])
+
+    reached = rollback.contracts_reached(deployed.orders, since, downstream=True)
+
+    assert [contract.id for contract in reached] == ["gold"]
+
+
+def test_a_teams_job_below_is_told_to_build_its_table_again(deployed, job, monkeypatch):
+    registration = replace(
+        deployed.orders.registration, gate_id="mart", kind="job", team_job=TeamJobSettings("nightly", 60)
+    )
+    terms = replace(deployed.orders.gate.settings, subject=f"{names.JOB_SUBJECT}nightly")
+    mart = follow_orders(deployed, replace(registration, terms=terms), monkeypatch)
+    deployed.judge("landed")
+    deployed.judge("pass", mart)
+
+    result = deployed.run("rollback orders --downstream --reason x --yes", role="GatekeeperOfAll")
+
+    assert (result.code, reasons([mart])) == (0, ["breach_landed"])
+    assert "Build its table again, then: dqgate release mart" in result.words
 
 
 @pytest.mark.parametrize("role", ["GatekeeperOfOrders", "GatekeeperOfAll"])
