@@ -169,6 +169,11 @@ class EtlRun:
         self.progress.begin("looking for new data")
         ledger, source, refused = self.journal.ledger, self._source, self.journal.refused()
         ledger_checks.require_same_hub(ledger, self._deployment)
+        # Only a person can tell whether the rolled-back rows that are left in such a table are good.
+        if refused and source.is_read_whole and backfill == ledger_checks.EVERYTHING:
+            backfill = ()
+            if source.changed(refused.objects) or source.is_mended(refused.objects, ()):
+                refused = None
         request = BatchRequest(self._arguments.predicate, backfill, refused.objects if refused else ())
         selection, summary = select_new_data(source, request, ledger, self._run), None
         # Again, as a gate above closes before its bad rows land, and they may have landed since.

@@ -128,22 +128,6 @@ def test_a_breach_is_freed_by_one_mended_file_and_not_by_an_expired_one(deploy):
     assert (pipeline.everywhere(), pipeline.gate.status().open) == (([2, 3], [], [1]), True)
 
 
-def test_another_merge_above_does_not_free_a_batch_that_passed(deploy):
-    contract, target = typed("halt_downstream", columns=KEYED), {"mode": "merge"}
-    bronze = deploy(contract, target=target).without_results()
-    silver = below(deploy, bronze, contract, target=target)
-    lands(bronze, "1.csv", "1,10,a", "2,10,a")
-    silver.succeeds()
-    assert roll_back(silver, silver.gate.state().verdict.batch_id) is None
-
-    lands(bronze, "2.csv", "2,20,a")
-    lands_nothing(silver)
-
-    silver.succeeds(order=silver.command("discard"))
-    silver.succeeds()
-    assert amounts(silver) == {1: 10, 2: 20}
-
-
 def test_a_batch_that_passed_is_not_discarded_while_the_next_run_would_read_its_rows_again(deploy):
     contract = typed("halt_downstream", columns=KEYED)
     bronze = deploy(contract).without_results()
@@ -159,6 +143,79 @@ def test_a_batch_that_passed_is_not_discarded_while_the_next_run_would_read_its_
     assert roll_back(bronze, wrong) is None
     silver.succeeds()
     assert (silver.ids(), silver.gate.status().open) == ([2], True)
+
+
+def flows(above, pipeline, number):
+    """Returns the ids of the batches that bring one row to each of the two."""
+    batch = lands(above, f"{number}.csv", *good(number))
+    pipeline.succeeds()
+    return batch, pipeline.gate.state().verdict.batch_id
+
+
+@pytest.mark.parametrize("change", ["merged", "expired"])
+def test_a_table_that_is_read_whole_lands_again_only_when_someone_asks_for_it(deploy, change):
+    contract, target = typed("halt_downstream", columns=KEYED), {"mode": "merge"}
+    bronze = deploy(contract, target=target).without_results()
+    silver = below(deploy, bronze, contract, target=target)
+    assert roll_back(silver, flows(bronze, silver, 1)[1]) is None
+    lands(bronze, "2.csv", "1,5,a" if change == "merged" else "3,5,a", "2,20,a")
+    if change == "expired":
+        bronze.table().expire_snapshots(bronze.gate.clock())
+
+    for files in ((), (bronze.table().name,)):
+        assert "would land again" in str(silver.run(order=silver.command("discard", files=files)).failure)
+    lands_nothing(silver)
+
+    bronze.sql("DELETE FROM {target} WHERE id <> 2")
+    silver.succeeds(backfill="/")
+    assert (silver.ids(), silver.gate.status().open) == ([2], True)
+
+
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_the_rollback_of_other_rows_above_does_not_free_a_batch_that_passed(deploy, mode):
+    contract = typed("halt_downstream", columns=KEYED)
+    bronze = deploy(contract).without_results()
+    silver = below(deploy, bronze, contract, target={"mode": mode})
+    wrong, taken = flows(bronze, silver, 1)
+    assert roll_back(silver, taken) is None
+
+    assert roll_back(bronze, lands(bronze, "2.csv", *good(2))) is None
+    lands(bronze, "2.csv", *good(20))
+    lands_nothing(silver)
+
+    assert roll_back(bronze, wrong) is None
+    silver.succeeds()
+    assert (silver.ids(), silver.gate.status().open) == ([20], True)
+
+
+def test_a_batch_stays_in_a_merge_that_has_read_its_rows_again(deploy):
+    contract = typed("halt_downstream", columns=KEYED)
+    bronze = deploy(contract).without_results()
+    silver = below(deploy, bronze, contract, target={"mode": "merge"})
+    (_, first), _ = flows(bronze, silver, 1), flows(bronze, silver, 2)
+
+    assert "cannot be taken out" in str(roll_back(silver, first))
+
+
+@pytest.mark.parametrize("is_compacted", [False, True])
+def test_a_reload_leaves_out_what_was_taken_out_below(deploy, is_compacted):
+    bronze = deploy(typed("halt_downstream")).without_results()
+    silver = below(deploy, bronze, typed("halt_downstream"))
+    since = bronze.gate.clock()
+    (wrong, _), (_, unwanted), _ = (flows(bronze, silver, number) for number in (1, 2, 3))
+    assert roll_back(silver, unwanted) is None
+    silver.succeeds(order=silver.command("discard"))
+
+    assert roll_back(bronze, wrong) is None
+    assert roll_back(silver, since=since) is None
+    lands(bronze, "1.csv", *good(10))
+    if is_compacted:
+        bronze.table().compact({})
+        assert "discarded" in str(silver.run().failure)
+        assert (silver.ids(), silver.gate.status().open) == ([], False)
+    else:
+        silver.succeeds()
+        assert (silver.ids(), silver.gate.status().open) == ([3, 10], True)
 
 
 def test_the_rows_of_a_file_that_was_overwritten_stay_held_and_a_batch_that_repeated_them_comes_too(deploy):

@@ -96,14 +96,14 @@ class Refusals:
                 return
 
     def discard(self, batch: Batch) -> None:
-        """Drops a batch, unless the next run is sure to load its rows again with no rule to stop them."""
-        source, objects = self.source, batch.objects
+        """Drops a batch, unless the next run may load its rows again with no rule to stop them."""
+        source, gate_id = self.source, self.committer.gate.id
         comes_again = source.is_read_whole and batch.passed and batch.settles_refusal
-        if comes_again and not (source.changed(objects) or source.is_mended(objects, ())):
+        if comes_again and source.still_has(batch.objects, ()):
             raise OrderRefused(
-                f"Each run reads all of {source.layout.root}, which still has the rows of batch {batch.id}, so they "
-                "would land again. Nothing was discarded. Roll them back there, which mends this batch. Or delete "
-                "them there with SQL, and then discard it."
+                f"Each run reads all of {source.layout.root}, so the rows of batch {batch.id} that are still there "
+                "would land again. Nothing was discarded. Roll them back there, which mends this batch. Or mend "
+                f"them there yourself, and then load the table as it is: dqgate run {gate_id} --backfill /"
             )
         self.committer.commit(batch)
 
@@ -119,10 +119,12 @@ class Refusals:
             rows_loaded=0,
         )
         if refused and refused.uris <= batch.uris:
-            batch = replace(batch, id=refused.id, summary=refused.summary, backlog=refused.backlog)
+            batch = replace(
+                batch, id=refused.id, summary=refused.summary, backlog=refused.backlog, passed=refused.passed
+            )
         else:
             batch = replace(batch, settles_refusal=False)
-        self.committer.commit(batch)
+        self.discard(batch)
 
     def discard_waiting(self, command: Command, gate: Gate) -> None:
         """Counts all that is now in the source as landed, which also mends a ledger that was lost."""

@@ -21,6 +21,7 @@ from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import tolerated
 from dqgate_glue.frames import FAILED_RULES, FILE_HASH, SOURCE_FILE, data_of
+from dqgate_glue.journal.ledger import spans_of
 from dqgate_glue.journal.records import Batch, HeldBatch, LandedBatch, Removal
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import SourceObject
@@ -194,11 +195,14 @@ class Rollback:
         overtaken = {one.id: self._overtaken_files(one, waiting) for one in taken}
         newest = next((one for one in reversed(taken) if len(overtaken[one.id]) < len(one.objects)), None)
         parts, held = [], []
+        passed_over: dict[str, str] = {}
         for index, one in enumerate(taken):
             rows = self._rows_of(one).withColumn(_IS_SPARE, _is_read_again(one, taken[index + 1 :]))
             owner = F.lit(newest and newest.id).cast("string")
             if files := overtaken[one.id]:
                 held.append(HeldBatch(one.id + "_earlier" * (one is newest), 0, run.started_at, files))
+                if not (one.is_late or self.source.is_read_whole):
+                    passed_over |= spans_of(one, files)
                 is_earlier = F.col(SOURCE_FILE).isin([file.uri for file in files]) | F.lit(
                     len(files) == len(one.objects)
                 )
@@ -219,6 +223,7 @@ class Rollback:
             refused=refused and replace(refused, rows=counts.get(refused.id, 0)),
             held=tuple(replace(kept, rows=counts[kept.id]) for kept in held if kept.id in counts),
             barred=tuple(content for one in taken if one.has_passed for content in _new_contents(one)),
+            passed_over=passed_over,
         )
         judged = (newest or taken[-1]).summary
         assert judged

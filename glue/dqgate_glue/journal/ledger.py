@@ -292,7 +292,7 @@ class Ledger:
             replace(
                 _with_commits(head, commits),
                 landed={**head.landed, **landed},
-                discarded=self._without_positions(rollback.uris),
+                discarded={**self._without_positions(rollback.uris), **rollback.removal.passed_over},
                 overwritten={**head.overwritten, **self._removals("overwritten", files)},
                 barred={**head.barred, **dict.fromkeys(rollback.removal.barred, rollback.id)},
                 partitions={**head.partitions, **_as_entries(rollback.previous_partitions)},
@@ -437,6 +437,12 @@ def in_chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
+
+
+def spans_of(batch: Batch, files: Iterable[SourceObject]) -> dict[str, str]:
+    """Returns the entries of `discarded` that stand for the rows which a batch took from these tables."""
+    tables = (file for file in files if file.is_table)
+    return {_version_key(file.uri, file.etag): batch.previous_etags.get(file.uri, "0") for file in tables}
 
 
 def _with_commits(head: LedgerHead, commits: Sequence[LandedBatch]) -> LedgerHead:

@@ -41,6 +41,8 @@ class Removal:
     """Those that it reverses."""
     barred: tuple[str, ...] = ()
     """The contents of the files that had landed as no breach."""
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    """The ledger's entries for the increments of a table that are held, so that no reload takes them."""
 
     @property
     def kept(self) -> tuple[HeldBatch, ...]:

@@ -21,7 +21,13 @@ from dqgate_glue.sources.base import (
     both,
     filtered,
 )
-from dqgate_glue.tables.data_files import appended_between, files_of_new_rows, rolled_back_between
+from dqgate_glue.tables.data_files import (
+    appended_between,
+    files_of_new_rows,
+    is_reversed,
+    rewritten_between,
+    rolled_back_between,
+)
 from dqgate_glue.tables.iceberg import DELETES_PROPERTY
 from dqgate_runtime.data.column_names import require_usable_names
 from dqgate_runtime.errors import InputError
@@ -126,7 +132,7 @@ class IcebergSource(BatchSource):
 
     def still_has(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
         # Each merge above rewrites rows, and old ones may be deleted to save space. Neither need touch these.
-        return any("rollback" not in (self._operations_after(version.etag) or ()) for version in objects)
+        return not all(map(self._is_taken_back, objects))
 
     def passes_on_deletes(self, objects: Sequence[SourceObject]) -> bool:
         # Only those of change data. In any other table, old rows may be deleted merely to save space.
@@ -138,10 +144,13 @@ class IcebergSource(BatchSource):
         position = self._ledger.position(uri)
         left_out = self._discarded_files(uri, position)
         operations = self._table.operations_since(position, snapshot_id) if position else set()
-        if operations is not None and operations <= _KEEP_ROWS_AS_APPENDED:
+        are_as_appended = operations is not None and operations <= _KEEP_ROWS_AS_APPENDED
+        if not (position and are_as_appended):
+            self._require_discards_apart(uri, position, snapshot_id, left_out)
+        if are_as_appended:
             rows = self._table.read_appended(position, snapshot_id)
-            if (
-                position and "rollback" in operations
+            if position and "rollback" in (
+                operations or ()
             ):  # by their files, which tells them apart after a compaction too
                 left_out += rolled_back_between(self._table, position, snapshot_id)
             return rows.where(~F.col("_file").isin(left_out)) if left_out else rows
@@ -153,6 +162,11 @@ class IcebergSource(BatchSource):
                 "Or add the missing rows to the target yourself, and then skip them with `dqgate discard --waiting`."
             )
         return self._table.read_files(snapshot_id, files.difference(left_out))
+
+    def _is_taken_back(self, version: SourceObject) -> bool:
+        """Tells whether the table has had a rollback of what it gained between the last batch and this version."""
+        position, now = self._ledger.position(version.uri), self._table.snapshot_id()
+        return now in (None, position) or is_reversed(self._table, position, int(version.etag), now or 0)
 
     def _operations_after(self, etag: str) -> set[str] | None:
         return self._table.operations_since(int(etag), self._table.snapshot_id() or 0)
@@ -166,6 +180,22 @@ class IcebergSource(BatchSource):
             if position is None or table.snapshots_between(position, last)
             for path in appended_between(table, before, last)
         ]
+
+    def _require_discards_apart(
+        self, uri: str, position: int | None, snapshot_id: int, left_out: Sequence[str]
+    ) -> None:
+        """Refuses to read the table's present files if discarded rows may have moved out of their own."""
+        table = self._table
+        for before, last in self._ledger.discarded_spans(uri):
+            if position is not None and not table.snapshots_between(position, last):
+                continue
+            rewritten = rewritten_between(table, before, snapshot_id)
+            if rewritten is None or not rewritten.isdisjoint(left_out):
+                raise InputError(
+                    f"Rows of {table.name} that were discarded or rolled back here cannot be told from those to load "
+                    "again, as their files were rewritten or their snapshots expired. Add the missing rows to the "
+                    "target yourself, and then skip them with `dqgate discard --waiting`."
+                )
 
     def _require_no_overlap(self, uri: str) -> None:
         # Each predicate keeps a position of its own, and any of them overlaps a run without one.

@@ -65,6 +65,32 @@ def rolled_back_between(table: IcebergTable, earlier: int, later: int) -> list[s
     return [path for snapshot in rollbacks for path in _by_path(snapshot.removedDataFiles(io))]
 
 
+def is_reversed(table: IcebergTable, before: int | None, after: int, now: int) -> bool:
+    """Tells whether a later rollback has undone any of the changes between the first two snapshots."""
+    snapshots, io = table.snapshots_between(after, now) or (), table.io()
+    if not (rollbacks := [snapshot for snapshot in snapshots if snapshot.summary().get(ROLLBACK_PROPERTY)]):
+        return False
+    old, new = _files_at(table, before), _files_at(table, after)
+    return any(
+        _by_path(rollback.removedDataFiles(io)).keys() & (new - old)
+        or _by_path(rollback.addedDataFiles(io)).keys() & (old - new)
+        for rollback in rollbacks
+    )
+
+
+def rewritten_between(table: IcebergTable, earlier: int | None, later: int) -> set[str] | None:
+    """Returns the paths of the files whose rows may have moved to others. None if a snapshot has expired."""
+    if (snapshots := table.snapshots_between(earlier, later)) is None:
+        return None
+    io = table.io()
+    rewrites = (
+        snapshot
+        for snapshot in snapshots
+        if snapshot.summary().get("added-data-files") and not snapshot.summary().get(ROLLBACK_PROPERTY)
+    )
+    return {path for snapshot in rewrites for path in _by_path(snapshot.removedDataFiles(io))}
+
+
 def appended_between(table: IcebergTable, earlier: int | None, later: int) -> list[str]:
     """Returns the paths of the files that were appended between two snapshots, unless one of those has expired."""
     snapshots, io = table.snapshots_between(earlier, later) or (), table.io()
@@ -94,6 +120,12 @@ def files_of_new_rows(table: IcebergTable, earlier: int, later: int) -> set[str]
             return None
         new |= added
     return new
+
+
+def _files_at(table: IcebergTable, snapshot_id: int | None) -> set[str]:
+    if snapshot_id is None or not table.has_snapshot(snapshot_id):
+        return set()
+    return {task.file().path() for task in _each(table.scan_tasks(snapshot_id))}
 
 
 def _by_path(files: Any) -> dict[str, Any]:
