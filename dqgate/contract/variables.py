@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from dqgate.contract.document import Node, Problems
 from dqgate_runtime.errors import did_you_mean
@@ -86,9 +87,11 @@ class Filler:
             return default
         if value is None:
             hint = "" if name in self._variables else did_you_mean(name, self._variables)
+            # --var fills in only the contracts' files.
+            option = "" if Path(self._location.file).name == "dqgate.yaml" else f"`--var {name}=...` or "
             message = (
                 f"`{found[0]}` has no value.{hint} Set it under the environment's `variables` in dqgate.yaml, "
-                f"pass `--var {name}=...` or `variables=`, or give it a default: `${{{name}:-...}}`."
+                f"pass {option}`variables=`, or give it a default: `${{{name}:-...}}`."
             )
             self._problems.add(self._location, self._code, message)
             return "0"

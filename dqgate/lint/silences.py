@@ -59,6 +59,7 @@ TRAPS = (
     "nested-column",
     "never-passes",
     "not-deployed",
+    "other-environment",
     "not-dqdl",
     "not-dynamic",
     "nothing-to-quarantine",

@@ -135,6 +135,10 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
     if all(outcome.verdict == "failed" for outcome in now.outcomes):
         raise InputError(f"No batch can be read. {now.outcomes[0].causes[0]}")
     notes = replays[0].notes()
+    if against and against.request.pattern != request.pattern:
+        notes.append(
+            "The source's `pattern` has changed. Both contracts were judged on the files that the new one takes."
+        )
     if len(_year_last_readings(batch.name for batch in batches)) > 1:
         notes.append(
             f"In names such as {batches[0].name}, the day or the month may come first. So the batches were taken in "

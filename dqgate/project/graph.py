@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dqgate.contract.document import Problems, refuse
 from dqgate.errors import Finding, Location
-from dqgate.project.keys import ContractName, Dataset
+from dqgate.project.keys import ContractName, Dataset, Spec
 from dqgate.project.project import Environment, Member, Project
 from dqgate_runtime.errors import InputError, did_you_mean
 
@@ -74,6 +74,8 @@ def clashes(
             yield from _shared_targets(members, others, one_catalog=is_beside)
             yield from _nested_targets(members, others, f" in `{other.name}`")
             yield from _nested_targets(others, members, f" in `{own.name}`")
+            yield from _shared_records(own, members, other, others)
+            yield from _foreign_sources(members, others, other.name)
             yield from _shared_names(own, members, other, others) if is_beside else ()
 
 
@@ -114,6 +116,48 @@ def _nested_targets(
                     f"{where}, so its rows would land behind that open gate. Put the two folders side by side."
                 )
                 yield Finding("cannot-deploy", "error", message, member.places["target"])
+
+
+def _shared_records(
+    own: Environment, members: Iterable[Member], other: Environment, others: Iterable[Member]
+) -> Iterator[Finding]:
+    """Finds each gate whose folder in the hub's bucket another environment would use too, from any account."""
+    bucket = own.hub.get("results_bucket")
+    if bucket is None or bucket != other.hub.get("results_bucket"):
+        return
+    gates = {member.gate_id for member in others if member.gate_id}
+    for member in (member for member in members if member.gate_id in gates):
+        message = (
+            f"Two environments would both keep the records of the gate `{member.gate_id}` in the bucket "
+            f"`{bucket.value}`. Put a variable in its `gate_name`, or in the hub's `results_bucket`."
+        )
+        yield Finding("cannot-deploy", "error", message, member.contract.location_of("deploy"))
+
+
+def _foreign_sources(members: Collection[Member], others: Iterable[Member], name: str) -> Iterator[Finding]:
+    """Finds each source that takes in a target of the environment `name`, whose gate it would not follow."""
+    places = _Places(other for other in others if other.loads)
+    own_targets = {member.contract.name: member.props["target"] for member in members if member.loads}
+
+    def lies_in(target: Dataset | None, source: Dataset) -> bool:
+        # By the folder alone, as two accounts may each have a table of one name.
+        return target is not None and _is_read_by(Dataset(target.location), source)
+
+    for member in members:
+        source = member.props.get("source")
+        if not isinstance(source, Dataset) or "other-environment" in member.contract.lint_ignore:
+            continue
+        for other in places.near(source):
+            if not lies_in(other.dataset, source):
+                continue
+            message = f"The source takes in the rows that `{other.contract.name}` lands in `{name}`"
+            fix = "Put a variable in it, or add `other-environment` to `lint_ignore`."
+            if lies_in(own_targets.get(other.contract.name), source):
+                message += f", as well as this environment's. {fix}"
+                yield Finding("other-environment", "error", message, member.places["source"])
+            elif Spec("gate", other.gate_id) not in member.props.get("depends_on", ()):
+                message += f", and does not follow that gate. {fix}"
+                yield Finding("other-environment", "warning", message, member.places["source"])
 
 
 def _shared_names(

@@ -30,6 +30,8 @@ from dqgate_runtime.plan import DataFormat
 
 FILE_NAME = "dqgate.yaml"
 _DEPLOYS = re.compile(rb'^deploy:|"deploy"\s*:|dqgateDeploy', re.MULTILINE)
+# How other tools write a variable, and slips: `$X`, `$(X)`, `{{ X }}`, `${var.X}`, `${X:default}`.
+_LIKE_A_VARIABLE = re.compile(r"(?:\$[{(]+ *|\$|(?<![\w$])\{+ *)(?:\w+\.)?([A-Za-z_]\w*)")
 
 # Short enough to leave a gate's id room for the contract's name.
 _ENVIRONMENT_NAME = keys.matching(
@@ -251,7 +253,21 @@ class Project:
         between = (top / above / FILE_NAME for above in Path(os.path.relpath(self.folder, top)).parents)
         for path in (*between, *(path for path in inside if not _is_hidden(path.relative_to(self.folder)))):
             self._refuse_if_passed_over(path)
-        return sorted(filter(self.holds, yaml_files(self.folder)))
+        files = sorted(filter(self.holds, yaml_files(self.folder)))
+        self._refuse_submodules(files)
+        return files
+
+    def _refuse_submodules(self, files: Iterable[Path]) -> None:
+        """Refuses contracts that git keeps apart from dqgate.yaml. A review would take each for a new one."""
+        top = Path(os.path.abspath(self.path.parent))  # noqa: PTH100
+        if not any((folder / ".git").exists() for folder in (top, *top.parents)):
+            return
+        for folder in {folder for file in files for folder in Path(os.path.relpath(file, top)).parents[:-1]}:
+            if (top / folder / ".git").exists():
+                raise InputError(
+                    f"{self.path.parent / folder} is a git repository of its own, such as a submodule, whose changes "
+                    f"a review cannot see. Commit its contracts with {FILE_NAME}, as `git subtree` does."
+                )
 
     def _refuse_if_passed_over(self, path: Path) -> None:
         """Refuses a file or a link that looks like part of the project, but would not be deployed with it."""
@@ -307,11 +323,6 @@ def read_member(
     deploy = contract._document.entries.get("deploy") if contract._document else None
     if deploy is None:
         return member
-    # Taken as text, a variable in a filter would match no row, and so switch its rule off.
-    if unfilled := [
-        each for each in literal_variables(contract, variables, is_deployed=True) if each.level == "error"
-    ]:
-        raise ContractError(unfilled)
     construct = keys.construct_of(deploy)
     taken = keys.deploy_keys(construct)
     read = _read_props if environment else _read_known_props
@@ -326,7 +337,15 @@ def read_member(
         keys.GATE_ID.read("gate_name", Node(props["gate_name"], deploy.entries["gate_name"].location))
     gate = props.pop("gate_name", None) or (environment and gate_id(environment.name, contract.name))
     places = {**(environment.default_places if environment else {}), **_places(deploy)}
-    return replace(member, construct=construct, props=props, gate_id=gate or None, places=places)
+    member = replace(member, construct=construct, props=props, gate_id=gate or None, places=places)
+    # Taken as text, a variable in a filter would match no row, and so switch its rule off.
+    left = (
+        *literal_variables(contract, variables, is_deployed=True),
+        *_miswritten_variables(member, variables),
+    )
+    if unfilled := [each for each in left if each.level == "error"]:
+        raise ContractError(unfilled)
+    return member
 
 
 def _places(mapping: Node) -> dict[str, Location]:
@@ -346,7 +365,9 @@ def literal_variables(contract: Contract, variables: Variables, *, is_deployed: 
             is_likely = name in variables or hint or re.fullmatch("[A-Z][A-Z0-9_]+", name)
             if not (is_likely or is_deployed):
                 continue
-            if name in variables or (is_deployed and found[2] is not None):
+            if any(found[0] in str(value) for value in variables.values()):
+                cause = "is not filled in inside another variable's value. Write that value out"
+            elif name in variables or (is_deployed and found[2] is not None):
                 cause = "is not filled in here. Write the rule in the contract itself, not in a .dqdl file"
             else:
                 cause = (
@@ -357,6 +378,33 @@ def literal_variables(contract: Contract, variables: Variables, *, is_deployed: 
             )
             is_error = is_deployed and (is_likely or is_whole_value)
             yield Finding("literal-variable", "error" if is_error else "warning", message, rule.location)
+
+
+def _miswritten_variables(member: Member, variables: Variables) -> Iterator[Finding]:
+    """Finds each known variable that a rule or `deploy:` has in a form that is not filled in, such as `$NAME`."""
+    contract = member.contract
+    # `literal_variables` tells of those in rules that are written well.
+    texts = [(VARIABLE.sub("", dqdl.emit(rule.tree)), rule.location) for rule in contract.rules]
+    texts += ((text, member.places[key]) for key, value in member.props.items() for text in _texts(value))
+    for text, place in () if "literal-variable" in contract.lint_ignore else texts:
+        for name in filter(variables.__contains__, _LIKE_A_VARIABLE.findall(text)):
+            message = (
+                f"The variable `{name}` is not filled in here. Write `${{{name}}}` or `${{{name}:-default}}`, and not "
+                "inside another variable's value. If it is meant as text, add `literal-variable` to `lint_ignore`."
+            )
+            yield Finding("literal-variable", "error", message, place)
+
+
+def _texts(value: object) -> Iterator[str]:
+    """Yields each text in the value of a prop. A dataset's place is checked when it is read."""
+    match value:
+        case str():
+            yield value
+        case Dataset(options=inside) | keys.Spec(value=inside):
+            yield from _texts(inside)
+        case dict() | tuple():
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from _texts(item)
 
 
 def gate_id(environment: str, contract_name: str) -> str:

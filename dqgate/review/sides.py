@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -135,12 +135,16 @@ class _Side:
         given = member.props["transform"].value
         code = []
         with suppress(InputError):  # Lint says what is wrong with it.
-            files = [given["file"]] if "file" in given else self._files_under(given["folder"])
-            code = [self.read(file) for file in files if file.suffix == ".py" and self.has(file)]
+            for file in [given["file"]] if "file" in given else self._shipped_from(given["folder"]):
+                with suppress(InputError):  # It is not text, or not on this side.
+                    code.append(self.read(file))
         return replace(member, props={**member.props, TRANSFORM_CODE: sorted(code)})
 
-    def _files_under(self, folder: Path) -> Iterable[Path]:
-        return self._revision.files_under(folder) if self._revision else folder.rglob("*")
+    def _shipped_from(self, folder: Path) -> Iterator[Path]:
+        """Yields the files of a transform's folder that the job gets, which may be SQL or mappings too."""
+        for file in self._revision.files_under(folder) if self._revision else folder.rglob("*"):
+            if not any(part.startswith((".", "__pycache__")) for part in file.relative_to(folder).parts):
+                yield file
 
     def is_project(self, file: Path) -> bool:
         try:
@@ -167,6 +171,9 @@ def compare_with_revision(name: str, paths: Sequence[Path], options: Options) ->
     files = list({os.path.abspath(file): file for file in found}.values())  # noqa: PTH100
     if options.env:
         find_project(*files[:1], *paths, env=options.env)
+    for project in {each.path: each for path in paths if (each := now.project(path / FILE_NAME))}.values():
+        if project.folder.is_dir():
+            project.files()  # refuses the contracts that git would not show
     old: list[ByEnvironment] = []
     new: list[ByEnvironment] = []
     unreadable = []

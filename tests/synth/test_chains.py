@@ -105,3 +105,13 @@ def test_a_table_is_above_a_contract_that_loads_its_files():
     beside = lake.etl("beside", Source.s3(lake.bucket, "raw2/"))
     loader = lake.etl("loader", Source.s3(lake.bucket, "raw/eu/"))
     assert list(map(above, (beside, loader))) == [[], ["raw"]]
+
+
+@pytest.mark.parametrize("prefixes", [("out/", "out/eu/"), ("out/eu/", "out/")])
+def test_a_target_inside_one_of_plain_files_is_refused_in_either_order(prefixes):
+    lake = Lake()
+    first, second = (Target.s3(lake.bucket, prefix) for prefix in prefixes)
+    lake.etl("first", Source.s3(lake.bucket, "a/"), first)
+    lake.etl("beside", Source.s3(lake.bucket, "b/"), Target.s3(lake.bucket, "outer/"))
+    with pytest.raises(DqgateError, match="lies inside"):
+        lake.etl("second", Source.s3(lake.bucket, "c/"), second)

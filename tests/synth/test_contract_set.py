@@ -262,3 +262,16 @@ def test_variables_do_not_let_two_environments_load_one_target(tmp_path, contrac
     file = write_project(tmp_path, {"orders": contract})
     with pytest.raises(ContractError, match="Two environments would both write"):
         ContractSet(new_app(), "Lake", project=file, environment="dev", variables=variables)
+
+
+def test_a_project_file_that_a_review_would_not_find_is_refused(tmp_path):
+    file = write_project(tmp_path, {"orders": ORDERS}).rename(tmp_path / "lake.yaml")
+    with pytest.raises(DqgateError, match=r"named dqgate\.yaml"):
+        ContractSet(new_app(), "Lake", project=file, environment="prod")
+
+
+def test_synth_knows_its_module_without_the_file_that_git_ignores(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_project(tmp_path, {"orders": ORDERS}).parent)
+    for _ in range(2):
+        assert dqgate("synth", "--env", "prod", "--for", "terraform", "--out", "module").exit_code == 0
+        (tmp_path / "module/cdk.out").unlink()

@@ -82,6 +82,8 @@ def join(new: Link, named: list[IGate]) -> None:
     links = _LINKS.setdefault(Stage.of(new.contract) or Stack.of(new.contract), [])
     new.above += [link for link in links if any(link.contract is contract for contract in named)]
     for link in links:
+        _refuse_target_inside(link, new)
+        _refuse_target_inside(new, link)
         if link.feeds(new) and not _has_twin_at(new, link, links):
             _put_above(link, new)
         if new.feeds(link) and not _has_twin_at(link, new, links):
@@ -91,6 +93,17 @@ def join(new: Link, named: list[IGate]) -> None:
         raise InputError(
             f"These contracts are above each other: {' -> '.join(link.contract.node.path for link in (new, *circle))}. "
             "Remove one of the links, or give one of them follow_upstream=False."
+        )
+
+
+def _refuse_target_inside(outer: Link, inner: Link) -> None:
+    """Refuses a target inside one of plain files, whose consumers read all that is under its folder."""
+    files = outer.writes.folder if outer.writes and not outer.writes.table else None
+    folder = inner.writes.folder if inner.writes else None
+    if files and folder and folder != files and folder.startswith(files):
+        raise InputError(
+            f"The target of {inner.contract.node.path} lies inside that of {outer.contract.node.path}, so its rows "
+            "would land behind that open gate. Put the two folders side by side."
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import timedelta
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from aws_cdk import Annotations, CfnResource, Duration, Environment, RemovalPolicy, Stack
@@ -21,6 +22,7 @@ from dqgate.errors import ContractError, Finding
 from dqgate.project import Member, Project, members
 from dqgate.project.graph import clashes
 from dqgate.project.keys import ContractName, Dataset, Spec
+from dqgate.project.project import FILE_NAME
 from dqgate.project.refusals import hub_refusals, refusals, table_of
 from dqgate_cdk.contracts import job_permissions
 from dqgate_cdk.contracts.base import ContractBase
@@ -70,6 +72,11 @@ class ContractSet(Construct):
         hub: IContractHub | None = None,
     ) -> None:
         super().__init__(scope, id)
+        if Path(project).name != FILE_NAME:
+            raise InputError(
+                f"{self.node.path}: {project} must be a file named {FILE_NAME}. `lint` and `diff` find no other, "
+                "and would miss what it changes."
+            )
         self._project = Project.from_file(project, variables=variables)
         self._environment = self._project.environment(environment)
         self._members = members(self._project, self._environment)

@@ -92,7 +92,10 @@ def _written_in(folder: Path) -> set[Path]:
 def _require_ours(out: Path) -> None:
     """Refuses a folder in which synth would replace files that it did not write."""
     in_the_way = sorted(path.name for path in _written_in(out))
-    if in_the_way and not (out / "cdk.out").is_file():
+    # Most repositories ignore `cdk.out`, so a module that was committed comes back without that file.
+    module = out / "main.tf"
+    is_our_module = module.is_file() and module.read_bytes().startswith(b"# Written by `dqgate synth")
+    if in_the_way and not (is_our_module or (out / "cdk.out").is_file()):
         raise InputError(
             f"{out} holds {in_the_way[0]}, which synth would replace. Give --out a folder of its own."
         )

@@ -489,3 +489,89 @@ def test_a_target_cannot_lie_inside_the_files_of_another_contract(here, folder, 
 @pytest.mark.parametrize(("lake", "code"), [("mine", 0), ("lake-prod", 1)])
 def test_a_variable_that_is_given_for_one_environment_is_not_the_others(project, lake, code):
     assert dqgate("lint", "--env", "dev", "--var", f"LAKE={lake}").exit_code == code
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["$LAKE", "$(LAKE)", "{LAKE}", "{{ LAKE }}", "${ LAKE }", "${LAKE:x}", "${var.LAKE}", "${OUTER}"],
+)
+def test_a_variable_in_a_form_that_is_not_filled_in_is_refused(here, written):
+    rule = loaded("x", extra=f"""rules:\n- IsComplete "id" where "lake = '{written}'"\n""")
+    predicate = in_place("x", "a.b", f"""predicate: "lake = '{written}'" """)
+    for text in (rule, predicate):
+        write_project(here, {"x": text}, PROJECT + "variables: {OUTER: '${LAKE}'}")
+        result = dqgate("lint")
+        assert (result.exit_code, result.output.count("[literal-variable]")) == (1, 1), result.output
+        write_project(
+            here,
+            {"x": text + "lint_ignore: {literal-variable: it is text}"},
+            PROJECT + "variables: {OUTER: x}",
+        )
+        assert dqgate("lint").exit_code == 0
+
+
+@pytest.mark.parametrize("text", ["$.LAKE", "LAKE", "$LAKES_OF", "US$", "{3}"])
+def test_text_that_names_no_variable_is_left_alone(here, text):
+    write_project(here, {"x": loaded("x", extra=f"""rules:\n- IsComplete "id" where "path = '{text}'"\n""")})
+    assert "No problems" in dqgate("lint").output
+
+
+def test_var_is_not_offered_for_the_projects_own_file(project):
+    edit(project, "data@example.com", "'${MAIL}'")
+    output = dqgate("lint").output
+    assert "`${MAIL}` has no value" in output and "--var" not in output
+
+
+@pytest.mark.parametrize(
+    ("source", "more", "words"),
+    [
+        ("s3://shared/a/", "", "as well as this environment's"),
+        (
+            "s3://shared/a/lake-dev/",
+            "",
+            "warning: In `prod`: The source takes in the rows that `a` lands in `dev`",
+        ),
+        ("s3://shared/a/${LAKE}/", "", "No problems"),
+        ("s3://shared/a/", "\nlint_ignore: {other-environment: it compares them}", "No problems"),
+    ],
+)
+def test_a_source_that_takes_in_another_environments_target_is_reported(here, source, more, words):
+    write_project(here, {"a": to_files("a", "shared/a/${LAKE}"), "b": loaded("b", source) + more})
+    assert words in dqgate("lint").output
+
+
+@pytest.mark.parametrize("folder", ["contracts", "contracts/sales"])
+def test_contracts_in_a_repository_of_their_own_are_refused(project, here, folder):
+    subprocess.run(["git", "init", "--quiet", here / folder], check=True)
+    for command in (("lint",), ("diff", "--against", "HEAD"), ("diff", "HEAD", "contracts")):
+        result = dqgate(*command)
+        assert (bool(result.exit_code), "such as a submodule" in result.output) == (True, True)
+
+
+def test_review_sees_every_text_that_a_transform_ships(project, here):
+    (here / "contracts/x.yaml").write_text(loaded("x", more="transform: {folder: _steps, entry: 'tidy:run'}"))
+    (steps := here / "contracts/_steps").mkdir()
+    (steps / "tidy.py").write_text("def run(rows):\n    return rows\n")
+    (steps / "model.bin").write_bytes(b"\xff\x00\xfe\x80")
+    (steps / "query.sql").write_text("SELECT 1")
+    commit()
+    (steps / ".notes").write_text("not shipped")
+    assert "No change" in dqgate("diff", "--against", "HEAD").output
+    edit(steps / "query.sql", "1", "2")
+    assert "transform was edited" in dqgate("diff", "--against", "HEAD").output
+
+
+def test_a_backtest_says_that_it_does_not_compare_two_patterns(project, here):
+    file = here / "contracts/x.yaml"
+    file.write_text(loaded("x", "{location: s3://lake/in/, format: csv, pattern: '*.csv'}"))
+    commit()
+    edit(file, "*.csv", "a*.csv")
+    (here / "a.csv").write_text("id\n1\n")
+    assert "`pattern` has changed" in dqgate("backtest", file, "a.csv", "--against", "HEAD").output
+
+
+@pytest.mark.parametrize(("bucket", "code"), [("records", 1), ("${LAKE}", 0)])
+def test_two_accounts_cannot_keep_one_gates_records_in_one_bucket(here, bucket, code):
+    settings = PROJECT.replace("hub: {", f"hub: {{results_bucket: '{bucket}', ")
+    write_project(here, {"a": loaded("a", more="gate_name: orders")}, settings)
+    assert dqgate("lint").exit_code == code
