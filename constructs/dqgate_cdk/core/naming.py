@@ -6,7 +6,7 @@ import hashlib
 import re
 from functools import cache
 
-from aws_cdk import Fn, Stack, Token
+from aws_cdk import CfnElement, Fn, Reference, Stack, Token, Tokenization
 from constructs import IConstruct
 
 from dqgate_cdk.core.environment import known_to_differ
@@ -33,16 +33,20 @@ def path_hash(scope: IConstruct) -> str:
 
 
 class Arns:
-    """Formats ARNs in a stack's environment, more briefly in the template than `Stack.format_arn`."""
+    """Formats ARNs in a stack's environment, more briefly in the template than `Stack.format_arn`.
 
-    def __init__(self, scope: IConstruct) -> None:
+    With `stays_in_stack`, no other stack's template gets them, so they may name its resources by logical id.
+    """
+
+    def __init__(self, scope: IConstruct, *, stays_in_stack: bool = False) -> None:
         stack = Stack.of(scope)
+        self._only_stack = stack if stays_in_stack else None
         self.partition, self.region, self.account = stack.partition, stack.region, stack.account
 
     def of(self, service: str, resource: str) -> str:
         if "${" in _TOKEN.sub("", resource):  # would be read as a variable
             return f"arn:{self.partition}:{service}:{self.region}:{self.account}:{resource}"
-        return _in_this_account(service, resource)
+        return _in_this_account(service, resource, self._only_stack)
 
     def glue(self, resource: str, account: str | None = None) -> str:
         if account and known_to_differ(account, self.account):
@@ -57,13 +61,28 @@ class Arns:
 
 
 @cache
-def _in_this_account(service: str, resource: str) -> str:
+def _in_this_account(service: str, resource: str, stack: Stack | None) -> str:
     """Returns an ARN as one `Fn::Sub`. It is cached, so that a policy can recognise an ARN that it already has."""
-    tokens = {f"V{number}": token for number, token in enumerate(_TOKEN.findall(resource))}
-    for name, token in tokens.items():
+    variables: dict[str, str] = {}
+    for token in dict.fromkeys(_TOKEN.findall(resource)):
+        name = _logical_id(token, stack)
+        if name is None:
+            name = f"V{len(variables)}"
+            variables[name] = token
         resource = resource.replace(token, f"${{{name}}}")
     arn = f"arn:${{AWS::Partition}}:{service}:${{AWS::Region}}:${{AWS::AccountId}}:{resource}"
-    return Fn.sub(arn, tokens or None)
+    return Fn.sub(arn, variables or None)
+
+
+@cache
+def _logical_id(token: str, stack: Stack | None) -> str | None:
+    """Returns the logical id of the element of `stack` that a token is the `Ref` of, if it is one."""
+    found = Tokenization.reverse_complete_string(token)
+    if isinstance(found, Reference) and found.display_name == "Ref":
+        element = found.target
+        if isinstance(element, CfnElement) and element.stack is stack:
+            return element.logical_id
+    return None
 
 
 def resolves_same(scope: IConstruct, one: str, other: str) -> bool:

@@ -74,6 +74,7 @@ class PolicyPermissions(Permissions):
 
     def __init__(self, holder: IConstruct, document: iam.PolicyDocument) -> None:
         super().__init__(holder)
+        self.arns = Arns(holder, stays_in_stack=True)
         self._document = document
         self._statements: dict[str, iam.PolicyStatement] = {}
 
