@@ -183,7 +183,7 @@ def _shared_names(
 
 
 def _check_targets(members: Iterable[Member], problems: Problems) -> None:
-    """Refuses a target that has only one of another's table and folder, as a file that was copied may."""
+    """Refuses a target that is half of another's, as in a copied file, or that only one of two contracts guards."""
     first_at: dict[str, Member] = {}
     for member in (member for member in members if member.loads):
         own = member.props["target"]
@@ -197,6 +197,17 @@ def _check_targets(members: Iterable[Member], problems: Problems) -> None:
                     "of its own, or both the same ones."
                 )
                 problems.add(member.places["target"], "cannot-deploy", message)
+            elif place == own.location and _is_enforced(first) != _is_enforced(member):
+                trial, enforced = sorted((first, member), key=_is_enforced)
+                message = (
+                    f"`{trial.contract.name}` is on trial, so its bad rows would land in `{own.table or place}` "
+                    f"behind the open gate of `{enforced.contract.name}`. Give it a target of its own, or enforce it."
+                )
+                problems.add(trial.places["target"], "cannot-deploy", message)
+
+
+def _is_enforced(member: Member) -> bool:
+    return bool(member.props.get("enforce", True))
 
 
 def _distinct(found: Iterable[Member], problems: Problems) -> dict[str, Member]:

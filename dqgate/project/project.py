@@ -29,7 +29,8 @@ from dqgate_runtime.errors import InputError, did_you_mean
 from dqgate_runtime.plan import DataFormat
 
 FILE_NAME = "dqgate.yaml"
-_DEPLOYS = re.compile(rb'^deploy:|"deploy"\s*:|dqgateDeploy', re.MULTILINE)
+# Only a mapping, since a Makefile or a package.json may have a `deploy` too.
+_DEPLOYS = re.compile(rb'^deploy: *(\{|(#.*)?\s*\n +\S)|"deploy"\s*:\s*\{|dqgateDeploy', re.MULTILINE)
 # How other tools write a variable, and slips: `$X`, `$(X)`, `{{ X }}`, `${var.X}`, `${X:default}`.
 _LIKE_A_VARIABLE = re.compile(r"(?:\$[{(]+ *|\$|(?<![\w$])\{+ *)(?:\w+\.)?([A-Za-z_]\w*)")
 

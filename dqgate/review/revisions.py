@@ -41,6 +41,7 @@ class Revision:
             )
         self._commit = commit.stdout.decode().strip()
         self._blob = cache(self._read_blob)
+        self._submodule = cache(self._read_submodule)
 
     def files_under(self, folder: Path) -> list[Path]:
         """Returns what the folder held then, and what git sees in it now."""
@@ -63,9 +64,17 @@ class Revision:
     def has(self, path: Path) -> bool:
         return self._blob(path) is not None
 
+    def covers(self, path: Path) -> bool:
+        """Tells whether a path lies in the repository."""
+        return _whole(path).is_relative_to(self._root)
+
     def read(self, path: Path) -> str:
-        data = self._blob(path)
+        """Returns a file's text. One that git never holds has only the present version."""
+        data = self._blob(path) if self.covers(path) else None
         if data is None:
+            # As an error, a generated file of rules would keep its contract from ever being compared.
+            if not self.covers(path) or self._ignores(path):
+                return read_file(path)
             raise InputError(f"{path} does not exist at {self.name}.")
         # Through a file, so that both sides are decoded and limited by the same code.
         with tempfile.TemporaryDirectory() as folder:
@@ -76,14 +85,46 @@ class Revision:
             except InputError as error:
                 raise InputError(str(error).replace(str(copy), str(path))) from None
 
+    def _ignores(self, path: Path) -> bool:
+        return not _git(self._root, "check-ignore", "--quiet", "--", self._relative(path)).returncode
+
     def _read_blob(self, path: Path) -> bytes | None:
         request = f"{self._commit}:{self._relative(path)}\n".encode(errors="surrogateescape")
         answer = _git(self._root, "cat-file", "--batch=%(objecttype)", "--follow-symlinks", stdin=request)
         kind, _, data = answer.stdout.partition(b"\n")
-        return data[:-1] if kind == b"blob" else None
+        if kind == b"blob":
+            return data[:-1]
+        # Git follows neither a path nor a link into a submodule.
+        real = path.resolve() if kind.startswith(b"dangling") else _whole(path)
+        for folder in reversed(real.parents):
+            if (
+                self._root in folder.parents
+                and (folder / ".git").exists()
+                and (inner := self._submodule(folder))
+            ):
+                return inner._blob(real)
+        return None
+
+    def _read_submodule(self, folder: Path) -> Revision | None:
+        """Returns the commit that a submodule was at, or None if the folder was not one."""
+        entry = _git(self._root, "ls-tree", self._commit, "--", self._relative(folder)).stdout.split()
+        if entry[1:2] != [b"commit"]:
+            return None
+        commit = entry[2].decode()
+        try:
+            return Revision(commit, folder)
+        except InputError:  # which would pass for an error in the old contract
+            raise UnfinishedError(
+                f"The submodule {folder} lacks the commit that it had at {self.name}. "
+                f"Run `git fetch origin {commit}` in it."
+            ) from None
 
     def _relative(self, path: Path) -> str:
-        whole = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-        if not whole.is_relative_to(self._root):
+        if not self.covers(path):
             raise InputError(f"{path} is outside the git repository {self._root}.")
-        return whole.relative_to(self._root).as_posix()
+        return _whole(path).relative_to(self._root).as_posix()
+
+
+def _whole(path: Path) -> Path:
+    """Resolves a path, but not a link to a file, which may have led elsewhere at the revision."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name

@@ -167,7 +167,8 @@ def compare_with_revision(name: str, paths: Sequence[Path], options: Options) ->
     revision = Revision(name, paths[0] if paths else Path())
     then, now = _Side(options, revision, forgiving=True), _Side(options)
     paths = paths or [Path(), *filter(None, [project_file(exists=then.is_project)])]
-    found = (file for given in paths for file in _files(given, revision, then, now))
+    found = [file for given in paths for file in _files(given, revision, then, now)]
+    found += _of_moved_projects(found, revision, then, now)
     files = list({os.path.abspath(file): file for file in found}.values())  # noqa: PTH100
     if options.env:
         find_project(*files[:1], *paths, env=options.env)
@@ -192,6 +193,23 @@ def compare_with_revision(name: str, paths: Sequence[Path], options: Options) ->
                 )
     old += _moved_in(_names(new) - _names(old), revision, then)
     return _paired(old, new, then.left_out, one_file=False) + unreadable
+
+
+def _of_moved_projects(files: Iterable[Path], revision: Revision, then: _Side, now: _Side) -> list[Path]:
+    """Returns the old and new contracts of each project whose folder has moved.
+
+    The paths that are compared name only the new place, so they would not show a contract that was left behind.
+    """
+    projects = {each.path: each for file in files if now.has(file) and (each := now.project(file))}
+    found: list[Path] = []
+    for project in projects.values():
+        for file in [project.path] if then.is_project(project.path) else revision.files_gone():
+            with suppress(InputError):
+                was = then.project(file) if file.name == FILE_NAME else None
+                is_same = was and (file == project.path or was.name == project.name)
+                if was and is_same and was.folder.resolve() != project.folder.resolve():
+                    found += (*then.project_files(file), *now.project_files(project.path))
+    return found
 
 
 def _names(contracts: Iterable[ByEnvironment]) -> set[str]:
@@ -233,7 +251,10 @@ def _named(argument: str, options: Options) -> tuple[_Side, Path]:
     revision, colon, name = argument.partition(":")
     if not (revision and colon) or Path(argument).exists() or Path(argument).drive:
         return _Side(options), Path(argument)
-    return _Side(options, Revision(revision, Path(name))), Path(name)
+    side = _Side(options, Revision(revision, Path(name)))
+    if not side.has(Path(name)):
+        raise InputError(f"{Path(name)} does not exist at {revision}.")
+    return side, Path(name)
 
 
 def _any(contract: ByEnvironment) -> Contract:

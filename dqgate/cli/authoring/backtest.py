@@ -92,12 +92,15 @@ def _earlier(against: str, file: Path, env: str | None, odcs: Mapping[str, Any])
 
     name, _, other = against.partition(":")
     path = Path(other) if other else file
-    revision, manifest = Revision(name, path), project_file(path)
+    revision = Revision(name, path)
+    manifest = project_file(
+        path, exists=lambda each: revision.has(each) if revision.covers(each) else each.is_file()
+    )
     if not revision.has(path):
         raise InputError(
             f"{path} does not exist at {name}. If it has moved since, pass --against {name}:OLD_PATH."
         )
-    if not (manifest and revision.has(manifest)) or is_bare_rules(path):
+    if not manifest or is_bare_rules(path):
         return read_member(path, None, read=revision.read, odcs_options=odcs)
     try:
         return sole_member(Project.from_file(manifest, revision.read), path, env, odcs)

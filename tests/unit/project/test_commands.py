@@ -149,7 +149,11 @@ def test_what_looks_deployed_and_would_be_passed_over_is_refused(project, here, 
     (link := here / "contracts/shared").symlink_to(tmp_path_factory.mktemp("shared"))
     assert "is a link to a folder" in dqgate("lint").output
     link.rename(here / "contracts/_shared")
-    (here / "contracts/sample.json").write_text('{"id": 1}')
+    (here / "contracts/package.json").write_text('{"scripts": {"deploy": "cdk deploy"}}')
+    (here / "contracts/Makefile").write_text("deploy:\n\tcdk deploy\n")
+    (bare := here / "contracts/x").write_text(loaded("x"))
+    assert "x has `deploy`" in dqgate("lint").output
+    bare.unlink()
     assert dqgate("lint").exit_code == 0
     (here / "contracts/x.json").write_text('{"name": "x", "deploy": {"job": "x"}}')
     assert "x.json has `deploy`" in dqgate("synth", "--env", "prod").output
@@ -278,10 +282,10 @@ def test_review_tells_of_what_can_cost_rows_state_or_notices(project, here, file
     assert result.output.count("`region`") <= 1
 
 
-def commit():
+def commit(folder="."):
     author = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
     for command in (("add", "."), (*author, "commit", "--quiet", "--message", "Next")):
-        subprocess.run(["git", *command], check=True)
+        subprocess.run(["git", *command], check=True, cwd=folder)
 
 
 @pytest.mark.parametrize(
@@ -392,9 +396,7 @@ def test_two_targets_share_their_table_and_their_folder_or_neither(here, copied,
 @pytest.mark.parametrize("path", ["infra", "infra/contracts/sales", "infra/contracts/sales/orders.yaml"])
 def test_a_contract_that_moves_into_the_reviewed_path_is_not_new(project, here, path):
     edit(project, "MAX_BAD: 0.02", "MAX_BAD: 0.5")
-    (here / "infra").mkdir()
-    for name in ("dqgate.yaml", "contracts"):
-        (here / name).rename(here / "infra" / name)
+    move(here, "infra")
     result = dqgate("diff", "--against", "HEAD", path)
     assert (result.exit_code, "went from `0.02` to `0.5`" in result.output) == (1, True)
     assert "removed" not in result.output
@@ -575,3 +577,92 @@ def test_two_accounts_cannot_keep_one_gates_records_in_one_bucket(here, bucket, 
     settings = PROJECT.replace("hub: {", f"hub: {{results_bucket: '{bucket}', ")
     write_project(here, {"a": loaded("a", more="gate_name: orders")}, settings)
     assert dqgate("lint").exit_code == code
+
+
+def move(here, folder):
+    (here / folder).mkdir()
+    for name in ("dqgate.yaml", "contracts"):
+        (here / name).rename(here / folder / name)
+
+
+@pytest.mark.parametrize("is_left_behind", [False, True])
+def test_review_misses_no_contract_that_a_moved_project_lost(project, here, is_left_behind):
+    move(here, "infra")
+    assert dqgate("diff", "HEAD", "infra").output == "No change in meaning.\n"
+    daily = here / "infra/contracts/daily.yaml"
+    if is_left_behind:
+        (here / "contracts").mkdir()
+        shutil.copy(daily, here / "contracts")
+    daily.unlink()
+    result = dqgate("diff", "HEAD", "infra")
+    words = "no longer deploys" if is_left_behind else "was removed"
+    assert (result.exit_code, words in result.output) == (1, True)
+
+
+def test_review_misses_no_contract_that_a_renamed_folder_lost(project, here):
+    (here / "contracts").rename(here / "tables")
+    project.write_text(PROJECT + "contracts: tables\n")
+    assert dqgate("diff", "HEAD", "tables").exit_code == 0
+    (here / "tables/daily.yaml").unlink()
+    assert "was removed" in dqgate("diff", "HEAD", "tables").output
+
+
+def test_a_backtest_finds_the_variables_of_a_project_that_has_moved(project, here):
+    file = "contracts/sales/orders.yaml"
+    edit(here / file, "${MAX_BAD}", "${MAX_BAD:-0.9}")
+    commit()
+    move(here, "infra")
+    edit(here / "infra/dqgate.yaml", "MAX_BAD: 0.02", "MAX_BAD: 0.9")
+    (here / "a.csv").write_text("id\n1\n2\n3\nx\n")
+    result = dqgate("backtest", f"infra/{file}", "a.csv", "--env", "prod", "--against", f"HEAD:{file}")
+    assert "on 0 of 1 batch; before, on 1." in result.output
+
+
+@pytest.fixture
+def library(project, here):
+    """A folder with a file of rules that `orders` includes."""
+    (folder := here / "library").mkdir()
+    (folder / "rules.dqdl").write_text("Rules = [RowCount > 100]")
+    edit(
+        here / "contracts/sales/orders.yaml", "deploy:", "rules: [{file: ../../library/rules.dqdl}]\ndeploy:"
+    )
+    return folder
+
+
+def test_review_reads_rules_and_linked_contracts_in_a_submodule(library, here):
+    (library / "x.yaml").write_text(loaded("x"))
+    (here / "contracts/x.yaml").symlink_to("../library/x.yaml")
+    subprocess.run(["git", "init", "--quiet", library], check=True)
+    commit(library)
+    commit()
+    assert dqgate("diff", "--against", "HEAD").output == "No change in meaning.\n"
+    edit(library / "rules.dqdl", "100", "1")
+    edit(library / "x.yaml", "halt_downstream", "continue")
+    commit(library)
+    result = dqgate("diff", "--against", "HEAD")
+    assert (result.exit_code, result.output.count("is looser")) == (1, 2)
+
+    shutil.rmtree(library / ".git")  # as in a shallow clone
+    subprocess.run(["git", "init", "--quiet", library], check=True)
+    result = dqgate("diff", "--against", "HEAD")
+    assert (result.exit_code, "git fetch origin" in result.output) == (3, True)
+
+
+def test_rules_that_git_ignores_hide_no_loosening_of_their_contract(project, library, here):
+    (here / ".gitignore").write_text("library/\n")
+    commit()
+    edit(project, "MAX_BAD: 0.02", "MAX_BAD: 0.5")
+    assert "went from `0.02` to `0.5`" in dqgate("diff", "--against", "HEAD").output
+    assert "does not exist at HEAD" in dqgate("diff", "HEAD:library/rules.dqdl", "library/rules.dqdl").output
+
+
+@pytest.mark.parametrize(("trial", "enforced"), ["ab", "ba"])
+def test_a_contract_on_trial_cannot_load_the_target_of_an_enforced_one(here, trial, enforced):
+    contracts = {
+        name: loaded("x", f"s3://${{LAKE}}/{name}/", more).replace("name: x", f"name: {name}")
+        for name, more in ((trial, "enforce: false"), (enforced, ""))
+    }
+    write_project(here, contracts)
+    assert dqgate("lint", "--env", "dev").exit_code == 0
+    result = dqgate("lint", "--env", "prod")
+    assert (result.exit_code, f"`{trial}` is on trial" in result.output) == (1, True)
