@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from typing import Literal
 
 from dqgate.contract import Contract
@@ -43,6 +44,14 @@ _DATE = re.compile(
 )
 # 28-02-2026 or 02.28.2026.
 _YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)([-_.])(\d\d?)\2((?:19|20)\d\d)(?!\d)")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_YEAR, _DAY = r"(?<!\d)(?P<year>(?:19|20)\d\d)(?!\d)", r"(?<!\d)(?P<day>\d\d?)(?!\d)"
+_MONTH = rf"(?<![a-z])(?P<month>{'|'.join(_MONTHS)})(?:r?uary|ch|il|e|y|ust|t|(?:tem|o|em)ber)?"
+# 2026/Jan/30, 30Jan2026 or January-30-2026.
+_NAMED_MONTH = [
+    re.compile("[-_/. ]?".join(parts), re.IGNORECASE)
+    for parts in ((_YEAR, _MONTH, _DAY), (_DAY, _MONTH, _YEAR), (_MONTH, _DAY, _YEAR))
+]
 
 
 @dataclass(frozen=True)
@@ -107,7 +116,7 @@ class Backtest:
 
 
 def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = None) -> Backtest:
-    """Judges the batches in order. Without `by`, a batch is a folder if there are several, or else a file."""
+    """Judges the batches in order. Without `by`, the files' paths say what a batch is."""
     contract, request = side.contract, side.request
     validate(request)
     storage = Storage(request.paths, request.session)
@@ -144,6 +153,11 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
             f"In names such as {batches[0].name}, the day or the month may come first. So the batches were taken in "
             "the order of their names, each at the time of its last file. Add one from after the 12th of a month."
         )
+    elif any(later.at < earlier.at - timedelta(hours=1) for earlier, later in pairwise(batches)):
+        notes.append(
+            "Not every batch has a date in its name, so they were taken in the order of their names, which is not "
+            "that of their times. Each was judged with the history of those above it."
+        )
     return Backtest(contract.name, request.data, batches, now, next(iter(before), None), notes)
 
 
@@ -162,7 +176,7 @@ def find_batches(
     files = [file for file in listed if file.relative in wanted]
     if not files:
         raise no_data_file(location, pattern)
-    by = by or ("folder" if len({file.relative.rpartition("/")[0] for file in files}) > 1 else "file")
+    by = by or _grouping(files)
 
     groups: dict[str, list[StoredFile]] = {}
     for file in files:
@@ -187,6 +201,17 @@ def find_batches(
     return batches
 
 
+def _grouping(files: Sequence[StoredFile]) -> Grouping:
+    """Takes folders for batches if there are several, unless one with no date holds several days."""
+    days: dict[str, set[object]] = {}
+    for file in files:
+        folder, _, name = file.relative.rpartition("/")
+        date = _date_of(name, "")
+        days.setdefault(folder, set()).update([date.date()] if date else [])
+    is_archive = any(len(held) > 1 and not _date_of(folder, "") for folder, held in days.items())
+    return "folder" if len(days) > 1 and not is_archive else "file"
+
+
 def _natural_order(name: str) -> list[str]:
     """Sorts `day2` before `day10`."""
     return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
@@ -197,7 +222,7 @@ def _date_of(name: str, place: str) -> datetime | None:
 
     The date may begin above the folder that was given, as when that is `2026/03/` and the name is `01`.
     """
-    path = place.replace("\\", "/").rstrip("/")
+    name, path = _with_month_numbers(name), _with_month_numbers(place.replace("\\", "/").rstrip("/"))
     reaching = (match for match in _DATE.finditer(path) if match.end() > len(path) - len(name))
     for match in (*_DATE.finditer(name), *reaching):
         year, month, day, *hour = map(int, filter(None, match.groups()))
@@ -205,6 +230,17 @@ def _date_of(name: str, place: str) -> datetime | None:
             start = datetime(year, month, day, hour[0] if hour else 0, tzinfo=UTC)
             return start + timedelta(hours=1 if hour else 24, seconds=-1)
     return None
+
+
+def _with_month_numbers(name: str) -> str:
+    """Rewrites each date that names its month, such as `30-Jan-2026`, as `2026-01-30`."""
+
+    def numbered(found: re.Match[str]) -> str:
+        return f"{found['year']}-{_MONTHS.index(found['month'].lower()) + 1:02}-{found['day']:0>2}"
+
+    for form in _NAMED_MONTH:
+        name = form.sub(numbered, name)
+    return name
 
 
 def _year_last_readings(names: Iterable[str]) -> list[dict[str, datetime]]:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @click.option(
     "--by",
     type=click.Choice(["file", "folder"]),
-    help="What a batch is. Default: a folder if the files lie in several, and else a file.",
+    help="What a batch is. Default: a folder if there are several and none spans days, and else a file.",
 )
 @click.option(
     "--against", metavar="FILE|REVISION", help="Also judge by this contract, or this git revision's."

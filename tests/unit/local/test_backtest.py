@@ -1,5 +1,6 @@
 import json
 import subprocess
+from datetime import date
 from html.parser import HTMLParser
 
 import pytest
@@ -257,3 +258,37 @@ def test_the_files_of_a_tables_partition_are_not_batches(bench):
     ran = run(bench.contract(BODY + "0.1"), bench.folder / "t/day=1")
     assert ran.exit_code == 2
     assert "is a table (Delta)" in ran.stderr
+
+
+def written(folder, names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("id\n1\n")
+    return find_batches(Storage({}, None), str(folder), None)
+
+
+@pytest.mark.parametrize("form", ["o_%d-%b-%Y.csv", "%d%b%Y.csv", "%B_%d_%Y.csv", "%Y/%b/%d/a.csv"])
+def test_a_month_can_be_named(tmp_path, form):
+    days = [date(2025, 12, 31), date(2026, 1, 30), date(2026, 2, 1), date(2026, 9, 2)]
+    assert [batch.at.date() for batch in written(tmp_path, (day.strftime(form) for day in days))] == days
+
+
+@pytest.mark.parametrize(
+    ("names", "count"),
+    [
+        (["2026/02/o_2026-02-27.csv", "2026/02/o_2026-02-28.csv", "2026/03/o_2026-03-01.csv"], 3),
+        (["run1/a_2026-02-27.csv", "run1/b_2026-02-27.csv", "run2/a_2026-02-28.csv"], 2),
+        (["2026-02-28/2026-02-27.csv", "2026-02-28/2026-02-28.csv", "2026-03-01/2026-03-01.csv"], 2),
+    ],
+)
+def test_a_folder_that_holds_several_days_is_no_batch_unless_it_has_a_date(tmp_path, names, count):
+    assert len(written(tmp_path, names)) == count
+
+
+def test_it_says_when_the_order_of_the_names_is_not_that_of_the_times(tmp_path):
+    written(tmp_path / "data", ["current.csv", "o_2020-01-01.csv"])
+    (rules := tmp_path / "rules.dqdl").write_text("Rules = [RowCount > 0]")
+    assert (
+        "not that of their times"
+        in CliRunner().invoke(cli, ["backtest", str(rules), str(tmp_path / "data")]).output
+    )
