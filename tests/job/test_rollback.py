@@ -197,6 +197,27 @@ def test_a_batch_stays_in_a_merge_that_has_read_its_rows_again(deploy):
     assert "cannot be taken out" in str(roll_back(silver, first))
 
 
+@pytest.mark.parametrize("action", ["fail_without_loading", "quarantine"])
+def test_a_release_below_does_not_load_the_rows_that_were_rolled_back_above(deploy, action):
+    bronze = deploy(typed("halt_downstream")).without_results()
+    silver = below(deploy, bronze, typed(action, rules=["RowCount > 5"]))
+    lands(bronze, "1.csv", *good(1))
+    since, wrong = bronze.gate.clock(), lands(bronze, "2.csv", *good(2))
+    silver.run()
+    assert roll_back(bronze, wrong) is None
+    silver.gate.hear_of_rollbacks(Upstream(rollbacks=(Rollback("bronze", since, bronze.gate.clock()),)))
+
+    assert "rolled back above" in str(silver.run(order=silver.command("release")).failure)
+    silver.run()
+    silver.succeeds(order=silver.command("release"))
+    if action == "quarantine":  # which keeps a copy of the row that did not come again
+        assert "rolled back above" in str(silver.run(order=silver.command("release")).failure)
+        silver.succeeds(order=silver.command("discard"))
+
+    silver.succeeds()
+    assert (silver.everywhere(), silver.gate.status().open) == (([1], [], []), True)
+
+
 @pytest.mark.parametrize("is_compacted", [False, True])
 def test_a_reload_leaves_out_what_was_taken_out_below(deploy, is_compacted):
     bronze = deploy(typed("halt_downstream")).without_results()

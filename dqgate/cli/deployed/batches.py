@@ -238,7 +238,15 @@ class _Request:
             self._confirm_job(action, decision.preview(lambda gate: choice.as_the_job_would(gate, decision)))
             command = choice.give(decision.guarded_gate(), decision)
             run_id = contract.runs.start(command)
-            done = [self._follow(command, run_id)]
+            try:
+                done = [self._follow(command, run_id)]
+            except UnfinishedError as error:
+                if choice.from_above or not reached:
+                    raise
+                raise UnfinishedError(
+                    f"{error}\n{', '.join(other.name for other in reached)} may have those rows too, and only a "
+                    f"rollback closes their gates. If you mend {contract.name} with SQL, mend their tables as well."
+                ) from error
             # Again, as a run below may have read the rows just before they went.
             left = rollback.contracts_reached(contract, choice.since, downstream=downstream)
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from dqgate_glue import identity
 from dqgate_glue.commands.batch_reader import BatchReader
+from dqgate_glue.commands.rollback import is_from_a_target
 from dqgate_glue.commit.held_rows import HeldRows
 from dqgate_glue.commit.keys import Keys
 from dqgate_glue.commit.loader import Loader, SortedRows, write_attempts
@@ -21,6 +22,7 @@ from dqgate_glue.journal.records import FATES, Batch
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources.base import BatchSource
+from dqgate_runtime.gate import rollbacks
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import Command, VerdictSummary
 
@@ -81,6 +83,7 @@ class Refusals:
 
     def release(self, batch: Batch, reader: BatchReader, keys: Keys, loader: Loader) -> None:
         """Loads the very rows that were judged: from their copy, or else from the source."""
+        self._require_not_rolled_back_above(batch)
         copy = self._held_copy(batch, reader)
         rows, given = (copy, 0) if copy else self._read_again(batch, reader)
         frame = rows.frame.persist()
@@ -139,6 +142,26 @@ class Refusals:
         self.journal.ledger.record_skipped(waiting, run)
         note = "Dropped all that waited in the source." if waiting else "Nothing waited in the source."
         gate.complete_command(run, command, note=note)
+
+    def _require_not_rolled_back_above(self, batch: Batch) -> None:
+        """Refuses rows that may have been taken back where they came from. No gate would close on them again."""
+        gate, judged = self.committer.gate, self.journal.finished(batch.id)
+        files = [file for file in batch.objects if is_from_a_target(file)]
+        assert judged
+        began, ended = judged.run.started_at, judged.decided_at or gate.clock()
+        if not (files and rollbacks.is_rolled_back_above(gate.state(), gate.id, began, ended)):
+            return
+        if not files[0].is_table:
+            may_have_gone = bool(self.source.changed(files))
+        else:  # no run judges a batch that was rolled back here again, so the times alone must not bar it
+            is_rolled_back = judged.summary and judged.summary.rolled_back_by
+            may_have_gone = not (is_rolled_back and self.source.still_has(files, ()))
+        if may_have_gone:
+            raise OrderRefused(
+                f"Batch {batch.id} may have rows that were rolled back above, so nothing was released. Once the "
+                f"gates above are open, judge what is left of it: dqgate run {gate.id}. If this batch is still "
+                f"held after that, drop it: dqgate discard {gate.id} --batch {batch.id}"
+            )
 
     def _held_copy(self, batch: Batch, reader: BatchReader) -> TypedRows | None:
         stored = self.held_rows.copy_of(batch, reader.needed_columns)

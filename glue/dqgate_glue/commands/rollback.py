@@ -67,7 +67,7 @@ class Rollback:
         commits = (LandedBatch(one.id, one.branch.head, one.landed_at) for one in taken if one.branch)
         removal = Removal(tuple(one.id for one in taken), verdict=verdict, commits=tuple(commits))
         copies = None
-        if command.since and all(_is_from_a_target(file) for one in taken for file in one.objects):
+        if command.since and all(is_from_a_target(file) for one in taken for file in one.objects):
             self._require_still_in_source(batch, taken)
         else:
             batch, removal, copies = self._with_held_rows(batch, removal, taken)
@@ -296,7 +296,7 @@ def is_still_bad(
     return source.still_has([file for file in objects if file.uri in refused.passed], selected)
 
 
-def _is_from_a_target(file: SourceObject) -> bool:
+def is_from_a_target(file: SourceObject) -> bool:
     return file.is_table or _BATCH_FOLDER in file.uri
 
 

@@ -209,9 +209,7 @@ class Gate:
     def hear_of_rollbacks(self, upstream: Upstream) -> None:
         """Writes down the rollbacks above, ahead of a load or a decision that has to come after them."""
         if upstream.rollbacks:
-            self._report(
-                "time_passed", lambda state: rollbacks.hear(state, self.settings, upstream.rollbacks)
-            )
+            self._report("time_passed", lambda state: rollbacks.hear(state, self.settings, upstream))
 
     def note_deployment(self, seen: GateRecord) -> GateRecord:
         """Writes a history entry for a deployment that has opened or closed the gate, unless `seen` is outdated."""
@@ -330,6 +328,7 @@ class Gate:
         for _ in attempts(f"write gate {self.id}"):
             old, now = self.record(), self.clock()
             new = change(self._current(old))
+            new = replace(new, state=rollbacks.with_late_writes(new.state))
             status = read(new, self.settings, now)
             new = replace(new, state=replace(new.state, condition=status.condition))
             if new == old:
@@ -347,7 +346,7 @@ class Gate:
         return replace(record, state=transitions.as_it_stands(state, self.settings, self.clock()))
 
     def _below(self, upstream: Upstream, record: GateRecord) -> GateRecord:
-        state = rollbacks.hear(record.state, self.settings, upstream.rollbacks)
+        state = rollbacks.hear(record.state, self.settings, upstream)
         return replace(record, state=replace(state, above=upstream.roots))
 
     def _end(self, run: Run, result: RunEnding, note: str | None) -> GateRecord:

@@ -334,6 +334,8 @@ class Rollback:
     """The data of the gate that passes this on."""
     reaches_below: bool = True
     """False at a gate that has heard of it, and took none of the rows."""
+    may_come: bool = False
+    """Whether a write that was under way may yet bring them to this gate's table."""
 
 
 @dataclass(frozen=True)

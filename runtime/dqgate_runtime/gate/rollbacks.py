@@ -7,7 +7,7 @@ breach until its own rollback or a release, and passes the note on.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -23,6 +23,7 @@ from dqgate_runtime.gate.record import (
     Hold,
     Rollback,
     Run,
+    Upstream,
     VerdictSummary,
     clipped,
 )
@@ -96,9 +97,9 @@ def is_noted(state: GateState, news: Rollback) -> bool:
     return any((old.gate_id, old.since) == (news.gate_id, news.since) for old in state.rollbacks)
 
 
-def hear(state: GateState, settings: GateSettings, above: Iterable[Rollback]) -> GateState:
+def hear(state: GateState, settings: GateSettings, upstream: Upstream) -> GateState:
     """Takes in each rollback above once, and closes the gate if it may have taken the rows."""
-    for rollback in above:
+    for rollback in upstream.rollbacks:
         if any(old.at == rollback.at for old in state.rollbacks):
             continue
         # A catalog contract on the very table that was rolled back sees that as a change.
@@ -106,10 +107,30 @@ def hear(state: GateState, settings: GateSettings, above: Iterable[Rollback]) ->
         has_taken = not is_same_data and may_have_taken(state, settings, rollback.since, rollback.at)
         if has_taken:
             state = _with_breach_from_above(state, rollback)
-        state = _noted(
-            state, replace(rollback, subject=settings.subject, reaches_below=is_same_data or has_taken)
-        )
-    return state
+        note = replace(rollback, subject=settings.subject, reaches_below=is_same_data or has_taken)
+        state = _noted(state, replace(note, may_come=settings.terms is not None and not note.reaches_below))
+    if any(root.halts for root in upstream.roots):
+        return with_late_writes(state)
+    return replace(state, rollbacks=tuple(replace(one, may_come=False) for one in state.rollbacks))
+
+
+def with_late_writes(state: GateState) -> GateState:
+    """Closes a table that is written after a rollback above, before the gates there have reopened.
+
+    Its writer may have read the rows before they went, and a table tells only when it was written.
+    """
+    late = [one for one in state.rollbacks if one.may_come and state.holding("change")]
+    for rollback in late:
+        state = _with_breach_from_above(state, rollback)
+    notes = (
+        replace(one, reaches_below=True, may_come=False) if one in late else one for one in state.rollbacks
+    )
+    return replace(state, rollbacks=tuple(notes))
+
+
+def is_rolled_back_above(state: GateState, gate_id: str, began: datetime, ended: datetime) -> bool:
+    """Tells whether what a run read from above between these times may have been rolled back there since."""
+    return any(one.gate_id != gate_id and one.since <= ended and began <= one.at for one in state.rollbacks)
 
 
 def after_release(before: GateState, state: GateState, settings: GateSettings, at: datetime) -> GateState:

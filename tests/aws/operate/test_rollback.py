@@ -234,6 +234,28 @@ def test_a_table_that_was_built_behind_the_closed_gate_stays_closed_until_a_rele
     assert table.gate.status().open
 
 
+@pytest.mark.parametrize("has_reopened", [False, True])
+def test_a_build_that_ends_after_the_rollback_closes_its_table_unless_the_gate_above_had_reopened(
+    deployed, job, monkeypatch, has_reopened
+):
+    table = follow_orders(deployed, replace(deployed.customers.registration, gate_id="mart"), monkeypatch)
+    deployed.judge("pass", table)
+    batch = deployed.judge("pass").batch_id
+    deployed.run(f"rollback orders --batch {batch} --reason x --yes", role="GatekeeperOfAll")
+    table.gate.note_time_passing()
+    if has_reopened:
+        deployed.judge("pass")
+        table.gate.note_time_passing()
+
+    deployed.clock.advance(minutes=5)
+    table.gate.note_change(deployed.clock(), "The table changed")
+    deployed.judge("pass")
+    deployed.judge("pass", table)
+
+    status = table.gate.status()
+    assert (status.open, bool(status.rollbacks)) == (has_reopened, not has_reopened)
+
+
 def test_a_rollback_that_the_job_refuses_leaves_the_gates_below_open(deployed, job, below):
     batch, gate = deployed.judge("pass").batch_id, deployed.orders.gate
     deployed.judge("pass", below[0])
@@ -246,6 +268,7 @@ def test_a_rollback_that_the_job_refuses_leaves_the_gates_below_open(deployed, j
     result = deployed.run(f"rollback orders --batch {batch} --reason x --yes", role="GatekeeperOfAll")
 
     assert (result.code, reasons(below)) == (3, ["passed"] * 2)
+    assert "silver may have those rows too" in result.words
 
 
 def test_only_a_gatekeeper_may_and_only_where_dqgate_writes_the_target(deployed, job):
