@@ -9,7 +9,10 @@ from tests.support.apps import contract
 @pytest.mark.parametrize(
     ("rule", "scope"),
     [
-        ('Completeness "id" > 0.9', "batch"),
+        ('Completeness "id" = 1.0', "batch"),
+        ('ColumnValues "id" > 0', "batch"),
+        ('ColumnValues "id" > 0 with threshold >= 1', "batch"),
+        ({"rule": 'Completeness "id" > 0.9', "scope": "batch"}, "batch"),
         ("RowCount > 5", "batch"),
         ('(IsComplete "id") and (RowCount > 5)', "batch"),
         ('CustomSql "select count(*) from primary where id < 0" = 0', "batch"),
@@ -17,6 +20,10 @@ from tests.support.apps import contract
         ({"rule": 'Sum "id" < 30', "scope": "batch"}, "batch"),
         ("RowCount between 5 and 50", "table"),
         ('Sum "id" < 30', "table"),
+        ('Completeness "id" > 0.9', "table"),
+        ('Mean "id" > 5', "table"),
+        ('ColumnValues "id" > 0 with threshold > 0.9', "table"),
+        ('CustomSql "select id from primary where id > 0" with threshold > 0.9', "table"),
         ('Uniqueness "id" > 0.99', "table"),
         ('(IsUnique "id") and (IsComplete "id")', "table"),
         ('(Mean "id" > 5) or (Mean "id" < 1)', "table"),

@@ -20,20 +20,13 @@ from dqgate_runtime.plan import Plan, PlanRule
 _HAS_ROWS = PlanRule("RowCount >= 1", "critical")
 _MAY_BE_EMPTY = ("RowCount = 0", "RowCount >= 0")
 _TYPES_WITH_NAN = ("float", "double", "string")
-# What is true of each part of a table is true of the whole: they judge single rows, files, shares or the schema.
+# What is true of each part of a table is true of the whole: they judge single rows, files or the schema.
 _HOLD_PART_BY_PART = (
-    *(
-        "IsComplete",
-        "Completeness",
-        "ColumnValues",
-        "ColumnLength",
-        "ColumnDataType",
-        "DataFreshness",
-        "Mean",
-    ),
-    *("ColumnExists", "ColumnCount", "ColumnNamesMatchPattern", "SchemaMatch", "ReferentialIntegrity"),
+    *("IsComplete", "ColumnValues", "ColumnLength", "ColumnDataType", "DataFreshness"),
+    *("ColumnExists", "ColumnCount", "ColumnNamesMatchPattern", "SchemaMatch"),
     *("FileFreshness", "FileSize", "FileMatch", "DetectAnomalies"),
 )
+_SHARES = ("Completeness", "ReferentialIntegrity")
 _COUNTS = ("RowCount", "DistinctValuesCount", "ZerosCount")
 _COUNT_OF_ROWS = re.compile(r"(?is)\s*select\s+count\((\*|1)\)\s+from\s+primary\b.*")
 _SQL_ACROSS_ROWS = re.compile(r"(?is)\b(distinct|group|having|over|join|limit)\b|\bselect\b.*\bselect\b")
@@ -56,7 +49,7 @@ def with_implied_rules(plan: Plan, contract: Contract, schema: Mapping[str, str]
 
 
 def with_table_scopes(plan: Plan, contract: Contract) -> Plan:
-    """Marks the rules that a table can break although each of its partitions keeps them."""
+    """Marks the rules that a table can come to break although each partition that has changed keeps them."""
     trees = {dqdl.emit(rule.tree): rule.tree for rule in contract.rules}
 
     def scoped(rule: PlanRule) -> PlanRule:
@@ -73,12 +66,18 @@ def _holds_part_by_part(rule: dqdl.Rule | dqdl.Composite, row_level: bool) -> bo
         # Each partition may keep another side of an `or`.
         is_plain = row_level or rule.operator == "and"
         return is_plain and all(_holds_part_by_part(part, row_level) for part in rule.operands)
+    # A table can keep a share or a mean only thanks to one partition, which is then replaced by fewer rows.
+    share = rule.condition if rule.type in _SHARES else rule.threshold
+    if share and (share.operator not in ("=", ">=") or share.operands != (dqdl.Number(Decimal(1)),)):
+        return False
     if rule.type == "CustomSql":
         query = rule.arguments[0]
         if _SQL_ACROSS_ROWS.search(query):
             return False
         return rule.condition is None or (bool(_COUNT_OF_ROWS.fullmatch(query)) and _adds_up(rule.condition))
-    return _adds_up(rule.condition) if rule.type in _COUNTS else rule.type in _HOLD_PART_BY_PART
+    if rule.type in _COUNTS:
+        return _adds_up(rule.condition)
+    return rule.type in (*_HOLD_PART_BY_PART, *_SHARES)
 
 
 def _adds_up(test: dqdl.Condition | None) -> bool:

@@ -219,9 +219,10 @@ def _has_rule_across(plan: Plan, partition_keys: Collection[str]) -> bool:
         key = {column.lower() for column in rule.unique_columns}
         return not key.issuperset(partition_keys) if key else rule.scope == "table"
 
-    return any(
-        spans_partitions(rule) for rule in plan.rules if not rule.batch_only and rule.severity != "warn"
-    )
+    rules = [rule for rule in plan.rules if not rule.batch_only]
+    if plan.min_score:  # each partition may lose the point of another rule
+        return bool(rules)
+    return any(spans_partitions(rule) for rule in rules if rule.severity != "warn")
 
 
 def _is_transient(error: ClientError) -> bool:

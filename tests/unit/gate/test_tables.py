@@ -1,6 +1,7 @@
 """A catalog contract's gate is open only while a verdict covers the table as it is now."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import pytest
 
@@ -514,3 +515,11 @@ def test_a_run_on_a_partition_cannot_vouch_for_a_rule_on_the_whole_table(world, 
     written(table, "day=1/a.json")
     table.run("good", ONE)
     assert table.reads[1] == reason
+
+
+def test_a_run_on_a_partition_cannot_vouch_for_the_tables_score(world):
+    table = passed(world)
+    world.cloud.objects[table.registration.plan_uri] = replace(table.plan, min_score=0.5).to_json()
+    written(table, "day=1/a.json")
+    table.run("good", ONE)
+    assert table.reads[1] == "unjudged"
