@@ -152,6 +152,11 @@ class Baseline:
         if self._plan.exclude_breached_runs:
             self._change(with_them)
 
+    def leave_out_idle(self, run_id: str, profile_id: str | None) -> bool:
+        """Excludes a run that had nothing new, whose zeros would let a cut batch pass. Returns False if that failed."""
+        is_wanted = profile_id and self._plan.exclude_breached_runs
+        return not is_wanted or bool(self._annotate(_BreachedRun(run_id, profile_id=profile_id), "EXCLUDE"))
+
     def readmit(self, released: Collection[str | None]) -> None:
         """Puts released runs back into the baseline. `released` holds ids of batches or of runs."""
 

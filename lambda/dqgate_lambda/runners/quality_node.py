@@ -53,7 +53,9 @@ class QualityNodeHubRunner(TeamJobHubRunner):
                 self.gate.record_failure(run.failure)
             else:
                 self.gate.end_run(gate_run, recovered=False, note=NO_NEW_DATA)
-            return True
+            baseline = Baseline(self.gate, self._plan, self._clients.glue)
+            is_left_out = all(baseline.leave_out_idle(run.id, result.get("ProfileId")) for result in found)
+            return is_left_out or self.gate.clock() - ended_at > _WAIT_FOR_A_RESULT
 
         verdict = self._verdict(run, found)
         if run.failure and verdict.gate == "open" and not verdict.would_close:
