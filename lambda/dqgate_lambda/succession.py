@@ -15,6 +15,7 @@ from botocore.exceptions import ClientError
 from dqgate_lambda.services import HubContract, Services, do_all
 from dqgate_runtime import codec, names
 from dqgate_runtime.aws import error_code
+from dqgate_runtime.baseline import carry_baseline
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate import format_1, markers, migration, transitions
 from dqgate_runtime.gate.gate import Gate
@@ -57,6 +58,9 @@ def check(contract: HubContract, found: Sequence[Marker] | None = None) -> None:
         is_renamed = left and markers.may_be_renamed(own, state, marker, left, gate.clock())
         if left and is_renamed and not markers.stood_beside(own, state, marker, left):
             awaited.append(marker)
+    known = {hold.origin for hold in state.holding("predecessor")}
+    for marker in (marker for marker in awaited if marker.place not in known):
+        _look_after(services, marker, gate)
     markers.hold_for(gate, awaited, only=True)
 
 
@@ -180,6 +184,14 @@ def _must_wait_for(contract: HubContract, own: Marker, state: GateState, other: 
         migration.carry_executions(_removed_gate(services, other.gate_id, other.gate_table), gate)
     Markers(services.aws.ssm).remove(other)
     return False
+
+
+def _look_after(services: Services, removed: Marker, gate: Gate) -> None:
+    """Gives a gate what cannot wait for `migrate`, as executions go on, and so does a Studio job."""
+    old = _removed_gate(services, removed.gate_id, removed.gate_table)
+    with suppress(ClientError) if removed.gate_table != services.gate_table else nullcontext():
+        migration.carry_executions(old, gate, with_stops=False)
+        carry_baseline(old, gate)
 
 
 def _note_unwatched_time(gate: Gate, removed: Marker, left: GateState) -> None:

@@ -6,6 +6,7 @@ until another gate takes over the data.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -25,6 +26,7 @@ MARKER_FORMAT = 1
 _JOBS_PATH = f"{names.SUBJECTS_PATH}/jobs"
 # Two gates that are deployed side by side for longer than this are not the two ends of a rename.
 _LONGEST_RENAME = timedelta(days=1)
+_READS_HISTORY = re.compile(r"\blast\(|\bDetectAnomalies\b")
 
 
 @dataclass(frozen=True)
@@ -143,12 +145,15 @@ def left_on(subject: str, record: GateRecord) -> GateRecord:
 def may_be_renamed(gate: Marker, state: GateState, removed: Marker, left: GateRecord, now: datetime) -> bool:
     """Tells whether a gate must wait for a removed one that only resembles it.
 
-    That is a guess, so it takes a gate that is new, and a closing that the new gate's first pass would not end.
+    That is a guess, so it takes a gate that is new, and a closing that the new gate's first pass must not end.
     """
     is_new = gate.since is not None and now - gate.since < _LONGEST_RENAME
     is_waiting = any(hold.origin == removed.place for hold in state.holding("predecessor"))
     needs_a_person = bool(left.state.holding("landed_breach")) or _is_closed_by_hand(left, now)
-    return (is_new or is_waiting) and needs_a_person and not left.decisions.successor
+    # Glue's history starts empty for another job, and against that the refused batch would pass.
+    refused_for = left.state.refusal.failed_rules if left.state.refusal else ()
+    needs_history = any(failed.closes and _READS_HISTORY.search(failed.rule) for failed in refused_for)
+    return (is_new or is_waiting) and (needs_a_person or needs_history) and not left.decisions.successor
 
 
 def _is_closed_by_hand(record: GateRecord, now: datetime) -> bool:

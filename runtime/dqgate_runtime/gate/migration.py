@@ -50,9 +50,9 @@ def begin(old: Gate, new: Gate) -> None:
     carry_executions(old, new)
 
 
-def carry_executions(old: Gate, new: Gate) -> None:
+def carry_executions(old: Gate, new: Gate, *, with_stops: bool = True) -> None:
     """Copies the notes of which executions have passed the old gate, and which it has stopped."""
-    for partition_of in (places_partition, stops_partition):
+    for partition_of in (places_partition, stops_partition) if with_stops else (places_partition,):
         for item in old.table.partition(partition_of(old.id)):
             key = item_key(partition_of(new.id), item["sk"]["S"])
             attributes = {name: value for name, value in item.items() if name not in key}

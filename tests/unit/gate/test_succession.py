@@ -357,3 +357,16 @@ def test_a_waiver_does_not_open_a_gate_that_was_pointed_at_other_data(world):
     job.run("bad")
     job.override("waive", hours=5)
     assert job.reads == ("closed", "unjudged")
+
+
+def test_the_executions_that_passed_a_gate_are_halted_while_its_successor_waits_for_it(world):
+    old, execution = deployed(world, "catalog"), world.execution()
+    old.run("good")
+    world.step("require_open", old, execution)
+    old.start()
+    world.destroy(old)
+    new = deployed(world, "catalog", gate_id="new")
+    world.halts(new, guarded=True)
+    new.run("bad")
+    world.sweep()
+    assert (new.reads[1], world.states(execution)) == ("unmigrated", ["ABORTED"])
