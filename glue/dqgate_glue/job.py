@@ -174,6 +174,9 @@ class EtlRun:
             backfill = ()
             if source.changed(refused.objects) or source.is_mended(refused.objects, ()):
                 refused = None
+        # Starting over may be tried again. As a true backfill, that would take the discarded files too.
+        if ledger.head.is_starting_over and backfill == ledger_checks.EVERYTHING:
+            backfill = ()
         request = BatchRequest(self._arguments.predicate, backfill, refused.objects if refused else ())
         selection, summary = select_new_data(source, request, ledger, self._run), None
         # Again, as a gate above closes before its bad rows land, and they may have landed since.
@@ -205,6 +208,9 @@ class EtlRun:
         else:
             log.info("There is no new data.")
             self.gate.end_idle_run(self._run)
+        if ledger.head.is_starting_over and not (backfill or selection.backlog or self.journal.refused()):
+            with tolerated("note that the whole source was loaded again"):
+                ledger.record_caught_up()
         if selection.is_full_listing and not selection.backlog:
             with tolerated("note that the whole source was listed"):
                 self.journal.ledger.record_full_listing(self._run)

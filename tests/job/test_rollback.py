@@ -408,7 +408,7 @@ def test_the_version_before_a_rollback_lands_once_and_the_rolled_back_rows_canno
     assert (pipeline.ids(), pipeline.gate.status().open) == ([1, 3], True)
 
 
-def test_a_dropped_table_gets_all_its_rows_again_after_a_discard(deploy):
+def test_a_dropped_table_gets_its_rows_again_but_for_the_discarded(deploy):
     bronze = deploy(typed("halt_downstream")).without_results()
     silver = below(deploy, bronze, typed("halt_downstream"))
     for number in (1, 2):
@@ -420,7 +420,7 @@ def test_a_dropped_table_gets_all_its_rows_again_after_a_discard(deploy):
     silver.sql("DROP TABLE {target}")
     silver.succeeds(backfill="/")
 
-    assert silver.ids() == [1, 2]
+    assert silver.ids() == [1]
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from dqgate import Column, Rule
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_runtime.data.csv_options import CsvOptions
 from tests.job.histories import negative_amounts
-from tests.job.orders import NOT_NEGATIVE, bad, csv, good, mistyped, typed
+from tests.job.orders import NOT_NEGATIVE, after, bad, csv, good, mistyped, typed, writing
 
 PLAIN = {"id": Column(type="long"), "amount": Column(type="double"), "note": Column(type="string")}
 KEYED = PLAIN | {"id": Column(type="long", primary_key=True)}
@@ -487,3 +487,89 @@ def test_the_next_snapshot_spares_the_held_rows_of_another_partition(shop):
     assert failure(pipeline, {"latest.csv": csv("1,1,monday", "2,-1,monday")})
     load(pipeline, {"latest.csv": csv("1,1,tuesday", "2,1,tuesday")})
     assert pipeline.everywhere() == ([1, 2], [], [1, 2])
+
+
+@pytest.mark.slow
+def test_starting_over_can_be_tried_again_without_taking_discarded_files(shop):
+    pipeline = shop(source={"max_files": 1})
+    load(pipeline, {"1.csv": csv(*good(1))})
+    load(pipeline, {"2.csv": csv(*good(2))})
+    pipeline.put("mistake.csv", csv(*good(3)))
+    pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "mistake.csv"]))
+    pipeline.sql("DROP TABLE {target}")
+    assert pipeline.dies_at(after(writing("ledger.json.gz")), backfill="/")
+
+    # Only once all has landed is it a backfill like any other.
+    for ids in ([1], [1, 2], [1, 2, 3]):
+        pipeline.succeeds(backfill="/")
+        assert pipeline.ids() == ids
+
+
+@pytest.mark.slow
+def test_starting_over_leaves_out_a_tables_discarded_rows_and_loads_the_skipped(shop):
+    pipeline = shop("fail_after_loading", rules=[NOT_NEGATIVE])
+    assert as_table(pipeline, (1, -1, "refused"), (2, 1, "refused"))
+    pipeline.succeeds(order=pipeline.command("discard"))
+    change_table(pipeline, "INSERT INTO {} VALUES (3, 1, 'skipped')")
+    pipeline.succeeds(order=pipeline.command("discard", waiting=True))
+    change_table(pipeline, "INSERT INTO {} VALUES (4, 1, 'good')")
+    pipeline.succeeds()
+    change_table(pipeline, "INSERT INTO {} VALUES (5, 1, 'in the wrong unit')")
+    pipeline.succeeds()
+    pipeline.succeeds(order=pipeline.command("rollback", batches=(pipeline.gate.status().verdict.batch_id,)))
+    pipeline.succeeds(order=pipeline.command("discard"))
+
+    pipeline.sql("DROP TABLE {target}")
+    pipeline.succeeds(backfill="/")
+    assert (pipeline.ids(), pipeline.gate.status().open) == ([3, 4], True)
+
+    change_table(pipeline, "UPDATE {} SET amount = 2")
+    pipeline.sql("DROP TABLE {target}")
+    assert "cannot be told" in pipeline.run(backfill="/").failure
+    pipeline.succeeds(order=pipeline.command("discard", waiting=True))
+    change_table(pipeline, "INSERT INTO {} VALUES (6, 1, 'good')")
+    pipeline.succeeds()
+    assert pipeline.ids() == [6]
+
+
+@pytest.mark.slow
+def test_a_file_whose_rows_all_move_is_not_doubled(shop):
+    pipeline = shop(columns=KEYED, target=BY_NOTE)
+    load(pipeline, {"a.csv": csv("1,1,monday"), "b.csv": csv("2,1,thursday", "3,1,thursday")})
+    assert "2 rows have moved" in failure(pipeline, {"b.csv": csv("2,1,tuesday", "3,1,tuesday")})
+    pipeline.sql("DELETE FROM {target} WHERE note = 'thursday'")
+    pipeline.succeeds()
+    assert pipeline.ids() == [1, 2, 3]
+
+
+@pytest.mark.slow
+def test_snapshots_of_several_partitions_repeat_their_keys_also_in_a_replay(shop):
+    pipeline = shop(columns=KEYED, rules=[NOT_NEGATIVE], target=BY_DAY | {"partition_by": ("day", "note")})
+    header = "id,amount,note,day"
+    load(pipeline, {"latest.csv": csv("1,1,east,1", "2,1,west,1", header=header)})
+    load(pipeline, {"latest.csv": csv("1,1,east,2", "2,-1,west,2", header=header)})
+    pipeline.sql("UPDATE {quarantine} SET amount = 5")
+    pipeline.succeeds(order=pipeline.command("replay"))
+    assert pipeline.everywhere() == ([1, 1, 2, 2], [], [])
+
+
+@pytest.mark.slow
+def test_a_row_that_moves_by_way_of_the_quarantine_is_not_doubled(shop):
+    pipeline = shop(columns=KEYED, rules=[NOT_NEGATIVE], target=BY_NOTE)
+    assert not as_table(pipeline, (1, 1, "open"), (2, 1, "done"))
+    assert not as_table(pipeline, (1, -1, "done"), (2, 1, "done"))
+    pipeline.sql("UPDATE {quarantine} SET amount = 5")
+    assert "1 rows have moved" in pipeline.run(order=pipeline.command("replay")).failure
+    pipeline.sql("DELETE FROM {target} WHERE note = 'open'")
+    pipeline.succeeds(order=pipeline.command("replay"))
+    assert pipeline.everywhere() == ([1, 2], [], [])
+
+
+@pytest.mark.slow
+def test_a_file_that_is_renumbered_in_its_partition_lands_once(shop):
+    pipeline, body = shop(target=BY_DAY), csv(*good(1), *mistyped(2))
+    load(pipeline, {"day=1/part-1.csv": body})
+    pipeline.remove("day=1/part-1.csv")
+    load(pipeline, {"day=1/part-2.csv": body})
+    load(pipeline, {"day=1/late.csv": csv(*good(3))})
+    assert pipeline.everywhere() == ([1, 3], [2], [])

@@ -138,7 +138,7 @@ class Refusals:
         waiting, run = list(self.source.waiting()), self.committer.run
         gate.require_lease(run)
         if tables := [version for version in waiting if version.is_table]:
-            self.journal.ledger.record_discarded(tables)
+            self.journal.ledger.record_discarded(tables, are_skipped=True)
         self.journal.ledger.record_skipped(waiting, run)
         note = "Dropped all that waited in the source." if waiting else "Nothing waited in the source."
         gate.complete_command(run, command, note=note)

@@ -171,17 +171,19 @@ class OverwrittenPartitions:
     def require_none_moved(self, batch: Batch, good: DataFrame) -> None:
         """Raises if a new version of a table or a file has moved a key out of a partition that it leaves as it is.
 
+        If that row went to quarantine, it moves when it is replayed.
         Where each partition is a snapshot, a key is rightly in several. That shows in the batch or in the target,
-        or else the batch is the second snapshot, and restates no partition.
+        unless the batch is the second snapshot.
         """
         partitioning, key = self._partitioning, self.key
 
         def settles_partition(names: Collection[str]) -> bool:
             return {name.lower() for name in partitioning.columns} <= {name.lower() for name in names}
 
-        if not (key and batch.restates and batch.resent and has_columns(good, key)):
-            return
-        if settles_partition(key) or all(settles_partition(file.partition) for file in batch.objects):
+        is_restated = batch.restates and batch.resent
+        is_in_folders = all(settles_partition(file.partition) for file in batch.objects)
+        may_move = batch.kind == "replay" or (is_restated and not is_in_folders)
+        if not (may_move and key and has_columns(good, key)) or settles_partition(key):
             return
         landed = self.target.read(good.schema)
         if landed is None or not has_columns(landed, key):
@@ -194,12 +196,12 @@ class OverwrittenPartitions:
             for rows in (landed, typed)
         )
         moved = old.join(new, "partition", "left_anti").join(new, "key", "left_semi").count()
-        if not moved or old.join(new, "partition", "left_semi").isEmpty():
+        if not moved or _may_be_second_snapshot(old, new):
             return
         if all(rows.distinct().groupBy("key").count().where("count > 1").isEmpty() for rows in (old, new)):
             raise InputError(
                 f"{moved} rows have moved out of partitions for which the batch has no rows, so {self.target.id} "
-                "would have their keys twice. Delete the old rows from it, and use mode='merge' if rows often move. "
+                "would have their keys twice. Delete the outdated rows, and use mode='merge' if rows often move. "
                 "If a key may be in several partitions, add the partition's column to the primary key."
             )
 
@@ -331,6 +333,20 @@ class OverwrittenPartitions:
                 "and which the batch lacks. Put their files into the source and name all in one --backfill, "
                 "delete those rows from the target, or give the target earlier_files='replace'."
             )
+
+
+def _may_be_second_snapshot(old: DataFrame, new: DataFrame) -> bool:
+    """Tells whether the new rows restate no partition, and differ in a field of which the target has one value."""
+    if not old.join(new, "partition", "left_semi").isEmpty():
+        return False
+    known, coming = (
+        [
+            set(field)
+            for field in zip(*(row[0] for row in rows.select("partition").distinct().collect()), strict=True)
+        ]
+        for rows in (old, new)
+    )
+    return any(len(values) == 1 and values != others for values, others in zip(known, coming, strict=True))
 
 
 def _count_lacking(landed: DataFrame, good: DataFrame) -> int:

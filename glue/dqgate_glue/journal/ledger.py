@@ -41,6 +41,7 @@ _RECENT_CONTENTS = 2000
 _INDEXED_DIGITS = 8
 _PARALLEL_READS = 16
 _REMOVED = ""  # hides what an older segment says
+_SKIPPED = "+"  # signs the first snapshot of a span that counts as landed
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,8 @@ class LedgerHead:
     """The start of the last run whose load is in the ledger."""
     listed_at: datetime | None = None
     """When a run last listed a date-ordered source in full, and left nothing waiting."""
+    is_starting_over: bool = False
+    """Whether the source is being loaded again, which can take several runs."""
     gate_table: str | None = None
     """The table that holds the verdicts on these files."""
     format: int = LEDGER_FORMAT
@@ -249,14 +252,20 @@ class Ledger:
     def record_full_listing(self, run: Run) -> None:
         self.save(replace(self.head, listed_at=run.started_at))
 
-    def record_discarded(self, files: Iterable[SourceObject]) -> None:
-        """A table's entry is its new position. Where it was before is kept too, as a rollback may move it back."""
+    def record_caught_up(self) -> None:
+        self.save(replace(self.head, is_starting_over=False))
+
+    def record_discarded(self, files: Iterable[SourceObject], *, are_skipped: bool = False) -> None:
+        """A table's entry is its new position. Where it was before is kept too, as a rollback may move it back.
+
+        :param are_skipped: Whether the rows count as landed, so that starting over loads them.
+        """
         files = list(files)
         # A refused batch can have read landed files again. They must still come back if the target loses them.
         landed = self.look_up("landed", [file.uri for file in files])
         files = [file for file in files if landed.get(file.uri) != file.etag]
         spans = {
-            _version_key(file.uri, file.etag): str(self.position(file.uri) or 0)
+            _version_key(file.uri, file.etag): _SKIPPED * are_skipped + str(self.position(file.uri) or 0)
             for file in files
             if file.is_table and str(self.position(file.uri)) != file.etag
         }
@@ -313,14 +322,18 @@ class Ledger:
         self.save(replace(head, checked_snapshot=None, target_id=target_id))
 
     def start_over(self, run: Run) -> None:
-        """Forgets all that has landed. Files that were discarded or barred stay so."""
+        """Forgets all that has landed. What was discarded or barred stays so."""
         head = self.head
-        # A table's entry is a position, and would also skip all that landed before the discard.
-        files = {uri: etag for uri, etag in head.discarded.items() if uri.startswith("s3://")}
+        # A table keeps only its spans. Its position would also skip all that landed before the discard.
+        discarded = {
+            key: entry
+            for key, entry in head.discarded.items()
+            if key.startswith("s3://") or (_version_key("", "") in key and not entry.startswith(_SKIPPED))
+        }
         # `contents` has the time at which each file first came, which orders a merge.
         segments = tuple(one for one in head.segments if one.section in ("discarded", "barred", "contents"))
-        kept = LedgerHead(discarded=files, barred=head.barred, contents=head.contents, segments=segments)
-        self.save(replace(kept, known_until=run.started_at))
+        kept = LedgerHead(discarded=discarded, barred=head.barred, contents=head.contents, segments=segments)
+        self.save(replace(kept, known_until=run.started_at, is_starting_over=True))
 
     def take_over(self, older: Ledger) -> None:
         """Adds the entries of a predecessor's ledger. Where both know a file, this one's entry stands."""

@@ -277,6 +277,8 @@ class FileSource(BatchSource):
         def is_renamed(file: SourceObject, original: SourceObject) -> bool:
             if original.uri in etags:
                 return etags[original.uri] != original.etag
+            if mode.kind == "overwrite_partitions" and mode.earlier_files == "require" and file.partition:
+                return True  # a folder's files add up, so none goes back to the state of another
             # The oldest of a series often expires just as the next comes, which can have gone back to its state.
             return not (mode.replaces_rows and selection.is_of_same_series(file.uri, original.uri))
 

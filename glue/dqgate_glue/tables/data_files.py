@@ -93,6 +93,8 @@ def rewritten_between(table: IcebergTable, earlier: int | None, later: int) -> s
 
 def appended_between(table: IcebergTable, earlier: int | None, later: int) -> list[str]:
     """Returns the paths of the files that were appended between two snapshots, unless one of those has expired."""
+    if earlier is None:  # however the table was first filled
+        return sorted(_files_at(table, later))
     snapshots, io = table.snapshots_between(earlier, later) or (), table.io()
     appends = (snapshot for snapshot in snapshots if snapshot.operation() == "append")
     return [path for snapshot in appends for path in _by_path(snapshot.addedDataFiles(io))]
