@@ -36,14 +36,16 @@ Grouping = Literal["file", "folder"]
 # 2026-03-01, 20260301, 2026/03/01/14, 2026-03-01T14 or year=2026/month=3/day=1/hour=14.
 # A time of day may follow too, as in 20260301143000 or 2026-03-01_14-30. But `_01` or `_0001` may number a part.
 _DATE = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)(?:[-_/.](?:month=)?(\d\d?)[-_/.](?:day=)?(\d\d?)(?!\d)|(\d\d)(\d\d))"
+    r"(?<!\d)((?:19|20)\d\d)"
+    r"(?:[-_/.](?:\w*month=|mm?=)?(\d\d?)[-_/.](?:\w*day=|date=|dd?=)?(\d\d?)(?!\d)|(\d\d)/?(\d\d))"
     r"(?:(?:T|/(?:hour|hr|hh?)=|/(?=\d\d(?:/|$)))(\d\d?)"
     r"|(?<=\d{8})([01]\d|2[0-3])(?:[0-5]\d){0,2}(?!\d)"
     r"|[-_ ](?!000)([01]\d|2[0-3])(?:[-:.][0-5]\d|[0-5]\d[0-5]\d(?:\d{3})?)(?!\d)"
-    r"|(?!\d))"
+    r"|(?!\d))",
+    re.IGNORECASE,
 )
-# 28-02-2026 or 02.28.2026.
-_YEAR_LAST = re.compile(r"(?<!\d)(\d\d?)([-_.])(\d\d?)\2((?:19|20)\d\d)(?!\d)")
+# 28-02-2026, 02.28.2026 or 28022026.
+_YEAR_LAST = re.compile(r"(?<!\d)(?=\d{8}|\d\d?[-_.])(\d\d?)([-_.]?)(\d\d?)\2((?:19|20)\d\d)(?!\d)")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR, _DAY = r"(?<!\d)(?P<year>(?:19|20)\d\d)(?!\d)", r"(?<!\d)(?P<day>\d\d?)(?!\d)"
 _MONTH = rf"(?<![a-z])(?P<month>{'|'.join(_MONTHS)})(?:r?uary|ch|il|e|y|ust|t|(?:tem|o|em)ber)?"
@@ -52,6 +54,8 @@ _NAMED_MONTH = [
     re.compile("[-_/. ]?".join(parts), re.IGNORECASE)
     for parts in ((_YEAR, _MONTH, _DAY), (_DAY, _MONTH, _YEAR), (_MONTH, _DAY, _YEAR))
 ]
+# `/region=eu`, which is a part of the day above it. A value such as `minute=30` or `run=2` may be a batch.
+_PARTITIONS = re.compile(r"(?:/\w+=[^/\d]+)+$")
 
 
 @dataclass(frozen=True)
@@ -148,17 +152,36 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
         notes.append(
             "The source's `pattern` has changed. Both contracts were judged on the files that the new one takes."
         )
+    notes += _batch_notes(batches)
+    return Backtest(contract.name, request.data, batches, now, next(iter(before), None), notes)
+
+
+def _batch_notes(batches: Sequence[Batch]) -> Iterator[str]:
+    """Says where the paths left the batches, their order or their times in doubt."""
+    dates = _dates({batch.name: batch.location for batch in batches})
+    undated = [batch for batch in batches if batch.name not in dates]
     if len(_year_last_readings(batch.name for batch in batches)) > 1:
-        notes.append(
+        yield (
             f"In names such as {batches[0].name}, the day or the month may come first. So the batches were taken in "
             "the order of their names, each at the time of its last file. Add one from after the 12th of a month."
         )
     elif any(later.at < earlier.at - timedelta(hours=1) for earlier, later in pairwise(batches)):
-        notes.append(
+        yield (
             "Not every batch has a date in its name, so they were taken in the order of their names, which is not "
             "that of their times. Each was judged with the history of those above it."
         )
-    return Backtest(contract.name, request.data, batches, now, next(iter(before), None), notes)
+    elif undated:
+        yield (
+            f"No date was found in {undated[0].name}. So the batches were taken in the order of their names, and "
+            "each without a date was judged at the time of its last file."
+        )
+    if folder := next((batch for batch in undated if len(batch.files) > 1), None):
+        yield f"The {len(folder.files):,} files of {folder.name} were one batch. To judge each alone, pass --by file."
+    if pair := next(((a, b) for a, b in pairwise(dates) if dates[a] == dates[b]), None):
+        yield (
+            f"{pair[0]} and {pair[1]} have one date, and were judged apart. A run takes all new files as one batch, "
+            "so if they come together, put them in one folder."
+        )
 
 
 def find_batches(
@@ -176,19 +199,18 @@ def find_batches(
     files = [file for file in listed if file.relative in wanted]
     if not files:
         raise no_data_file(location, pattern)
-    by = by or _grouping(files)
+    by_file = (by or _grouping(files)) == "file"
 
     groups: dict[str, list[StoredFile]] = {}
+    places: dict[str, str] = {}
     for file in files:
-        name = file.relative if by == "file" else file.relative.rpartition("/")[0] or "."
-        groups.setdefault(name, []).append(file)
-    places = {
-        name: first.uri if by == "file" else first.uri.removesuffix(first.name) or "."
-        for name, (first, *_) in groups.items()
-    }
-    dates = {name: date for name in groups if (date := _date_of(name, places[name]))}
-    if len(dates) < len(groups) and len(readings := _year_last_readings(groups)) == 1:
-        (dates,) = readings
+        name = file.relative if by_file else file.relative.rpartition("/")[0]
+        if not (by or by_file) and _date_of(day := _PARTITIONS.sub("", name), ""):
+            name = day
+        below = file.relative.removeprefix(name).lstrip("/")
+        groups.setdefault(name or ".", []).append(file)
+        places.setdefault(name or ".", file.uri[: len(file.uri) - len(below)] or ".")
+    dates = _dates(places)
     names = sorted(groups, key=_natural_order)
     if len(dates) == len(names):
         names.sort(key=dates.__getitem__)
@@ -204,12 +226,20 @@ def find_batches(
 def _grouping(files: Sequence[StoredFile]) -> Grouping:
     """Takes folders for batches if there are several, unless one with no date holds several days."""
     days: dict[str, set[object]] = {}
+    dates = _dates({file.relative: file.uri for file in files})
     for file in files:
-        folder, _, name = file.relative.rpartition("/")
-        date = _date_of(name, "")
-        days.setdefault(folder, set()).update([date.date()] if date else [])
+        date = dates.get(file.relative)
+        days.setdefault(file.relative.rpartition("/")[0], set()).update([date.date()] if date else [])
     is_archive = any(len(held) > 1 and not _date_of(folder, "") for folder, held in days.items())
     return "folder" if len(days) > 1 and not is_archive else "file"
+
+
+def _dates(places: Mapping[str, str]) -> dict[str, datetime]:
+    """Returns the date of each name that states one. `places` has each name's whole path."""
+    dates = {name: date for name, place in places.items() if (date := _date_of(name, place))}
+    if len(dates) < len(places) and len(readings := _year_last_readings(places)) == 1:
+        return readings[0]
+    return dates
 
 
 def _natural_order(name: str) -> list[str]:

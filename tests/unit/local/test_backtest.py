@@ -124,7 +124,7 @@ def test_batches_are_read_as_deploy_says(bench):
     deploy = f"\ndeploy: {{source: {source}, target: s3://lake/out/, transform: tidy.py}}"
     result = report(bench.contract(BODY + "0" + deploy), bench.folder / "in")
     assert (column(result, "name"), column(result, "verdict")) == (["1.csv"], ["passed"])
-    assert "`transform`, which was not applied" in result["notes"][-1]
+    assert "`transform`, which was not applied" in " ".join(result["notes"])
 
 
 def test_dates_go_before_names(bench):
@@ -194,7 +194,7 @@ def test_a_key_holds_against_what_has_landed_in_a_target_that_is_appended_to(ben
         "6,9\n",
     )
     for number, lines in enumerate(batches):
-        bench.file(f"in/{number}.csv", "id,amount\n" + lines)
+        bench.file(f"in/2026-03-0{number + 1}.csv", "id,amount\n" + lines)
     deploy = "\ndeploy: {source: s3://lake/in/, target: {table: a.b, location: s3://lake/b/}}"
     result = report(bench.contract(BODY + "0.5" + deploy), bench.folder / "in")
     assert column(result, "disposition") == ["split", "load", "split", "hold", "load"]
@@ -292,3 +292,38 @@ def test_it_says_when_the_order_of_the_names_is_not_that_of_the_times(tmp_path):
         "not that of their times"
         in CliRunner().invoke(cli, ["backtest", str(rules), str(tmp_path / "data")]).output
     )
+
+
+@pytest.mark.parametrize(
+    "forms",
+    [
+        *(
+            "%Y/%m/%d.csv",
+            "%Y-%m/%d.csv",
+            "%Y%m/%d.csv",
+            "%Y/%b/%d.csv",
+            "%Y-%m/o_%d-%m-%Y.csv",
+            "o_%d%m%Y.csv",
+        ),
+        *("y=%Y/m=%m/d=%d/a.csv", "Year=%Y/Month=%m/Day=%d/a.csv", "p_year=%Y/p_month=%m/p_day=%d/a.csv"),
+        "dt=%Y-%m-%d/region=eu/a.csv dt=%Y-%m-%d/region=us/kind=web/a.csv",
+    ],
+)
+def test_each_day_is_one_batch(tmp_path, forms):
+    days = [date(2025, 12, 31), date(2026, 1, 20), date(2026, 1, 30), date(2026, 2, 1)]
+    batches = written(tmp_path, (day.strftime(form) for day in days for form in forms.split()))
+    assert [batch.at.date() for batch in batches] == days
+
+
+@pytest.mark.parametrize(
+    ("names", "note"),
+    [
+        (["o_260130.csv", "o_260131.csv"], "No date was found in o_260130.csv"),
+        (["jan/o_30.csv", "jan/o_31.csv", "feb/o_1.csv"], "The 2 files of jan were one batch"),
+        (["eu_2026-01-30.csv", "us_2026-01-30.csv"], "have one date, and were judged apart"),
+    ],
+)
+def test_it_says_when_the_paths_leave_the_batches_in_doubt(tmp_path, names, note):
+    written(tmp_path / "data", names)
+    (rules := tmp_path / "rules.dqdl").write_text("Rules = [RowCount > 0]")
+    assert note in " ".join(report(rules, tmp_path / "data")["notes"])
