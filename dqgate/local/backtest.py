@@ -23,7 +23,14 @@ from dqgate.local.reading import open_datasets, require_outside_tables
 from dqgate.local.reading.data_files import ReadOptions, no_data_file
 from dqgate.local.result import Rows
 from dqgate.local.rules.base import Context
-from dqgate.local.run import Request, deployment_notes, read_options, validate, version_columns
+from dqgate.local.run import (
+    Request,
+    deployment_notes,
+    read_options,
+    references_to_open,
+    validate,
+    version_columns,
+)
 from dqgate.local.scan import Scanner
 from dqgate.local.spark_sql import PRIMARY, SparkSql
 from dqgate.local.storage import Storage, StoredFile
@@ -130,10 +137,7 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
 
     with open_database(request.memory_limit) as db:
         db.expect(file.local for batch in batches for file in batch.files if file.local)
-        as_reference = ReadOptions(infer_types=replays[0].options.infer_types)
-        references = open_datasets(
-            db, storage, {alias: (path, as_reference) for alias, path in request.references.items()}
-        )
+        references = open_datasets(db, storage, references_to_open(request, replays[0].options))
         opened: list[Dataset | InputError] = []
         for replay in replays:
             if not opened or replay.options != replays[0].options:

@@ -21,7 +21,7 @@ from dqgate.local.history import History, SavedRun
 from dqgate.local.patterns import Patterns
 from dqgate.local.progress import CheckProgress
 from dqgate.local.reading import open_datasets
-from dqgate.local.reading.data_files import ReadOptions, changed_options
+from dqgate.local.reading.data_files import TEXT_FORMATS, ReadOptions, changed_options
 from dqgate.local.result import CheckResult, Rows
 from dqgate.local.rules import analyzers
 from dqgate.local.rules.base import Context
@@ -102,11 +102,7 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
 
     with open_database(request.memory_limit, request.progress) as db:
         expected = read_options(contract, plan, request)
-        wanted = {PRIMARY: (request.data, expected)}
-        wanted |= {
-            alias: (path, ReadOptions(infer_types=expected.infer_types))
-            for alias, path in request.references.items()
-        }
+        wanted = {PRIMARY: (request.data, expected), **references_to_open(request, expected)}
         datasets = open_datasets(db, storage, wanted)
         if request.appends:
             datasets[PRIMARY] = without_copies(db, datasets[PRIMARY], plan)
@@ -151,7 +147,7 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
             distributions=analyzed | {name: read() for name, read in charts.items() if name not in analyzed},
             csv=data.csv_options or None,
             notes=(
-                *_notes(contract, datasets),
+                *_notes(contract, datasets, wanted),
                 *_notes_on_output(request, verdict),
                 *deployment_notes(request, {data.format}),
             ),
@@ -226,16 +222,34 @@ def read_options(contract: Contract, plan: Plan, request: Request) -> ReadOption
         names=list(dict.fromkeys([*contract.columns, *named])),
         csv={**(asdict(promised.csv or CsvOptions()) if promised else {}), **request.csv},
         pattern=request.pattern,
+        source=request.deployed.source_folder if request.deployed else "",
         # Bare rules have nowhere to declare types.
         infer_types=contract.path is not None and is_bare_rules(contract.path),
         keep_as_text=[name for leaf in on_text for name in columns(leaf)],
     )
 
 
-def _notes(contract: Contract, datasets: Mapping[str, Dataset]) -> tuple[str, ...]:
+def references_to_open(request: Request, primary: ReadOptions) -> dict[str, tuple[str, ReadOptions]]:
+    """Returns each reference's path, with the `pattern` and the CSV dialect that `deploy:` gives it."""
+    found = {}
+    for alias, path in request.references.items():
+        given = request.deployed.reference_options(alias) if request.deployed else {}
+        csv = given["csv"].value if "csv" in given else {} if given.get("format") == "csv" else None
+        dialect = {} if csv is None else asdict(CsvOptions(**csv))
+        found[alias] = (
+            path,
+            ReadOptions(infer_types=primary.infer_types, pattern=given.get("pattern"), csv=dialect),
+        )
+    return found
+
+
+def _notes(
+    contract: Contract, datasets: Mapping[str, Dataset], wanted: Mapping[str, tuple[str, ReadOptions]]
+) -> tuple[str, ...]:
     notes = []
     for alias, data in datasets.items():
-        if data.format == "csv" and not (alias == PRIMARY and contract.format):
+        is_declared = contract.format if alias == PRIMARY else wanted[alias][1].csv
+        if data.format == "csv" and not is_declared:
             entries = ", ".join(
                 f"{key}: {json.dumps(value)}" for key, value in changed_options(data.csv_options).items()
             )
@@ -270,6 +284,8 @@ def deployment_notes(request: Request, formats: Collection[str]) -> Iterator[str
     if given.get("enforce") is False:
         where = f" in `{member.environment.name}`" if member.environment else ""
         yield f"Judged as if enforced. With `enforce: false`{where}, every row lands and the gate stays open."
+    if (table := getattr(member.props.get("source"), "table", None)) and set(formats) & set(TEXT_FORMATS):
+        yield f"The job reads {table} by its SerDe and its column types, which were not applied."
     if member.reads_files and not member.source_format and set(formats) - {"parquet"}:
         yield "Neither the contract nor its source has a `format`, so the job reads Parquet, and fails on this data."
 

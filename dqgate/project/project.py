@@ -163,6 +163,16 @@ class Member:
         return source.options if isinstance(source, Dataset) else {}
 
     @property
+    def source_folder(self) -> str:
+        """The `s3://` folder that the job reads. Empty if its source is no folder."""
+        return str(self.props["source"].location) if self.reads_files else ""
+
+    def reference_options(self, alias: str) -> Mapping[str, Any]:
+        """What `deploy:` says of a reference besides its place."""
+        reference = self.props.get("references", {}).get(alias)
+        return reference.options if isinstance(reference, Dataset) else {}
+
+    @property
     def source_format(self) -> DataFormat | None:
         """How the job reads the source's files: as `deploy:` says, or else as the contract's `format` does."""
         promised, named = self.contract.format, self.source_options.get("format")

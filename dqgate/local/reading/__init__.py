@@ -17,8 +17,8 @@ from dqgate.local.reading import conversion, parquet_reader
 from dqgate.local.reading.data_files import TEXT_FORMATS, ReadOptions, find_files
 from dqgate.local.reading.nested_fields import with_nested_fields
 from dqgate.local.storage import Storage, StoredFile, is_glob
-from dqgate_runtime.data.files import partition_values, refuse_part_of_table, table_folder_error, table_of
-from dqgate_runtime.data.text_values import EPOCH, ValueForms
+from dqgate_runtime.data.files import refuse_part_of_table, table_folder_error, table_of
+from dqgate_runtime.data.text_values import EPOCH
 from dqgate_runtime.errors import InputError
 
 # A missing file is not looked up in the Data Catalog if its name ends like a file's.
@@ -37,7 +37,9 @@ def open_datasets(
         try:
             data = _open(db, storage, data, options)
             forms = options.forms_with(data.csv_options)
-            data = conversion.with_types(db, _with_partitions(db, data, forms), _types(data, options), forms)
+            data = conversion.with_types(
+                db, _with_partitions(db, data, options), _types(data, options), forms
+            )
             _require_usable(data)
             data = with_nested_fields(db, data, options.nested_fields, forms)
             datasets[alias] = replace(data, notes=(*data.notes, *_notes_on_epochs(db, data, options)))
@@ -138,13 +140,14 @@ def _require_usable(data: Dataset) -> None:
             )
 
 
-def _with_partitions(db: Database, data: Dataset, forms: ValueForms) -> Dataset:
+def _with_partitions(db: Database, data: Dataset, options: ReadOptions) -> Dataset:
     """Adds the values of `key=value` folders: as string columns, or where a file's own column is NULL."""
-    partitions = [partition_values(file.relative) for file in data.files if data.format != "table"]
+    partitions = [options.folder_values(file) for file in data.files if data.format != "table"]
     keys = {key.lower(): key for partition in reversed(partitions) for key in partition}
     if not keys:
         return data
     require_usable_names(list(keys.values()), f"The folders of {data.location}")
+    forms = options.forms_with(data.csv_options)
     by_file = [{key.lower(): value for key, value in partition.items()} for partition in partitions]
     selected = {column: column.sql for column in data.fields}
     counts, unconverted, malformed = dict(data.counts), dict(data.unconverted), data.malformed

@@ -26,6 +26,7 @@ from dqgate_runtime.data.files import (
     data_files,
     decompressed,
     how_to_leave_out,
+    partition_values,
     refuse_non_data,
 )
 from dqgate_runtime.data.text_values import ValueForms
@@ -70,6 +71,8 @@ class ReadOptions:
     """The format that the contract promises. None lets the files decide."""
     pattern: str | None = None
     """Which file names in a folder are data. None for all."""
+    source: str = ""
+    """The `s3://` folder that the job reads, if that is known."""
     csv: Mapping[str, object] = field(default_factory=dict)
     """The CSV options that are given. The others are worked out from the files."""
     infer_types: bool = False
@@ -82,6 +85,15 @@ class ReadOptions:
         options = {key: parse_csv_option(key, value) for key, value in self.csv.items()}
         check_csv_options(CsvOptions(**options))
         return options
+
+    def folder_values(self, file: StoredFile) -> dict[str, str | None]:
+        """Returns what the job takes from the file's `key=value` folders, even if only one of those is checked."""
+        if self.source and file.uri.startswith(self.source):
+            return partition_values(file.uri.removeprefix(self.source))
+        # A copy does not show where the source begins, so a folder above it counts only if the contract knows its key.
+        known = set(map(str.lower, self.names)) - set(map(str.lower, partition_values(self.source)))
+        above = partition_values(file.uri.replace("\\", "/")).items()
+        return {key: value for key, value in above if key.lower() in known} | partition_values(file.relative)
 
     def forms_with(self, csv: Mapping[str, Any]) -> ValueForms:
         return replace(self.forms, csv=CsvOptions(**csv))
@@ -148,7 +160,7 @@ def find_files(
     if len(listed) != 1 or Path(location).name != listed[0].name:
         wanted = set(data_files((file.relative for file in listed), options.pattern))
         listed = [file for file in listed if file.relative in wanted]
-        if not is_glob(location):
+        if not (options.pattern or is_glob(location)):
             refuse_non_data([file.uri for file in listed if file.size])
     if not listed:
         raise no_data_file(location, options.pattern)

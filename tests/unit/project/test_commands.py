@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from dqgate import DqgateError
+from dqgate import Column, Contract, DqgateError
 from dqgate.local import check
 from dqgate.project import open_member
 from tests.support.projects import ORDERS, PROJECT, contract_text, dqgate, in_place, loaded, write_project
@@ -143,6 +143,70 @@ def test_check_reads_the_files_that_the_job_would(project, here):
     for rows in ("2,other", "3,c\n3,c"):  # another row with the key, and a copy within one file
         (here / "data/orders_2.csv").write_text(f"id,note\n{rows}\n")
         assert check(file, "data").gate == "closed"
+
+
+def write_files(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+@pytest.mark.parametrize("data", ["x=1/in", "x=1/in/day=sun", "x=1/in/day=sun/a.csv", "x=1/in/day=sun/*.csv"])
+def test_check_takes_the_value_of_a_folder_however_little_of_the_source_it_is_given(here, data):
+    write_files(here, {"x=1/in/day=sun/a.csv": "id\n1\n"})
+    promises = Contract(
+        name="x",
+        owners={"gatekeeper": "a", "producer": "b", "consumers": ["c"]},
+        on_failure="fail_without_loading",
+        columns={"day": Column(type="date")},
+        rules=["ColumnCount = 2"],
+    )
+    outcomes = {rule.rule: rule.outcome for rule in check(promises, data).rules}
+    assert (outcomes["ColumnCount = 2"], outcomes['ColumnType "day" = "date"']) == ("Passed", "Failed")
+
+
+def test_check_takes_the_folders_under_the_source_and_none_of_its_own(here):
+    write_files(here, {"note=a/day=1/a.csv": "id\n1\n", "x.yaml": loaded("x", "s3://lake/note=a/")})
+    for data, columns in (("s3://lake/note=a/day=1/a.csv", {"id", "day"}), ("note=a/day=1/a.csv", {"id"})):
+        check("x.yaml", data, paths={"s3://lake/": here}, rows_out="rows.jsonl")
+        row = json.loads((here / "rows.jsonl").read_text())
+        assert {name for name in ("id", "day", "note") if row.get(name)} == columns
+
+
+def test_a_pattern_settles_that_a_file_named_like_a_manifest_is_data(here):
+    source = "{location: s3://lake/in/, format: json, pattern: '*.json'}"
+    write_files(here, {"in/manifest.json": '{"id": 1}', "x.yaml": loaded("x", source)})
+    assert check("x.yaml", "in").rows.total == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "verdict"),
+    [
+        ("csv: {delimiter: ';'}", "passed"),
+        ("csv: {delimiter: ';'}, pattern: 'new*'", "breached"),
+    ],
+)
+def test_check_and_backtest_read_a_reference_as_the_job_would(here, options, verdict):
+    text = f"""
+        name: x
+        owners: {{gatekeeper: a, producer: b, consumers: [c]}}
+        on_failure: fail_without_loading
+        rules: ['ReferentialIntegrity "id" "c.id" = 1.0']
+        deploy:
+          source: s3://lake/in/
+          target: s3://lake/out/
+          references: {{c: {{location: s3://lake/c/, {options}}}}}
+    """
+    write_files(
+        here, {"x.yaml": text, "a.csv": "id\n1\n", "c/old.csv": "id;n\n1;a\n", "c/new.csv": "id;n\n2;b\n"}
+    )
+    assert check("x.yaml", "a.csv", references={"c": "c"}).verdict == verdict
+    report = dqgate("backtest", "x.yaml", "a.csv", "--reference", "c=c").output
+    assert f"on {int(verdict == 'breached')} of 1 batch" in report
+
+    edit(here / "x.yaml", "csv: {delimiter: ';'}", "format: csv")
+    with pytest.raises(DqgateError, match="The job would refuse it"):
+        check("x.yaml", "a.csv", references={"c": "c"})
 
 
 def test_what_looks_deployed_and_would_be_passed_over_is_refused(project, here, tmp_path_factory):
