@@ -29,6 +29,7 @@ from dqgate.local.scan import Scanner
 from dqgate.local.spark_sql import PRIMARY, SparkSql
 from dqgate.local.storage import S3, Storage
 from dqgate_runtime.data.csv_options import CsvOptions
+from dqgate_runtime.data.files import is_data_file
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
 from dqgate_runtime.verdict import Verdict
@@ -263,6 +264,10 @@ def _notes(
             notes.append(
                 f"Guessed types in {data.label} ({guessed}). The job does not guess: declare them in a contract."
             )
+        if (pattern := wanted[alias][1].pattern) and not all(
+            is_data_file(file.name, pattern) for file in data.files
+        ):
+            notes.append(f"The job would pass over {data.location}, as its name does not fit `{pattern}`.")
         if data.absent:
             notes.append(f"Not in {data.label}, and so NULL to the rules: {', '.join(data.absent)}.")
         notes += data.notes

@@ -140,6 +140,10 @@ def test_check_reads_the_files_that_the_job_would(project, here):
     assert (result.verdict, result.rows.total) == ("passed", 3)
     assert [line[:3] for line in (here / "rows.csv").read_text().splitlines()[1:]] == ["1,a", "2,b", "3,c"]
     assert "on 0 of 1 batch" in dqgate("backtest", file, "data", "--by", "folder").output
+    assert [("pass over" in str(check(file, data).notes)) for data in ("data", "data/returns_1.csv")] == [
+        False,
+        True,
+    ]
     for rows in ("2,other", "3,c\n3,c"):  # another row with the key, and a copy within one file
         (here / "data/orders_2.csv").write_text(f"id,note\n{rows}\n")
         assert check(file, "data").gate == "closed"
