@@ -94,10 +94,12 @@ def _hive_version(clients: Clients, database: str, table: Mapping[str, Any]) -> 
         DatabaseName=database, TableName=table["Name"], ExcludeColumnSchema=True
     )
     found = (partition for page in pages for partition in page["Partitions"])
+    keys = table.get("PartitionKeys")
     partitions = sorted(
-        (partition["StorageDescriptor"]["Location"], partition["Values"])
-        for partition in islice(found if table.get("PartitionKeys") else (), MAX_LISTED + 1)
+        (own.get("Location", ""), codec.digest([partition["Values"], own.get("SerdeInfo")]))
+        for partition in islice(found if keys else (), MAX_LISTED + 1)
+        for own in [partition.get("StorageDescriptor", {})]
     )
     is_in_one_folder = folder.startswith("s3://") and all(place.startswith(folder) for place, _ in partitions)
     files = _folder_version(clients, folder) if is_in_one_folder and len(partitions) <= MAX_LISTED else None
-    return files and codec.digest([storage, table.get("Parameters"), partitions, files])
+    return files and codec.digest([storage, table.get("Parameters"), keys, partitions, files])

@@ -8,16 +8,17 @@ from dqgate_cdk import EtlContract, Source, Target
 from tests.support.apps import contract, new_app
 
 
-def hourly_app(rule, *, is_iceberg=True):
+def hourly_app(rule, *, is_iceberg=True, from_table=False):
     stack = Stack(new_app(), "Shop")
     lake = s3.Bucket(stack, "Lake", bucket_name="lake")
     promises = contract(name="orders", on_failure="fail_without_loading", rules=[rule])
     table = Target.iceberg(database="sales", table="orders", bucket=lake, prefix="out/")
+    raw = Source.table("raw", database="sales", bucket=lake, prefix="in/")
     orders = EtlContract(
         stack,
         "Orders",
         contract=promises,
-        source=Source.s3(lake, "in/", format="json"),
+        source=raw if from_table else Source.s3(lake, "in/", format="json"),
         target=table if is_iceberg else Target.s3(lake, "out/"),
         schedule=Duration.hours(1),
         gate_name="orders",
@@ -74,3 +75,28 @@ def test_a_batch_is_tried_again_if_the_sql_that_refused_it_reads_the_clock(sandb
 
     assert [runs_started(aws, job), runs_started(aws, job)] == [1, 1]
     assert aws.contract("orders").status().reason == "breached"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("serde", ["org.apache.hadoop.hive.serde2.OpenCSVSerde", None])
+def test_the_next_schedule_finds_a_partition_that_the_job_cannot_read(sandbox, serde):
+    def storage(folder, library):
+        return {"Location": f"s3://lake/in/{folder}", "SerdeInfo": {"SerializationLibrary": library}}
+
+    app, job = hourly_app("RowCount > 0", is_iceberg=False, from_table=True)
+    aws = sandbox(app)
+    glue, orders = aws.session.client("glue"), aws.contract("orders")
+    table = {
+        "Name": "raw",
+        "StorageDescriptor": storage("", "org.openx.data.jsonserde.JsonSerDe"),
+        "PartitionKeys": [{"Name": "day", "Type": "string"}],
+    }
+    glue.create_table(DatabaseName="sales", TableInput=table)
+    orders.put("day=1/a.json", '{"id": 1}\n')
+    assert [runs_started(aws, job), runs_started(aws, job), orders.status().open] == [1, 0, True]
+
+    glue.delete_partition(DatabaseName="sales", TableName="raw", PartitionValues=["1"])
+    own = {"StorageDescriptor": storage("day=1/", serde)} if serde else {}
+    glue.create_partition(DatabaseName="sales", TableName="raw", PartitionInput={"Values": ["1"], **own})
+
+    assert [runs_started(aws, job), orders.status().reason] == [1, "run_failed"]
