@@ -64,6 +64,12 @@ _NAMED_MONTH = [
 # `/region=eu`, which is a part of the day above it. A value such as `minute=30` or `run=2` may be a batch.
 _PARTITIONS = re.compile(r"(?:/\w+=[^/\d]+)+$")
 
+# The rules, and the functions of DQDL and SQL, that ask what time it is.
+_READS_CLOCK = re.compile(
+    r"\b(?:(?:Data|File)Freshness\b|current_(?:date|timestamp)\b|(?:now|curdate)\s*\(|unix_timestamp\s*\(\s*\))",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True)
 class Side:
@@ -367,6 +373,17 @@ class _Replay:
         if alone - {keys.rule for keys in self._landed}:
             notes.append(
                 "Keys and `scope: table` were judged on each batch alone. The job adds the target's rows."
+            )
+        if timed := next((rule for rule in self._plan.rules if _READS_CLOCK.search(rule.text)), None):
+            first = self._batches[0]
+            notes.append(
+                f"{timed.text} depends on when the job runs, which the files do not say. {first.name} was judged at "
+                f"{first.at:%Y-%m-%d %H:%M} UTC, and the others likewise. A run at another time may judge otherwise."
+            )
+        deployed = self._request.deployed
+        if deployed and deployed.target_options.get("new_columns") == "fail":
+            notes.append(
+                "`new_columns: fail` was not applied. The job fails on a column that the target lacks."
             )
         return notes
 

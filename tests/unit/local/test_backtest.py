@@ -327,3 +327,27 @@ def test_it_says_when_the_paths_leave_the_batches_in_doubt(tmp_path, names, note
     written(tmp_path / "data", names)
     (rules := tmp_path / "rules.dqdl").write_text("Rules = [RowCount > 0]")
     assert note in " ".join(report(rules, tmp_path / "data")["notes"])
+
+
+@pytest.mark.parametrize(
+    ("rule", "says"),
+    [
+        ('DataFreshness "at" <= 6 hours', True),
+        ('ColumnValues "at" > (now() - 1 days)', True),
+        ('CustomSql "select count(*) from primary where `at` > current_date" = 0', True),
+        ('IsComplete "at"', False),
+    ],
+)
+def test_it_says_what_time_it_took_for_a_rule_that_reads_the_clock(bench, rule, says):
+    bench.file("in/2026-03-01.csv", "at\n2026-03-01 01:00:00\n")
+    contract = bench.contract(f"columns: {{at: timestamp}}\nrules: ['{rule}']", "halt_downstream")
+    notes = " ".join(report(contract, bench.folder / "in")["notes"])
+    assert ("was judged at 2026-03-01 23:59 UTC" in notes) == says
+
+
+def test_it_says_that_a_new_column_would_fail_the_job(bench, days):
+    target = "{table: shop.x, location: 's3://lake/x/', new_columns: fail}"
+    contract = bench.contract(
+        f"{BODY}0.5\nformat: csv\ndeploy: {{source: 's3://lake/in/', target: {target}}}"
+    )
+    assert "`new_columns: fail` was not applied" in " ".join(report(contract, days)["notes"])
