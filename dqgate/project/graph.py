@@ -204,10 +204,22 @@ def _check_targets(members: Iterable[Member], problems: Problems) -> None:
                     f"behind the open gate of `{enforced.contract.name}`. Give it a target of its own, or enforce it."
                 )
                 problems.add(trial.places["target"], "cannot-deploy", message)
+            elif place == own.location and _is_enforced(member) and _stops(first) != _stops(member):
+                lax, strict = sorted((first, member), key=_stops)
+                message = (
+                    f"`{lax.contract.name}` has `on_failure: continue`, so its bad rows would land in "
+                    f"`{own.table or place}` behind the open gate of `{strict.contract.name}`. Give it a target of "
+                    "its own, or another `on_failure`."
+                )
+                problems.add(lax.places["target"], "cannot-deploy", message)
 
 
 def _is_enforced(member: Member) -> bool:
     return bool(member.props.get("enforce", True))
+
+
+def _stops(member: Member) -> bool:
+    return member.contract.on_failure != "continue"
 
 
 def _distinct(found: Iterable[Member], problems: Problems) -> dict[str, Member]:

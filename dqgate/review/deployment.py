@@ -90,6 +90,42 @@ def compare_settings(pairs: Iterable[tuple[ByEnvironment, ByEnvironment]]) -> It
             )
 
 
+def compare_loaders(
+    pairs: Iterable[tuple[ByEnvironment, ByEnvironment]], neighbours: Iterable[ByEnvironment]
+) -> Iterator[Review]:
+    """Yields a review of each contract that begins to load another's target, on looser terms.
+
+    That weakens what the table's consumers were promised, though their own contract is unchanged.
+    """
+
+    def targets(contract: ByEnvironment) -> dict[tuple[str | None, str | None], Member]:
+        return {
+            (env, one.props["target"].location): one
+            for env, one in contract.items()
+            if one.loads and one.gate_id
+        }
+
+    loaders: dict[tuple[str | None, str | None], dict[str, Member]] = defaultdict(dict)
+    for place, member in (entry for contract in neighbours for entry in targets(contract).items()):
+        loaders[place][member.contract.name] = member
+    for old, new in pairs:
+        had, found = targets(old), defaultdict[str, list[Review]](list)
+        for place, member in targets(new).items():
+            for name, first in () if place in had else loaders[place].items():
+                found[name].append(compare(first.contract, member.contract))
+        for name, reviews in found.items():
+            loosened = [
+                change for review in reviews for change in review.changes if change.kind == "loosened"
+            ]
+            if loosened:
+                template = "It now loads the target of {}, on terms that are looser than that contract's:"
+                yield replace(
+                    reviews[0],
+                    changes=(Change("loosened", template, (name,)), *dict.fromkeys(loosened)),
+                    warnings=(),
+                )
+
+
 def _setting_warnings(old: Environment, new: Environment) -> Iterator[Change]:
     for key, was, now in (("account", old.account, new.account), ("region", old.region, new.region)):
         if was != now:

@@ -20,7 +20,13 @@ from dqgate.project.graph import linked
 from dqgate.project.project import FILE_NAME, read_member, yaml_files
 from dqgate.review.changes import KINDS, Change, Review
 from dqgate.review.compare import review_of
-from dqgate.review.deployment import TRANSFORM_CODE, ByEnvironment, compare_environments, compare_settings
+from dqgate.review.deployment import (
+    TRANSFORM_CODE,
+    ByEnvironment,
+    compare_environments,
+    compare_loaders,
+    compare_settings,
+)
 from dqgate.review.revisions import Revision
 from dqgate_runtime.errors import InputError
 
@@ -82,12 +88,18 @@ class _Side:
             for each in found
         ]
 
+    def readable(self, project: Path) -> list[ByEnvironment]:
+        """Returns those contracts of a dqgate.yaml that have no errors."""
+        contracts: list[ByEnvironment] = []
+        with suppress(InputError):
+            for file in self.project_files(project):
+                with suppress(InputError):
+                    contracts += self._contracts_in(file)
+        return contracts
+
     def _read_links(self, project: Path) -> dict[tuple[str | None, str], tuple[str, ...]]:
         """Returns the contracts directly above each, by environment and name. Lint says what cannot be linked."""
-        contracts: list[ByEnvironment] = []
-        for file in self.project_files(project):
-            with suppress(InputError):
-                contracts += self._contracts_in(file)
+        contracts = self.readable(project)
         links: dict[tuple[str | None, str], tuple[str, ...]] = {}
         for env in self._project_at(project).environments:
             with suppress(InputError):
@@ -159,7 +171,8 @@ def compare_files(old: str, new: str, options: Options) -> list[Review]:
     if options.env:
         find_project(new_file, env=options.env)
     one_file = new_file.name != FILE_NAME
-    return _paired(old_side.contracts(old_file), new_side.contracts(new_file), {}, one_file=one_file)
+    old_contracts = old_side.contracts(old_file)
+    return _paired(old_contracts, new_side.contracts(new_file), {}, old_contracts, one_file=one_file)
 
 
 def compare_with_revision(name: str, paths: Sequence[Path], options: Options) -> list[Review]:
@@ -192,7 +205,10 @@ def compare_with_revision(name: str, paths: Sequence[Path], options: Options) ->
                     Review(path.stem, str(path), changes, dict.fromkeys(KINDS, ()), versioned=False)
                 )
     old += _moved_in(_names(new) - _names(old), revision, then)
-    return _paired(old, new, then.left_out, one_file=False) + unreadable
+    # The contract whose target a new one joins has not changed, so it need not be among the paths.
+    projects = {each.path for file in files if now.has(file) and (each := now.project(file))}
+    neighbours = [*old, *(contract for file in sorted(projects) for contract in then.readable(file))]
+    return _paired(old, new, then.left_out, neighbours, one_file=False) + unreadable
 
 
 def _of_moved_projects(files: Iterable[Path], revision: Revision, then: _Side, now: _Side) -> list[Path]:
@@ -265,10 +281,14 @@ def _paired(
     old: Iterable[ByEnvironment],
     new: Iterable[ByEnvironment],
     left_out: Mapping[Contract, Mapping[str, Change]],
+    neighbours: Iterable[ByEnvironment],
     *,
     one_file: bool,
 ) -> list[Review]:
-    """Pairs by file and name, then by name (the file moved), then by file (the contract was renamed)."""
+    """Pairs by file and name, then by name (the file moved), then by file (the contract was renamed).
+
+    `neighbours` are the old contracts whose targets a new one may join.
+    """
     waiting = {_any(contract): contract for contract in old if contract}
     current = {_any(contract): contract for contract in new if contract}
     matched: dict[Contract, ByEnvironment] = {}
@@ -288,4 +308,4 @@ def _paired(
         compare_environments(was, now, renamed, left_out.get(_any(was), {}) if was else {})
         for was, now in pairs
     )
-    return [*compare_settings(pairs), *reviews]
+    return [*compare_settings(pairs), *reviews, *compare_loaders(pairs, neighbours)]

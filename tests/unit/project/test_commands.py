@@ -734,3 +734,32 @@ def test_a_contract_on_trial_cannot_load_the_target_of_an_enforced_one(here, tri
     assert dqgate("lint", "--env", "dev").exit_code == 0
     result = dqgate("lint", "--env", "prod")
     assert (result.exit_code, f"`{trial}` is on trial" in result.output) == (1, True)
+
+
+def second_feed(**keys):
+    return loaded("x", "s3://${LAKE}/second/", **keys).replace("name: x", "name: second")
+
+
+def test_a_contract_that_continues_cannot_load_the_target_of_one_that_stops(here):
+    write_project(here, {"x": loaded("x"), "second": second_feed(on_failure="continue")})
+    result = dqgate("lint", "--env", "prod")
+    assert (result.exit_code, "`second` has `on_failure: continue`" in result.output) == (1, True)
+
+
+@pytest.mark.parametrize("paths", [[], ["contracts/second.yaml"]])
+def test_a_looser_contract_that_joins_a_target_is_a_loosening(project, here, paths):
+    rule = 'rules: [IsComplete "note"]\n'
+    write_project(
+        here, {"x": loaded("x", extra=rule).replace("platform}", "platform, consumers: [billing]}")}
+    )
+    commit()
+    write_project(here, {"second": second_feed()})
+    result = dqgate("diff", "--against", "HEAD", *paths)
+    assert result.exit_code == 1
+    assert all(part in result.output for part in ("billing must agree", "the target of `x`", "IsComplete"))
+
+    for agreed in (rule, "version: 2.0.0\n"):
+        write_project(here, {"second": second_feed(extra=agreed)})
+        assert dqgate("diff", "--against", "HEAD", *paths).exit_code == 0
+    commit()
+    assert dqgate("diff", "--against", "HEAD", *paths).output == "No change in meaning.\n"
