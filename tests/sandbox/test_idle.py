@@ -68,6 +68,30 @@ def test_the_next_schedule_closes_the_gate_of_a_target_whose_files_were_deleted(
 
 
 @pytest.mark.slow
+def test_a_file_under_an_old_date_lands_the_next_day_though_nothing_else_arrives(sandbox):
+    stack = Stack(new_app(), "Shop")
+    lake = s3.Bucket(stack, "Lake", bucket_name="lake")
+    job = EtlContract(
+        stack,
+        "Orders",
+        contract=contract(name="orders", on_failure="fail_without_loading", rules=["RowCount > 0"]),
+        source=Source.s3(lake, "in/", format="json", date_prefix="%Y/%m/%d/"),
+        target=Target.s3(lake, "out/"),
+        run_on_arrival=True,
+        gate_name="orders",
+    ).job_name
+    aws = sandbox(stack.node.root)
+    orders = aws.contract("orders")
+    for day in (1, 2):
+        orders.put(f"2020/01/0{day}/a.json", f'{{"id": {day}}}\n')
+        aws.settle()
+
+    aws.advance(hours=23, minutes=30)  # a schedule is not punctual
+
+    assert [runs_started(aws, job), runs_started(aws, job), len(orders.rows())] == [1, 0, 2]
+
+
+@pytest.mark.slow
 def test_a_batch_is_tried_again_if_the_sql_that_refused_it_reads_the_clock(sandbox):
     app, job = hourly_app('CustomSql "select count(*) from primary where to_date(day) > current_date()" = 0')
     aws = sandbox(app)

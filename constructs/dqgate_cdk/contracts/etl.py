@@ -57,7 +57,7 @@ class EtlContract(ContractBase):
     :param schedule: How often the hub looks for new data, and runs the job if there may be some. Default: on demand.
     :param run_on_arrival: Whether the job runs when objects arrive in an S3 source, and when a gate above lands
         rows or reopens. An imported bucket must send its events to EventBridge. Files that come during a run get
-        one more run after it.
+        one more run after it. With a `date_prefix`, `schedule` defaults to a day, to find files under old dates.
     :param gate_name: The gate's id, unique in the account and region. With it, the gate keeps its state when
         the contract is renamed or moved. Default: the contract's name and a hash of its construct path.
     :param hub: The hub that keeps the gate. Default: the stack's own.
@@ -210,6 +210,8 @@ class EtlContract(ContractBase):
             dimensions={"JobName": self.job_name, "EvaluationContext": self.gate_id},
             notify=notify_on_failed_rules,
         )
+        if run_on_arrival and not schedule and getattr(deployment.source, "date_prefix", None):
+            schedule = Duration.days(1)  # a file under an old date would wait for the next one to arrive
         self.schedule_rule = self._start_on("Schedule", schedule=schedule) if schedule else None
         self.arrival_rule = (
             self._start_on("Arrival", pattern=self._arrivals(reads.folder))

@@ -16,8 +16,8 @@ from dqgate_glue.sources.files import FileSource
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.gate.record import utc_now
 
-FULL_LISTING_INTERVAL = timedelta(days=1)
-"""How long a file under an old date can wait to be noticed."""
+FULL_LISTING_INTERVAL = timedelta(hours=23)
+"""Under a day, or a daily schedule that fires a minute sooner than yesterday would miss the files under old dates."""
 
 
 class PrefixSource(FileSource):
