@@ -149,6 +149,7 @@ def run(contract: Contract, request: Request) -> tuple[CheckResult, History]:
             csv=data.csv_options or None,
             notes=(
                 *_notes(contract, datasets, wanted),
+                *_notes_on_references(request, datasets),
                 *_notes_on_output(request, verdict),
                 *deployment_notes(request, {data.format}),
             ),
@@ -293,6 +294,14 @@ def deployment_notes(request: Request, formats: Collection[str]) -> Iterator[str
         yield f"The job reads {table} by its SerDe and its column types, which were not applied."
     if member.reads_files and not member.source_format and set(formats) - {"parquet"}:
         yield "Neither the contract nor its source has a `format`, so the job reads Parquet, and fails on this data."
+
+
+def _notes_on_references(request: Request, datasets: Mapping[str, Dataset]) -> Iterator[str]:
+    """Says where the job would read a reference in another format than it has here."""
+    for alias, data in datasets.items():
+        declared = request.deployed and request.deployed.reference_format(alias)
+        if declared and declared != data.format:
+            yield f"The job reads {data.label} as {declared}, and fails on this data. Set its `format` under `deploy`."
 
 
 def _notes_on_output(request: Request, verdict: Verdict) -> Iterator[str]:

@@ -172,6 +172,13 @@ class Member:
         reference = self.props.get("references", {}).get(alias)
         return reference.options if isinstance(reference, Dataset) else {}
 
+    def reference_format(self, alias: str) -> str | None:
+        """The format in which the job reads a reference. None unless `deploy:` gives it a folder of files."""
+        reference = self.props.get("references", {}).get(alias)
+        if not (isinstance(reference, Dataset) and reference.location) or reference.table:
+            return None
+        return "csv" if "csv" in reference.options else str(reference.options.get("format", "parquet"))
+
     @property
     def source_format(self) -> DataFormat | None:
         """How the job reads the source's files: as `deploy:` says, or else as the contract's `format` does."""

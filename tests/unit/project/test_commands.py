@@ -213,6 +213,23 @@ def test_check_and_backtest_read_a_reference_as_the_job_would(here, options, ver
         check("x.yaml", "a.csv", references={"c": "c"})
 
 
+@pytest.mark.parametrize(
+    ("reference", "fails"),
+    [
+        ("s3://lake/c/", True),
+        ("{location: s3://lake/c/, format: json}", False),
+        ("{table: shop.c, location: s3://lake/c/}", False),
+    ],
+)
+def test_check_says_when_the_job_would_read_a_reference_in_another_format(here, reference, fails):
+    rule = "format: json\nrules: ['RowCountMatch \"c\" = 1.0']\n"
+    text = loaded("x", "s3://lake/in/", f"references: {{c: {reference}}}", extra=rule)
+    write_files(here, {"x.yaml": text, "a.json": '{"id": 1}'})
+    assert (
+        "reads `c` as parquet" in str(check("x.yaml", "a.json", references={"c": "a.json"}).notes)
+    ) == fails
+
+
 def test_what_looks_deployed_and_would_be_passed_over_is_refused(project, here, tmp_path_factory):
     (link := here / "contracts/shared").symlink_to(tmp_path_factory.mktemp("shared"))
     assert "is a link to a folder" in dqgate("lint").output
