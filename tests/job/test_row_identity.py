@@ -490,6 +490,19 @@ def test_the_next_snapshot_spares_the_held_rows_of_another_partition(shop):
 
 
 @pytest.mark.slow
+def test_a_discarded_batch_that_is_sent_again_lands_whole_but_for_a_file_discarded_by_name(shop):
+    pipeline, unchanged = shop("fail_without_loading"), {"a.csv": csv(*good(1)), "test.csv": csv(*good(9))}
+    assert failure(pipeline, {**unchanged, "b.csv": csv(*mistyped(2)), "once.csv": csv(*good(3))})
+    pipeline.succeeds(order=pipeline.command("discard"))
+    assert "no new data" in pipeline.succeeds().log
+    pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "test.csv"]))
+
+    time.sleep(1)  # S3 keeps whole seconds
+    load(pipeline, {**unchanged, "b.csv": csv(*good(2))})
+
+    assert pipeline.everywhere() == ([1, 2], [], [])
+
+
 def test_starting_over_can_be_tried_again_without_taking_discarded_files(shop):
     pipeline = shop(source={"max_files": 1})
     load(pipeline, {"1.csv": csv(*good(1))})

@@ -81,7 +81,8 @@ def discard(batch: str | None, files: Sequence[str], waiting: bool, **options: A
 
     GATE is a contract's name or a gate id. Dropping a batch restores the verdict before it.
 
-    Nothing is deleted from the source. A discarded file is read again only if it changes, or by a backfill.
+    Nothing is deleted from the source. A dropped batch's file is judged again if it is uploaded again, renamed
+    or backfilled. With --file, an upload counts only if its ETag is new, as it always is under SSE-KMS.
     --file takes up to 100 files, and the rest of a refused batch waits for the next run. --waiting counts the
     files as landed, and needs any refused batch to be dealt with first.
 

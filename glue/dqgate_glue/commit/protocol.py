@@ -84,8 +84,11 @@ class Committer:
         self.gate.require_lease(self.run)
         ledger = self.journal.ledger
         if batch.kind == "discard":
-            is_earlier = not (batch.settles_refusal or (batch.command and batch.command.files))
-            ledger.record_discarded(ledger.not_overtaken(batch.objects) if is_earlier else batch.objects)
+            is_by_name = bool(batch.command and batch.command.files)
+            ledger.record_discarded(
+                batch.objects if batch.settles_refusal or is_by_name else ledger.not_overtaken(batch.objects),
+                sent_by=batch.summary.at if batch.summary and not is_by_name else None,
+            )
         elif batch.removal:
             self._forget(batch.removal.batch_ids)
             ledger.record_removal(batch)

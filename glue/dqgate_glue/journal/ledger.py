@@ -143,10 +143,22 @@ class Ledger:
     def unsettled(self, files: Iterable[SourceObject]) -> Iterator[SourceObject]:
         """Yields the files that have neither landed nor been discarded in their present version."""
         for some in in_chunks(files, FILES_AT_ONCE):
-            for section in ("landed", "discarded"):
-                etags = self.look_up(section, [file.uri for file in some])
-                some = [file for file in some if etags.get(file.uri) != file.etag]
-            yield from some
+            etags = self.look_up("landed", [file.uri for file in some])
+            some = [file for file in some if etags.get(file.uri) != file.etag]
+            discarded = self._still_discarded(some)
+            yield from (file for file in some if file.uri not in discarded)
+
+    def _still_discarded(self, files: Sequence[SourceObject]) -> set[str]:
+        """Returns the URIs of the discarded files, without those of a batch that have been sent again since."""
+        etags = self.look_up("discarded", [file.uri for file in files])
+        files = [file for file in files if etags.get(file.uri) == file.etag]
+        times = {_version_key(file.uri, file.etag): file.modified_at for file in files if not file.is_table}
+        sent_again = {
+            key
+            for key, until in self.look_up("discarded", times).items()
+            if (at := times[key]) and at > datetime.fromisoformat(until)
+        }
+        return {file.uri for file in files if _version_key(file.uri, file.etag) not in sent_again}
 
     def landed(self, uris: Collection[str]) -> dict[str, SourceObject]:
         """Returns the version that last landed under each of these names, with its content if that is known."""
@@ -255,10 +267,14 @@ class Ledger:
     def record_caught_up(self) -> None:
         self.save(replace(self.head, is_starting_over=False))
 
-    def record_discarded(self, files: Iterable[SourceObject], *, are_skipped: bool = False) -> None:
+    def record_discarded(
+        self, files: Iterable[SourceObject], *, are_skipped: bool = False, sent_by: datetime | None = None
+    ) -> None:
         """A table's entry is its new position. Where it was before is kept too, as a rollback may move it back.
 
         :param are_skipped: Whether the rows count as landed, so that starting over loads them.
+        :param sent_by: A file that is uploaded after this time is new, even with the same ETag. When a producer
+            sends a whole batch again, the files that were not at fault have not changed.
         """
         files = list(files)
         # A refused batch can have read landed files again. They must still come back if the target loses them.
@@ -269,7 +285,12 @@ class Ledger:
             for file in files
             if file.is_table and str(self.position(file.uri)) != file.etag
         }
-        self.save(replace(self.head, discarded={**self.head.discarded, **spans, **_etags(files)}))
+        uploads = {_version_key(file.uri, file.etag): file.modified_at for file in files if not file.is_table}
+        if sent_by:
+            limits = {key: max(sent_by, at or sent_by).isoformat() for key, at in uploads.items()}
+        else:
+            limits = dict.fromkeys(self.look_up("discarded", uploads), _REMOVED)
+        self.save(replace(self.head, discarded={**self.head.discarded, **spans, **limits, **_etags(files)}))
 
     def record_rollback(self, batch: Batch, etags: Mapping[str, str | None]) -> None:
         """Forgets a commit, and puts back the ETags and the partitions' files from before it."""
