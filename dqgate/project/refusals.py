@@ -171,13 +171,19 @@ def _check_load(
         found += contracts.untyped_csv_columns(contract, enforce=props["enforce"])
     if not source.table and target.location.startswith(source.location):
         found.add("target", [contracts.TARGET_INSIDE_SOURCE])
-    if "delete_when" in target.options:
+    if target.options.get("mode") == "merge":
         for other in members.values():
-            if other is not member and _merges_into(other, target):
-                found.add("target", [contracts.shared_deletes(f"`{other.contract.name}`", target.table)])
+            if _merges_into(other, target) and _blame(other) < _blame(member):
+                name, theirs = f"`{other.contract.name}`", other.target_options
+                found.add("target", contracts.shared_merge(name, target.table, target.options, theirs))
     has_gate_above = props["follow_upstream"] and (member.upstream or props["depends_on"])
     if props["run_on_arrival"] and source.table and not has_gate_above:
         found.add("run_on_arrival", [contracts.NOTHING_ARRIVES])
+
+
+def _blame(member: Member) -> tuple[bool, str]:
+    """Orders two merges into one table, so that their clash is reported once: where rows are deleted, if at all."""
+    return "delete_when" in member.target_options, member.contract.name
 
 
 def _merges_into(member: Member, table: Dataset) -> bool:

@@ -210,6 +210,14 @@ REFUSED = {
         )
         for name, more in (("changes", {"delete_when": "op = 'D'"}), ("export", {}))
     ],
+    "Give both the same sequence_by": lambda s: [
+        s.etl(
+            name,
+            contract=contract(name=name, columns={"id": {"primary_key": True}}),
+            target=iceberg(s, mode="merge"),
+        )
+        for name in ("changes", "export")
+    ],
     "by buckets alone": lambda s: s.etl(
         target=iceberg(s, mode="overwrite_partitions", partition_by=["bucket(4, id)"])
     ),

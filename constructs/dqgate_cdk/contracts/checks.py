@@ -22,8 +22,10 @@ from dqgate_glue.deployment import Deployment, IcebergTargetSettings, S3SourceSe
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
 
-# For each app, the contracts that merge into each table, and whether they delete.
-_MERGES: WeakKeyDictionary[IConstruct, dict[tuple[str, ...], dict[str, bool]]] = WeakKeyDictionary()
+# For each app, the contracts that merge into each table, with their settings.
+_MERGES: WeakKeyDictionary[IConstruct, dict[tuple[str, ...], dict[str, IcebergTargetSettings]]] = (
+    WeakKeyDictionary()
+)
 
 
 def check_contract(
@@ -97,7 +99,7 @@ def check_load(
     problems = [
         *contracts.etl_problems(contract, plan, judges_files=file_format is not None),
         *target.problems(plan, reads_text=file_format in ("csv", "json")),
-        *_shared_deletes(scope, deployment.target),
+        *_shared_merges(scope, deployment.target),
     ]
     read, written = source.folder, target.folder
     if (
@@ -112,13 +114,14 @@ def check_load(
         report(scope, contracts.untyped_csv_columns(contract, enforce=plan.enforce))
 
 
-def _shared_deletes(scope: Construct, target: TargetSettings) -> Iterator[str]:
+def _shared_merges(scope: Construct, target: TargetSettings) -> Iterator[str]:
     if not isinstance(target, IcebergTargetSettings) or target.mode != "merge":
         return
     stack = Stack.of(scope)
     table = (stack.account, stack.region, target.database, target.table, target.uri)
     merges = _MERGES.setdefault(scope.node.root, {}).setdefault(table, {})
-    deletes = target.delete_when is not None
-    if other := next((path for path, theirs in merges.items() if deletes or theirs), None):
-        yield contracts.shared_deletes(other, f"{target.database}.{target.table}")
-    merges[scope.node.path] = deletes
+    for other, theirs in merges.items():
+        yield from contracts.shared_merge(
+            other, f"{target.database}.{target.table}", vars(target), vars(theirs)
+        )
+    merges[scope.node.path] = target

@@ -71,6 +71,11 @@ REFUSED = [
         "target",
         "cannot share their deletes",
     ),
+    (
+        loaded("merged").replace("{table:", "{mode: merge, table:").replace("merged", "x", 1),
+        "target",
+        "the same sequence_by",
+    ),
     (in_place("x", "a.b").replace("halt_downstream", "quarantine"), "on_failure", "catalog contract cannot"),
     (in_place("x", "a.b", "results: {max_rows: 5}"), "results", "needs `rows`"),
     (in_place("x", "a.b", "references: {r: s3://lake/r/}"), "references", "only catalog tables"),
