@@ -17,10 +17,10 @@ from dqgate_runtime import codec, names
 from dqgate_runtime.aws import error_code
 from dqgate_runtime.baseline import carry_baseline
 from dqgate_runtime.errors import InputError
-from dqgate_runtime.gate import format_1, markers, migration, transitions
+from dqgate_runtime.gate import format_1, holds, markers, migration, transitions
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.markers import Marker, Markers
-from dqgate_runtime.gate.record import GateRecord, GateSettings, GateState, VerdictSummary
+from dqgate_runtime.gate.record import GateRecord, GateSettings, GateState, Hold, VerdictSummary
 from dqgate_runtime.gate.table import GateTable, hub_partition, item_key
 
 _CANNOT_BE_KNOWN = ("ResourceNotFoundException", "AccessDeniedException")
@@ -180,6 +180,8 @@ def _must_wait_for(contract: HubContract, own: Marker, state: GateState, other: 
     is_migrated = markers.migration_mark(other.place) in gate.record().decisions.migrations
     if not is_migrated and (left is None or markers.must_be_migrated(left, services.clock())):
         return True
+    if left and left.state.verdict and contract.registration.kind == "catalog":
+        _note_first_verdict_due(gate, other)
     with suppress(ClientError) if other.gate_table != services.gate_table else nullcontext():
         migration.carry_executions(_removed_gate(services, other.gate_id, other.gate_table), gate)
     Markers(services.aws.ssm).remove(other)
@@ -201,6 +203,20 @@ def _note_unwatched_time(gate: Gate, removed: Marker, left: GateState) -> None:
     def note(record: GateRecord) -> GateRecord:
         since = max(filter(None, (record.state.unwatched_since, last_seen)), default=None)
         return replace(record, state=replace(record.state, unwatched_since=since))
+
+    gate.change("predecessor", note)
+
+
+def _note_first_verdict_due(gate: Gate, removed: Marker) -> None:
+    """Has the hub go on judging a table for its new gate, as executions that the old one let past still read it."""
+    what = f"It took over from gate {removed.gate_id}"
+
+    def note(record: GateRecord) -> GateRecord:
+        state = record.state
+        if state.verdict or state.running or state.holding("absence"):
+            return record
+        hold = Hold("absence", "", gate.clock().replace(microsecond=0), what=what)
+        return replace(record, state=holds.settled(state, hold))
 
     gate.change("predecessor", note)
 

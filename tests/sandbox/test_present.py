@@ -137,6 +137,21 @@ def test_a_breach_outlives_a_rename_and_a_new_hub_until_it_is_migrated(sandbox):
     assert (migrated.code, new.status().reason, aws.denials) == (0, "passed", []), migrated.out
 
 
+def test_the_hub_goes_on_judging_a_table_whose_open_gate_was_renamed(sandbox):
+    aws = sandbox(weather())
+    old = aws.contract("readings")
+    old.put("station=oslo/1.json", WARM)
+    old.run()
+    archive = finished(aws, "Weather/Archive")
+    aws.deploy(weather("Renamed"))
+    new = aws.contract("readings")
+    new.put("station=oslo/2.json", FROZEN)
+    for _ in range(2):
+        aws.advance(minutes=61)
+        aws.settle()
+    assert (new.status().reason, archive.status, aws.denials) == ("breached", "ABORTED", [])
+
+
 def test_a_consumer_of_another_app_waits_for_the_verdict_on_an_iceberg_commit_that_no_event_has_told(sandbox):
     stack, consumer = Stack(new_app(), "Weather"), Stack(new_app(), "Airline")
     lake = s3.Bucket(stack, "Lake")

@@ -15,11 +15,14 @@ from dqgate_runtime import codec, names
 from dqgate_runtime.aws import S3Uri
 from dqgate_runtime.baseline import carry_baseline
 from dqgate_runtime.gate import migration
+from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.migration import COPIES, ORIGIN, RECORDS, Origin, rows_file
 from dqgate_runtime.gate.record import GateRecord
+from dqgate_runtime.runners.jobs import TeamJobRunner
 
 # Row tables are exported, as their files name each other by address. The rest are of no use to a successor.
 _NOT_COPIED = (*(f"{kind}/" for kind in names.ROW_TABLES), "errors/", COPIES)
+_LISTED_RUNS = 100
 
 
 def migrate(old: OldGate, successor: DeployedContract, reason: str, tell: Callable[[str], object]) -> str:
@@ -48,6 +51,7 @@ def migrate(old: OldGate, successor: DeployedContract, reason: str, tell: Callab
 
     gate.change("note_migrated_files", with_mark)
     if old.gate:
+        _note_unwatched_runs(old.gate, successor)
         # dqgate's job has checked that the old gate loaded this very target.
         is_same_data = "migrate" in successor.runner.commands
         migration.finish(old.gate, gate, by=by, reason=reason, is_same_data=is_same_data)
@@ -63,6 +67,20 @@ def migrate(old: OldGate, successor: DeployedContract, reason: str, tell: Callab
         tell("The table may have changed during the move, so it is judged again.")
         successor.runs.run_to_end(tell)
     return " ".join((f"Migrated {old.id}.", *said))
+
+
+def _note_unwatched_runs(old: Gate, successor: DeployedContract) -> None:
+    """Keeps the old pass from covering what a team's job has written since, perhaps without `enforce`."""
+    runner, left = successor.runner, old.record().state
+    if not (isinstance(runner, TeamJobRunner) and left.verdict) or successor.gate.record().state.verdict:
+        return
+    last_seen = max([left.verdict.at, *(end.at for end in left.ended)])
+    for run in runner.recent_runs(successor.clients, _LISTED_RUNS):
+        is_later = run.ended_at is not None and last_seen < run.ended_at and not left.end_of(run.id)
+        wrote_nothing = run.was_one_too_many or f"dqgate migrate {old.id}" in (run.error or "")
+        if is_later and not wrote_nothing and runner.is_chosen_by(run.arguments):
+            successor.gate.note_change(run.started_at, "The job ran and no gate judged it")
+            return
 
 
 def _have_job_merge_files(

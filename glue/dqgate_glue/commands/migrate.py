@@ -59,7 +59,18 @@ class Migration:
         finally:
             with tolerated("delete the copy"):
                 self.store.delete_under(folder)
+        if self._has_target_lost_rows():  # as when its database went with the old stack
+            what = "The target was found dropped, replaced or rolled back"
+            committer.gate.note_change(committer.run.started_at, what)
         committer.gate.complete_command(committer.run, command, note=note)
+
+    def _has_target_lost_rows(self) -> bool:
+        """Tells whether the old gate's pass is about rows that are gone. The next run deals with those."""
+        head, target = self.committer.journal.ledger.head, self.committer.target
+        if head.target_id != target.id:
+            return head.target_id is not None
+        history = target.history(head.commits, head.checked_snapshot)
+        return history is None or not history.is_traced or bool(history.undone)
 
     def _take_over(self, origin: migration.Origin, folder: str) -> str:
         journal, old = self.committer.journal, Journal(self.store, folder + migration.RECORDS)

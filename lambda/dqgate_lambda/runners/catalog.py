@@ -87,7 +87,9 @@ class CatalogHubRunner(HubRunner):
         if state.running or (starts and self.gate.clock() - max(starts) < _BETWEEN_OWN_RUNS):
             return False
         if verdict is None and last is None:
-            is_awaited = state.holding("change") and self.contract.services.registry.below(self.gate.id)
+            is_awaited = state.holding("absence") or (
+                state.holding("change") and self.contract.services.registry.below(self.gate.id)
+            )
             return bool(is_awaited) or any(end.result == "verdict" for end in state.ended)
         # A run that has failed on the table as it is would only fail again.
         # A warning that outlives its run comes from one that someone else started, and gets no verdict.

@@ -232,6 +232,11 @@ def lets_resume(gate: Gate, stop: StoppedExecution) -> bool:
 
 
 def holds_back(other: Gate, stop: StoppedExecution) -> bool:
-    """Tells whether another gate of the same state machine is closed. One that has never run stops nothing."""
-    status = other.status()
-    return status.halts or (status.reason != "no_verdict" and not lets_resume(other, stop))
+    """Tells whether another gate of the same state machine is closed.
+
+    One that has never run stops nothing, unless it has taken over a table from a gate that had.
+    """
+    record = other.record()
+    status = other.status(record)
+    is_new = status.reason == "no_verdict" and not record.state.holding("absence")
+    return status.halts or not (is_new or lets_resume(other, stop))

@@ -137,6 +137,27 @@ def test_a_batch_that_was_cut_short_before_a_teardown_lands_once(sandbox, shared
     assert (ids(orders), ids(orders, "quarantine")) == ([1], [2])
 
 
+def test_a_migration_carries_no_pass_for_a_target_that_went_with_its_stack(sandbox):
+    def with_database(old_id=None):
+        app = shop("quarantine", iceberg=True, old_id=old_id)
+        stack = app.node.find_child("Shop")
+        glue.CfnDatabase(stack, "Sales", catalog_id=stack.account, database_input={"name": "sales"})
+        return app
+
+    aws = sandbox(with_database())
+    orders = aws.contract("orders")
+    orders.put("good.csv", csv(r1=5))
+    orders.run()
+    aws.settle()
+    aws.destroy()
+    aws.deploy(with_database(orders.gate_id))
+
+    migrate(aws, orders.gate_id)
+    assert orders.status().reason == "unjudged"
+    succeeds(aws, "run orders --backfill /")
+    assert (orders.status().reason, ids(orders)) == ("passed", [1])
+
+
 def test_a_migration_that_is_killed_after_the_new_gate_has_run_loses_no_held_row(sandbox, monkeypatch):
     aws = sandbox(shop("fail_after_loading"))
     old = aws.contract("orders")

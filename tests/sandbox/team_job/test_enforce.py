@@ -1,8 +1,10 @@
 """`enforce` in a team's script, on Spark."""
 
 import pytest
+from aws_cdk import aws_iam as iam
 
 from dqgate import Column
+from dqgate_cdk import ContractHub
 from dqgate_sandbox import Sandbox
 from tests.sandbox.team_job.jobs import BOOKMARKS, TeamStack
 
@@ -233,3 +235,37 @@ def test_a_renamed_contract_writes_nothing_until_the_old_gate_is_migrated(tmp_pa
         aws.deploy(named("old"))
         assert "migrated to gate new" in aws.contract("old").run().error
         assert (len(aws.file_rows("s3://team-lake/orders/")), aws.denials) == (2, [])
+
+
+@pytest.mark.parametrize(("runs_unguarded", "reason"), [(False, "passed"), (True, "unjudged")])
+def test_a_migration_carries_no_pass_over_a_run_that_no_gate_saw(tmp_path, runs_unguarded, reason):
+    script = """
+        from dqgate_glue import enforce
+
+        with enforce("orders", spark.sql("SELECT 1 AS id")) as good:
+            good.write.mode("append").parquet("s3://team-lake/orders/")
+    """
+
+    def named(gate_name):
+        stack = TeamStack(tmp_path, script)
+        hub = ContractHub(stack, "Hub")
+        orders = stack.add("orders", IDS | {"on_failure": "halt_downstream"}, gate_name=gate_name, hub=hub)
+        migrator = iam.Role(stack, "Migrator", assumed_by=iam.AccountRootPrincipal())
+        orders.grant_migrate(migrator, from_gate_id="old")
+        return stack.node.root
+
+    with Sandbox(named("old")) as aws:
+        assert aws.contract("old").run().error is None
+        aws.settle()
+        if runs_unguarded:
+            unguarded = 'spark.sql("SELECT 0 AS id").write.mode("append").parquet("s3://team-lake/orders/")'
+            aws.deploy(ContractHub(TeamStack(tmp_path, unguarded), "Hub").node.root)
+            assert aws.run_job("Team/Job").succeeded
+            aws.advance(hours=2)
+        aws.deploy(named("new"))
+        aws.settle()
+        migrated = aws.cli("migrate old new", role="Team/Migrator")
+        aws.settle()
+        assert (migrated.code, aws.contract("new").status().reason, aws.denials) == (0, reason, [])
+        assert aws.contract("new").run().error is None
+        assert aws.contract("new").status().reason == "passed"

@@ -370,3 +370,18 @@ def test_the_executions_that_passed_a_gate_are_halted_while_its_successor_waits_
     new.run("bad")
     world.sweep()
     assert (new.reads[1], world.states(execution)) == ("unmigrated", ["ABORTED"])
+
+
+def test_a_resume_waits_for_the_first_verdict_of_a_renamed_catalog_gate(world):
+    job, old, execution = deployed(world, "etl"), deployed(world, "catalog", gate_id="old"), world.execution()
+    world.halts(job)
+    old.run("good")
+    job.run("bad")
+    world.sweep()
+    new = replaced(world, old, "catalog", world.deliver, gate_id="new")
+    job.gate.release_landed_breach(**WHO)
+    world.stream(job)
+    assert world.states(execution) == ["ABORTED"]
+    new.run("good")
+    world.sweep()
+    assert world.states(execution) == ["RUNNING"]
