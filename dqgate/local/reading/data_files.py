@@ -16,7 +16,7 @@ from typing import IO, Any
 import webencodings
 
 from dqgate.local.database import Database
-from dqgate.local.storage import Storage, StoredFile, is_glob
+from dqgate.local.storage import S3, Storage, StoredFile, is_glob
 from dqgate_runtime.data.csv_options import CSV_DEFAULTS, CsvOptions, check_csv_options, parse_csv_option
 from dqgate_runtime.data.files import (
     DECOMPRESSION_ERRORS,
@@ -92,7 +92,8 @@ class ReadOptions:
             return partition_values(file.uri.removeprefix(self.source))
         # A copy does not show where the source begins, so a folder above it counts only if the contract knows its key.
         known = set(map(str.lower, self.names)) - set(map(str.lower, partition_values(self.source)))
-        above = partition_values(file.uri.replace("\\", "/")).items()
+        path = file.uri if file.uri.startswith(S3) else Path(file.uri).absolute().as_posix()
+        above = partition_values(path).items()
         return {key: value for key, value in above if key.lower() in known} | partition_values(file.relative)
 
     def forms_with(self, csv: Mapping[str, Any]) -> ValueForms:

@@ -155,9 +155,12 @@ def write_files(folder, files):
         (folder / name).write_text(text)
 
 
-@pytest.mark.parametrize("data", ["x=1/in", "x=1/in/day=sun", "x=1/in/day=sun/a.csv", "x=1/in/day=sun/*.csv"])
-def test_check_takes_the_value_of_a_folder_however_little_of_the_source_it_is_given(here, data):
+@pytest.mark.parametrize(
+    "data", ["x=1/in", "x=1/in/day=sun", "x=1/in/day=sun/a.csv", "x=1/in/day=sun/*.csv", "a.csv"]
+)
+def test_check_takes_the_value_of_a_folder_however_little_of_the_source_it_is_given(here, monkeypatch, data):
     write_files(here, {"x=1/in/day=sun/a.csv": "id\n1\n"})
+    monkeypatch.chdir("x=1/in/day=sun" if data == "a.csv" else ".")
     promises = Contract(
         name="x",
         owners={"gatekeeper": "a", "producer": "b", "consumers": ["c"]},
