@@ -95,7 +95,7 @@ def next_steps(
 def _steps_below_a_rollback(gate: str, breach: VerdictSummary, *, can_roll_back: bool) -> list[str]:
     release = f'dqgate release {gate} --batch {breach.run_id} --reason "..."'
     if not can_roll_back:
-        return [f"Build its table again from the data as it is now, then: {release}"]
+        return [f"Build its table again once the gates above are open, then: {release}"]
     return [
         f'To take out what it has loaded since: dqgate rollback {gate} --downstream --reason "..."',
         f"Or, once the gates above are open: dqgate run {gate}",

@@ -9,6 +9,7 @@ from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_stepfunctions as sfn
 
 from dqgate_cdk import CatalogContract, ContractHub, EtlContract, Gate, Source, Target
+from dqgate_runtime.gate.registry import Registry
 from tests.sandbox.team_job.jobs import TeamStack
 from tests.support.apps import contract, new_app
 
@@ -99,6 +100,36 @@ def test_enforce_does_not_run_its_block_below_a_closed_gate_and_that_is_no_failu
     )
     aws.cli("override feed --open --for 1h --reason checked --yes")
     assert (totals.run().error, totals.status().reason) == (None, "passed")
+
+
+def test_enforce_writes_no_frame_that_was_read_before_the_rows_above_were_mended(sandbox, tmp_path):
+    stack = TeamStack(
+        tmp_path,
+        """
+        import boto3
+        from dqgate_glue import enforce
+        rows = spark.range(3)
+        boto3.client("s3").put_object(Bucket="team-lake", Key="has-read", Body=b"")
+        with enforce("totals", rows) as good:
+            good.write.mode("append").parquet("s3://team-lake/totals/")
+        """,
+    )
+    source, target = Source.s3(stack.lake, "in/", format="json"), Target.s3(stack.lake, "out/")
+    stack.add("totals", {}, depends_on=[etl(stack, "feed", source, target, 'ColumnValues "degrees" > 0')])
+    aws = sandbox(stack.node.root)
+    feed, totals = aws.contract("feed"), aws.contract("totals")
+    feed.put("1.json", '{"degrees": -15}\n')
+    feed.run()
+    gate = Registry(aws.session.client("ssm")).gate(feed.gate_id).gate(aws.session.client("dynamodb"))
+
+    def release_meanwhile(call):
+        if call.params.get("Key") == "has-read":
+            gate.release_landed_breach(by="ana", reason="deleted the row")
+        return False
+
+    assert "after this run began" in totals.run(kill_at=release_meanwhile).error
+    assert (totals.status().reason, aws.file_rows("s3://team-lake/totals/")) == ("run_failed", [])
+    assert (totals.run().error, totals.status().reason, aws.denials) == (None, "passed", [])
 
 
 @pytest.mark.slow

@@ -143,6 +143,8 @@ class JobContract(ContractBase):
             row_retention_days=checks.retention_days(self, row_retention),
         )
         self.job_arguments: dict[str, str] = self._equip_job(lake_formation) if calls_enforce else {}
+        if calls_enforce and depends_on:  # `enforce` asks whether its run began before a mend above
+            self._permissions.allow(["glue:GetJobRun"], [self._permissions.arns.glue(f"job/{self.job_name}")])
         # A generated name from a later stack would make the stack of the hub's gatekeepers depend on that one.
         if not Token.is_unresolved(self.job_name) or Stack.of(self) is Stack.of(self.hub):
             self._binding.add_job(self.job_name)

@@ -169,6 +169,7 @@ class _Request:
     yes: bool
 
     def release_landed(self, breaches: Sequence[VerdictSummary], batch_id: str | None) -> None:
+        from dqgate.operate import rollback
         from dqgate_runtime.baseline import Baseline
 
         change = self.decision.release_landed_breach(batch_id)
@@ -176,9 +177,20 @@ class _Request:
             _described(breach.batch_id or breach.run_id, breach.rows_total) for breach in breaches
         )
         action = f"This accepts whatever is left in the target of {batches}."
-        confirm(self.prompt, self.decision.contract, action, self.decision.preview(change), yes=self.yes)
-        change(self.decision.guarded_gate())
         contract = self.decision.contract
+        # A rollback above has closed the gates below already.
+        since = min((breach.at for breach in breaches if not breach.is_from_above), default=None)
+        if (
+            since
+            and not self.yes
+            and (below := rollback.contracts_reached(contract, since, downstream=False))
+        ):
+            action += (
+                f" {', '.join(other.name for other in below)} may have those rows too, and a release closes no "
+                "gate below. If you have mended the rows here, mend those tables first."
+            )
+        confirm(self.prompt, contract, action, self.decision.preview(change), yes=self.yes)
+        change(self.decision.guarded_gate())
         released = [breach.batch_id or breach.run_id for breach in breaches]
         Baseline(contract.gate, contract.plan, contract.clients.glue).readmit(released)
         done = f"Released the breach that had landed with {batches}."
@@ -297,7 +309,9 @@ def _described(batch_id: str, rows: int | None) -> str:
 def _way_out(contract: DeployedContract) -> str:
     if "rollback" in contract.runner.commands:
         return f'To take them out: dqgate rollback {contract.id} --downstream --reason "..."'
-    return f'Build its table again, then: dqgate release {contract.id} --reason "..."'
+    return (
+        f'Build its table again once those above are open, then: dqgate release {contract.id} --reason "..."'
+    )
 
 
 def _rollback_action(contract: DeployedContract, choice: Choice) -> str:

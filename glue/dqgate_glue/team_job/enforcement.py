@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -47,7 +48,7 @@ from dqgate_runtime.gate.chain import ask_hub
 from dqgate_runtime.gate.client import GateClosed
 from dqgate_runtime.gate.record import GateRecord, Run, RunFailure, VerdictSummary, clipped, utc_now
 from dqgate_runtime.gate.registry import GateRegistration, Registry
-from dqgate_runtime.runners.jobs import uses_bookmarks
+from dqgate_runtime.runners.jobs import TeamJobRunner, uses_bookmarks
 
 # When each use of a contract began, by job run and gate.
 _USES: defaultdict[tuple[str, str], list[datetime]] = defaultdict(list)
@@ -104,7 +105,7 @@ class Enforcement:
         record = self._gate.begin_run(self._run, exclusive=False)
         with self._own_step("checking the gate"):
             self._require_current_gate(record)
-        self._require_open_above()
+            self._require_open_above()
         # Glue gives a frame with no columns for any empty read. Only a bookmark makes that normal.
         if not frame.columns and uses_bookmarks(self._arguments):
             with self._teams_write(quarantined=False):
@@ -140,6 +141,16 @@ class Enforcement:
             if upstream.roots:
                 self._gate.turn_away(self._run, upstream, hub_starts_runs=False)
                 raise GateClosed(self._plan.name, self._gate.status(upstream=upstream))
+            # The script may have read its input, or fixed a snapshot of it, long before it came to `enforce`.
+            if upstream.mended_at and upstream.mended_at > self._job_started_at:
+                raise InputError(
+                    "Bad rows above were rolled back, mended or released after this run began, so the frame may "
+                    "still have them. Nothing was written. Run the job again"
+                )
+
+    @cached_property
+    def _job_started_at(self) -> datetime:
+        return TeamJobRunner(self._registration).describe(self._clients, self._job_run_id).started_at
 
     def _require_current_gate(self, record: GateRecord) -> None:
         """Refuses to write while the contract's state lies with another gate, as after a rename."""

@@ -115,9 +115,9 @@ class Chain:
         roots = {root.gate_id: root for reading in readings for root in reading.roots}
         gravest = sorted(roots.values(), key=lambda root: (not root.halts, root.gate_id))[:_MOST_ROOTS]
         progress = " ".join(reading.progress for reading in readings).strip()
-        return Upstream(
-            tuple(gravest), progress, tuple(one for reading in readings for one in reading.rollbacks)
-        )
+        rollbacks = tuple(one for reading in readings for one in reading.rollbacks)
+        times = (*(reading.mended_at for reading in readings), *(one.at for one in rollbacks))
+        return Upstream(tuple(gravest), progress, rollbacks, _latest(*times))
 
     def _reading(self, gate_id: str, path: tuple[str, ...]) -> Upstream:
         """Returns what one gate means for those directly below it."""
@@ -146,7 +146,8 @@ class Chain:
             roots = (replace(own, closings=state.closings), *roots)
         judged = [end.run.id for end in state.ended if end.result == "verdict"][-1:]
         last_run = next(iter(judged), state.verdict and state.verdict.run_id)
-        return Upstream(roots, f"{last_run}/{state.command_done}" if last_run else "", status.rollbacks)
+        progress = f"{last_run}/{state.command_done}" if last_run else ""
+        return Upstream(roots, progress, status.rollbacks, _latest(state.mended_at, upstream.mended_at))
 
     def _of_other_account(self, address: str) -> Upstream:
         account, _, gate_id = address.partition("/")
@@ -173,6 +174,10 @@ class Chain:
         )
         roots = (root,) if status.closed_by or _holds_back(status) else ()
         return Upstream(roots, str(verdict and verdict.run_id), tuple(rollbacks))
+
+
+def _latest(*times: datetime | None) -> datetime | None:
+    return max(filter(None, times), default=None)
 
 
 def _holds_back(status: GateStatus) -> bool:

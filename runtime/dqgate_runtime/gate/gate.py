@@ -278,7 +278,7 @@ class Gate:
                     f"twice. Nothing was released.\nOnce the gates above are open: dqgate run {self.id}\n"
                     "Then delete the bad rows and any that it has twice, and release it."
                 )
-            return rollbacks.after_release(state, released, self.settings, self.clock())
+            return rollbacks.after_release(state, released, self.clock())
 
         return self._report("release", release, by, note)
 
@@ -327,8 +327,9 @@ class Gate:
         """
         for _ in attempts(f"write gate {self.id}"):
             old, now = self.record(), self.clock()
-            new = change(self._current(old))
+            new = change(current := self._current(old))
             new = replace(new, state=rollbacks.with_late_writes(new.state))
+            new = replace(new, state=rollbacks.with_mending_noted(current.state, new.state, now))
             status = read(new, self.settings, now)
             new = replace(new, state=replace(new.state, condition=status.condition))
             if new == old:

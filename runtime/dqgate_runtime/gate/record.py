@@ -348,6 +348,8 @@ class Upstream:
     """Changes whenever a gate directly above gets a verdict or lands rows."""
     rollbacks: tuple[Rollback, ...] = ()
     """The recent ones whose rows were in the data of a gate directly above."""
+    mended_at: datetime | None = None
+    """The last time that bad rows may have left the data above. What was read before then may still have them."""
 
 
 @dataclass(frozen=True)
@@ -366,6 +368,8 @@ class GateState:
     """The closed gates above, as the hub last saw them. This is for the history: a reading looks for itself."""
     rollbacks: tuple[Rollback, ...] = ()
     """The recent ones of this gate, and those above that it has heard of."""
+    mended_at: datetime | None = None
+    """When a breach in its data was last cleared."""
     unwatched_since: datetime | None = None
     """When the gate before this one last saw a run of the team's job. The runs since are this gate's to judge."""
     closings: int = 0

@@ -128,15 +128,21 @@ def with_late_writes(state: GateState) -> GateState:
     return replace(state, rollbacks=tuple(notes))
 
 
+def with_mending_noted(before: GateState, state: GateState, now: datetime) -> GateState:
+    """Notes when a breach in the data is cleared, as a job below may have read its rows and not yet written them."""
+    was, left = ({hold.origin for hold in one.holding("landed_breach", "breach")} for one in (before, state))
+    return replace(state, mended_at=now) if was - left else state
+
+
 def is_rolled_back_above(state: GateState, gate_id: str, began: datetime, ended: datetime) -> bool:
     """Tells whether what a run read from above between these times may have been rolled back there since."""
     return any(one.gate_id != gate_id and one.since <= ended and began <= one.at for one in state.rollbacks)
 
 
-def after_release(before: GateState, state: GateState, settings: GateSettings, at: datetime) -> GateState:
-    """Counts the release of a table that was built again as its rollback, as it may have been read until then."""
+def after_release(before: GateState, state: GateState, at: datetime) -> GateState:
+    """Counts the release of a table that was rebuilt or mended as its rollback, as it may have been read until then."""
     rebuilt = _released(before, state)
-    if not (rebuilt and _is_written_by_others(settings)):
+    if not rebuilt:
         return state
     return _noted(state, replace(min(rebuilt, key=lambda one: one.since), at=at, reaches_below=True))
 

@@ -149,7 +149,7 @@ def test_a_teams_job_below_is_told_to_build_its_table_again(deployed, job, monke
     result = deployed.run("rollback orders --downstream --reason x --yes", role="GatekeeperOfAll")
 
     assert (result.code, reasons([mart])) == (0, ["breach_landed"])
-    assert "Build its table again, then: dqgate release mart" in result.words
+    assert "Build its table again once those above are open, then: dqgate release mart" in result.words
 
 
 @pytest.mark.parametrize("role", ["GatekeeperOfOrders", "GatekeeperOfAll"])
@@ -217,6 +217,26 @@ def test_a_gate_below_is_released_only_once_it_has_loaded_what_lands_again_above
     assert "dqgate run silver" in before_its_run.words and silver.gate.status().open
 
 
+def test_a_table_that_was_built_again_before_the_rows_above_were_deleted_closes_again(
+    deployed, job, below, monkeypatch
+):
+    silver, registration = below[0], replace(deployed.customers.registration, gate_id="mart")
+    mart = follow_orders(deployed, registration, monkeypatch, through=silver)
+    gates_by_id, clients = {one.id: one.registration for one in (*below, mart)}, deployed.account.clients
+    monkeypatch.setattr(chain, "ask_hub", lambda *asked: chain.Chain(clients).above(gates_by_id[asked[2]]))
+    batch = deployed.judge("pass").batch_id
+    deployed.judge("pass", silver)
+    deployed.judge("pass", mart)
+    deployed.run(f"rollback orders --batch {batch} --reason x --yes", role="GatekeeperOfAll")
+    deployed.judge("pass")
+
+    assert deployed.run("release mart --reason rebuilt --yes", role="GatekeeperOfAll").code == 0
+    deployed.judge("pass", silver)
+    assert deployed.run("release silver --reason deleted --yes", role="GatekeeperOfAll").code == 0
+
+    assert reasons([silver, mart]) == ["passed", "breach_landed"]
+
+
 def test_a_table_that_was_built_behind_the_closed_gate_stays_closed_until_a_release(
     deployed, job, monkeypatch
 ):
@@ -254,6 +274,22 @@ def test_a_build_that_ends_after_the_rollback_closes_its_table_unless_the_gate_a
 
     status = table.gate.status()
     assert (status.open, bool(status.rollbacks)) == (has_reopened, not has_reopened)
+
+
+def test_a_release_names_the_gates_below_that_may_have_the_rows(deployed, below):
+    deployed.judge("landed")
+    deployed.judge("pass", below[0])
+
+    result = deployed.run("release orders --reason deleted", answer="n", role="GatekeeperOfAll")
+
+    assert ". silver may have those rows too" in result.words and "idle" not in result.words
+
+
+def test_a_gate_below_learns_when_rows_that_had_passed_were_rolled_back(deployed, job, below):
+    batch = deployed.judge("pass").batch_id
+    assert below[0].gate.read_upstream(None).mended_at is None
+    deployed.run(f"rollback orders --batch {batch} --reason x --yes", role="GatekeeperOfAll")
+    assert below[0].gate.read_upstream(None).mended_at == deployed.orders.gate.state().rollbacks[0].at
 
 
 def test_a_rollback_that_the_job_refuses_leaves_the_gates_below_open(deployed, job, below):
