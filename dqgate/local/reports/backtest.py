@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 from click import style
 
-from dqgate.local.backtest import Backtest, Batch, BatchEffect
+from dqgate.local.backtest import Backtest, BatchEffect
+from dqgate.local.batches import Batch
 from dqgate.terminal import aligned, code_span, one_line, score
 
 _COLOURS = {"passed": "green", "warned": "yellow", "breached": "red", "failed": "red"}

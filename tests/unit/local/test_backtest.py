@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from dqgate.cli.main import cli
 from dqgate.local import check
-from dqgate.local.backtest import find_batches
+from dqgate.local.batches import find_batches
 from dqgate.local.storage import Storage
 
 BODY = "columns: {id: {type: long, primary_key: true}, amount: {type: double, min: 0}}\nmax_quarantined: "
