@@ -111,13 +111,20 @@ def batch_notes(batches: Sequence[Batch]) -> Iterator[str]:
             f"No date was found in {undated[0].name}. So the batches were taken in the order of their names, and "
             "each without a date was judged at the time of its last file."
         )
-    if folder := next((batch for batch in undated if len(batch.files) > 1), None):
+    # A folder may be named for the first day of its week or month.
+    doubtful = (batch for batch in batches if batch.name not in dates or _names_several_days(batch))
+    if folder := next((batch for batch in doubtful if len(batch.files) > 1), None):
         yield f"The {len(folder.files):,} files of {folder.name} were one batch. To judge each alone, pass --by file."
     if pair := next(((a, b) for a, b in pairwise(dates) if dates[a] == dates[b]), None):
         yield (
             f"{pair[0]} and {pair[1]} have one date, and were judged apart. A run takes all new files as one batch, "
             "so if they come together, put them in one folder."
         )
+
+
+def _names_several_days(batch: Batch) -> bool:
+    dates = (_date_of(file.relative.rpartition("/")[2], "") for file in batch.files)
+    return len({date.date() for date in dates if date}) > 1
 
 
 def _grouping(files: Sequence[StoredFile]) -> Grouping:

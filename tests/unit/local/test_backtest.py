@@ -320,6 +320,10 @@ def test_each_day_is_one_batch(tmp_path, forms):
     [
         (["o_260130.csv", "o_260131.csv"], "No date was found in o_260130.csv"),
         (["jan/o_30.csv", "jan/o_31.csv", "feb/o_1.csv"], "The 2 files of jan were one batch"),
+        (
+            ["2026-01-01/o_2026-01-30.csv", "2026-01-01/o_2026-01-31.csv", "2026-02-01/a.csv"],
+            "The 2 files of",
+        ),
         (["eu_2026-01-30.csv", "us_2026-01-30.csv"], "have one date, and were judged apart"),
     ],
 )
