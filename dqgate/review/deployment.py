@@ -17,6 +17,8 @@ from dqgate.review.compare import compare, review_of
 
 ByEnvironment = Mapping[str | None, Member]
 """One contract in each environment. Outside a project, the only key is None."""
+_Holding = tuple[str, str | None, str | None]
+"""A target or a gate: which of the two, the environment or the hub that has it, and its folder or id."""
 
 #: Each key's default, and its value as a number that grows as the gate gets easier to pass.
 _SLACK: dict[str, tuple[Any, Callable[[Any], float]]] = {
@@ -90,40 +92,49 @@ def compare_settings(pairs: Iterable[tuple[ByEnvironment, ByEnvironment]]) -> It
             )
 
 
-def compare_loaders(
-    pairs: Iterable[tuple[ByEnvironment, ByEnvironment]], neighbours: Iterable[ByEnvironment]
+def compare_newcomers(
+    pairs: Iterable[tuple[ByEnvironment, ByEnvironment]],
+    before: Iterable[ByEnvironment],
+    after: Iterable[ByEnvironment],
 ) -> Iterator[Review]:
-    """Yields a review of each contract that begins to load another's target, on looser terms.
+    """Yields a review of each contract whose target or gate another begins to use, on looser terms.
 
-    That weakens what the table's consumers were promised, though their own contract is unchanged.
+    That weakens what its consumers were promised, so its own version must rise. The newcomer's says nothing to
+    them, and may be higher by chance. `before` and `after` are all the contracts of the projects.
     """
-
-    def targets(contract: ByEnvironment) -> dict[tuple[str | None, str | None], Member]:
-        return {
-            (env, one.props["target"].location): one
-            for env, one in contract.items()
-            if one.loads and one.gate_id
-        }
-
-    loaders: dict[tuple[str | None, str | None], dict[str, Member]] = defaultdict(dict)
-    for place, member in (entry for contract in neighbours for entry in targets(contract).items()):
-        loaders[place][member.contract.name] = member
+    holders: dict[_Holding, dict[str, Member]] = defaultdict(dict)
+    for holding, member in (entry for contract in before for entry in _holdings(contract).items()):
+        holders[holding][member.contract.name] = member
+    current = {_identity(member): member for contract in after for member in contract.values()}
     for old, new in pairs:
-        had, found = targets(old), defaultdict[str, list[Review]](list)
-        for place, member in targets(new).items():
-            for name, first in () if place in had else loaders[place].items():
-                found[name].append(compare(first.contract, member.contract))
-        for name, reviews in found.items():
-            loosened = [
-                change for review in reviews for change in review.changes if change.kind == "loosened"
-            ]
-            if loosened:
-                template = "It now loads the target of {}, on terms that are looser than that contract's:"
-                yield replace(
-                    reviews[0],
-                    changes=(Change("loosened", template, (name,)), *dict.fromkeys(loosened)),
-                    warnings=(),
-                )
+        had, found = _holdings(old), defaultdict[str, list[Review]](list)
+        for holding, member in _holdings(new).items():
+            for name, first in () if holding in had else holders[holding].items():
+                changes = compare(first.contract, member.contract).changes
+                if loosened := [change for change in changes if change.kind == "loosened"]:
+                    template = f"{{}} now uses the {holding[0]} of {{}}, on looser terms:"
+                    heading = Change("loosened", template, (member.contract.name, name))
+                    # A newcomer stands for a contract that is gone.
+                    kept = current.get(_identity(first), member)
+                    found[name].append(review_of(first.contract, kept.contract, [heading, *loosened]))
+        for reviews in found.values():
+            merged = dict.fromkeys(change for review in reviews for change in review.changes)
+            yield replace(min(reviews, key=lambda review: review.accepted), changes=tuple(merged))
+
+
+def _holdings(contract: ByEnvironment) -> dict[_Holding, Member]:
+    found: dict[_Holding, Member] = {}
+    for env, member in contract.items():
+        if member.gate_id and member.loads:
+            found["target", env, member.props["target"].location] = member
+        if member.gate_id:
+            found["gate", member.hub_stack, member.gate_id] = member
+    return found
+
+
+def _identity(member: Member) -> tuple[str | None, str]:
+    """Tells apart the contracts of one name in other environments and projects."""
+    return member.hub_stack, member.contract.name
 
 
 def _setting_warnings(old: Environment, new: Environment) -> Iterator[Change]:

@@ -24,7 +24,7 @@ from dqgate.review.deployment import (
     TRANSFORM_CODE,
     ByEnvironment,
     compare_environments,
-    compare_loaders,
+    compare_newcomers,
     compare_settings,
 )
 from dqgate.review.revisions import Revision
@@ -171,8 +171,8 @@ def compare_files(old: str, new: str, options: Options) -> list[Review]:
     if options.env:
         find_project(new_file, env=options.env)
     one_file = new_file.name != FILE_NAME
-    old_contracts = old_side.contracts(old_file)
-    return _paired(old_contracts, new_side.contracts(new_file), {}, old_contracts, one_file=one_file)
+    sides = old_side.contracts(old_file), new_side.contracts(new_file)
+    return _paired(*sides, {}, sides, one_file=one_file)
 
 
 def compare_with_revision(name: str, paths: Sequence[Path], options: Options) -> list[Review]:
@@ -207,8 +207,9 @@ def compare_with_revision(name: str, paths: Sequence[Path], options: Options) ->
     old += _moved_in(_names(new) - _names(old), revision, then)
     # The contract whose target a new one joins has not changed, so it need not be among the paths.
     projects = {each.path for file in files if now.has(file) and (each := now.project(file))}
-    neighbours = [*old, *(contract for file in sorted(projects) for contract in then.readable(file))]
-    return _paired(old, new, then.left_out, neighbours, one_file=False) + unreadable
+    before = [*old, *(contract for file in sorted(projects) for contract in then.readable(file))]
+    after = [contract for file in sorted(projects) for contract in now.readable(file)]
+    return _paired(old, new, then.left_out, (before, after), one_file=False) + unreadable
 
 
 def _of_moved_projects(files: Iterable[Path], revision: Revision, then: _Side, now: _Side) -> list[Path]:
@@ -281,21 +282,26 @@ def _paired(
     old: Iterable[ByEnvironment],
     new: Iterable[ByEnvironment],
     left_out: Mapping[Contract, Mapping[str, Change]],
-    neighbours: Iterable[ByEnvironment],
+    neighbours: tuple[Iterable[ByEnvironment], Iterable[ByEnvironment]],
     *,
     one_file: bool,
 ) -> list[Review]:
-    """Pairs by file and name, then by name (the file moved), then by file (the contract was renamed).
+    """Pairs by file and name, then by name (the file moved), then by file or by gate (the contract was renamed).
 
-    `neighbours` are the old contracts whose targets a new one may join.
+    `neighbours` are the old and the new versions of the contracts whose targets or gates another may take up.
     """
     waiting = {_any(contract): contract for contract in old if contract}
     current = {_any(contract): contract for contract in new if contract}
+    gates = {
+        contract: {(member.hub_stack, member.gate_id) for member in members.values() if member.gate_id}
+        for contract, members in (waiting | current).items()
+    }
     matched: dict[Contract, ByEnvironment] = {}
     keys: list[Callable[[Contract], object]] = [
         lambda contract: (contract.path, contract.name),
         lambda contract: contract.name,
         lambda contract: one_file or contract.path,
+        lambda contract: gates[contract] or contract,
     ]
     for key in keys:
         for contract in [unmatched for unmatched in current if unmatched not in matched]:
@@ -308,4 +314,4 @@ def _paired(
         compare_environments(was, now, renamed, left_out.get(_any(was), {}) if was else {})
         for was, now in pairs
     )
-    return [*compare_settings(pairs), *reviews, *compare_loaders(pairs, neighbours)]
+    return [*compare_settings(pairs), *reviews, *compare_newcomers(pairs, *neighbours)]

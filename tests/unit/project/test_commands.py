@@ -778,8 +778,35 @@ def test_a_looser_contract_that_joins_a_target_is_a_loosening(project, here, pat
     assert result.exit_code == 1
     assert all(part in result.output for part in ("billing must agree", "the target of `x`", "IsComplete"))
 
-    for agreed in (rule, "version: 2.0.0\n"):
-        write_project(here, {"second": second_feed(extra=agreed)})
-        assert dqgate("diff", "--against", "HEAD", *paths).exit_code == 0
+    write_project(here, {"second": second_feed(extra=rule)})
+    assert dqgate("diff", "--against", "HEAD", *paths).exit_code == 0
+    # A copied file may have any version, and that tells the table's consumers nothing.
+    write_project(here, {"second": second_feed(extra="version: 3.0.0\n")})
+    assert dqgate("diff", "--against", "HEAD", *paths).exit_code == 1
+    edit(here / "contracts/x.yaml", rule, rule + "version: 2.0.0\n")
+    assert dqgate("diff", "--against", "HEAD", *paths).exit_code == 0
     commit()
     assert dqgate("diff", "--against", "HEAD", *paths).output == "No change in meaning.\n"
+
+
+def test_a_looser_contract_that_takes_over_a_gate_is_a_loosening(project, here):
+    rule = 'rules: [IsComplete "note"]\n'
+    write_project(here, {"x": loaded("x", extra=rule)})
+    commit()
+    write_project(
+        here,
+        {"x": loaded("x", extra=rule, more="gate_name: old"), "y": loaded("y", more="gate_name: prod-x")},
+    )
+    result = dqgate("diff", "--against", "HEAD")
+    assert (result.exit_code, "`y` now uses the gate of `x`" in result.output) == (1, True)
+
+
+def test_a_contract_that_is_renamed_with_its_file_is_known_by_its_gate(project, here):
+    write_project(here, {"x": loaded("x", extra='rules: [IsComplete "note"]\n', more="gate_name: kept")})
+    commit()
+    file = (here / "contracts/x.yaml").rename(here / "contracts/y.yaml")
+    edit(file, "name: x", "name: y")
+    result = dqgate("diff", "--against", "HEAD")
+    assert (result.exit_code, "`name` went from `x` to `y`" in result.output) == (0, True)
+    edit(file, 'IsComplete "note"', "RowCount > 0")
+    assert dqgate("diff", "--against", "HEAD").exit_code == 1
