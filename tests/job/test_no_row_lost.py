@@ -108,6 +108,23 @@ def test_what_is_rolled_back_out_of_the_target_is_loaded_again(deploy):
     assert pipeline.everywhere() == ([1, 2], [3], [])
 
 
+@pytest.mark.slow
+def test_an_overwrite_that_is_rolled_back_leaves_an_earlier_files_bad_rows_in_quarantine_once(deploy):
+    target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
+    pipeline = deploy(typed("quarantine"), target=target).without_results()
+    pipeline.put("day=1/a.csv", csv(*good(1), *mistyped(2)))
+    pipeline.succeeds()
+    first = pipeline.table().snapshot_id()
+    pipeline.put("day=1/b.csv", csv(*good(3)))
+    pipeline.succeeds(backfill="day=1/")
+    pipeline.roll_back(first)
+
+    pipeline.succeeds(order=pipeline.command("replay"))
+    assert pipeline.everywhere() == ([1], [2], [])
+    pipeline.succeeds()
+    assert pipeline.everywhere() == ([1, 3], [2], [])
+
+
 def test_a_late_file_does_not_wipe_its_partition(deploy):
     target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
     pipeline = deploy(typed("quarantine"), target=target).without_results()

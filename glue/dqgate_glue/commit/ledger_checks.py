@@ -163,6 +163,8 @@ class TargetCheck:
         self.quarantine.restore(batch)
         # Files that are judged again will bring their bad rows again.
         again = {uri for uri, file in present.items() if file.uri not in lost}
+        # Files that it only read again have just had their earlier bad rows put back.
+        again |= {file.uri for file in batch.objects if file.content and file.uri in unchanged}
         self.quarantine.undo(batch, only_files=None if again == batch.uris else again)
         names = {file.uri for file in present.values()}
         previous = {uri: batch.previous_etags.get(uri) for uri in batch.uris}
