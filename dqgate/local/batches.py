@@ -123,8 +123,8 @@ def batch_notes(batches: Sequence[Batch]) -> Iterator[str]:
 
 
 def _names_several_days(batch: Batch) -> bool:
-    dates = (_date_of(file.relative.rpartition("/")[2], "") for file in batch.files)
-    return len({date.date() for date in dates if date}) > 1
+    dates = _dates({file.relative.rpartition("/")[2]: "" for file in batch.files})
+    return len({date.date() for date in dates.values()}) > 1
 
 
 def _grouping(files: Sequence[StoredFile]) -> Grouping:

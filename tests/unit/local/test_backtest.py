@@ -324,6 +324,7 @@ def test_each_day_is_one_batch(tmp_path, forms):
             ["2026-01-01/o_2026-01-30.csv", "2026-01-01/o_2026-01-31.csv", "2026-02-01/a.csv"],
             "The 2 files of",
         ),
+        (["2026-01-01/30-01-2026.csv", "2026-01-01/31-01-2026.csv", "2026-02-01/a.csv"], "The 2 files of"),
         (["eu_2026-01-30.csv", "us_2026-01-30.csv"], "have one date, and were judged apart"),
     ],
 )
