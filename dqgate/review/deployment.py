@@ -18,7 +18,7 @@ from dqgate.review.compare import compare, review_of
 ByEnvironment = Mapping[str | None, Member]
 """One contract in each environment. Outside a project, the only key is None."""
 _Holding = tuple[str, str | None, str | None]
-"""A target or a gate: which of the two, the environment or the hub that has it, and its folder or id."""
+"""A target or a gate: which of the two, the environment or the hub that has it, and its folder, table or id."""
 
 #: Each key's default, and its value as a number that grows as the gate gets easier to pass.
 _SLACK: dict[str, tuple[Any, Callable[[Any], float]]] = {
@@ -110,7 +110,7 @@ def compare_newcomers(
         had, found = _holdings(old), defaultdict[str, list[Review]](list)
         for holding, member in _holdings(new).items():
             for name, first in () if holding in had else holders[holding].items():
-                changes = compare(first.contract, member.contract).changes
+                changes = *compare(first.contract, member.contract).changes, *_slack_changes(first, member)
                 if loosened := [change for change in changes if change.kind == "loosened"]:
                     template = f"{{}} now uses the {holding[0]} of {{}}, on looser terms:"
                     heading = Change("loosened", template, (member.contract.name, name))
@@ -126,7 +126,10 @@ def _holdings(contract: ByEnvironment) -> dict[_Holding, Member]:
     found: dict[_Holding, Member] = {}
     for env, member in contract.items():
         if member.gate_id and member.loads:
-            found["target", env, member.props["target"].location] = member
+            target = member.props["target"]
+            found["target", env, target.location] = member
+            if target.table:  # Another project's account may have a table of the same name.
+                found["target", member.hub_stack, target.table] = member
         if member.gate_id:
             found["gate", member.hub_stack, member.gate_id] = member
     return found
@@ -169,18 +172,11 @@ def _compare(old: Member | None, new: Member | None, renamed: Mapping[str, str])
 
 def _deploy_changes(old: Member, new: Member, renamed: Mapping[str, str]) -> Iterator[Change]:
     place = new.contract.location_of("deploy")
-
-    def went(kind: ChangeKind, key: str, was: object, now: object) -> Change:
-        return _went(kind, f"deploy.{key}", was, now, place)
-
     if old.gate_id and not new.gate_id:
         yield Change("loosened", "The project no longer deploys the contract.", (), place)
     if not (old.construct and new.construct):
         return
-    for key, (default, slack) in _SLACK.items():
-        was, now = old.props.get(key, default), new.props.get(key, default)
-        if slack(was) != slack(now):
-            yield went("loosened" if slack(now) > slack(was) else "tightened", key, was, now)
+    yield from _slack_changes(old, new)
     # Only a project knows the links that follow from what a contract reads.
     before, after = (_gates_above(member, implied=bool(old.gate_id and new.gate_id)) for member in (old, new))
     before = {renamed.get(gate, gate) for gate in before}
@@ -190,7 +186,7 @@ def _deploy_changes(old: Member, new: Member, renamed: Mapping[str, str]) -> Ite
         yield Change("tightened", "The gate now depends on {}.", (gate,), place)
     for key in _DATA_KEYS:
         if _spell(was := old.props.get(key)) != _spell(now := new.props.get(key)):
-            yield went("changed", key, was, now)
+            yield _went("changed", f"deploy.{key}", was, now, place)
     if (
         "transform" in old.props
         and "transform" in new.props
@@ -201,6 +197,14 @@ def _deploy_changes(old: Member, new: Member, renamed: Mapping[str, str]) -> Ite
         yield Change(
             "changed", "Nothing starts its runs any more, unless a person or a workflow does.", (), place
         )
+
+
+def _slack_changes(old: Member, new: Member) -> Iterator[Change]:
+    for key, (default, slack) in _SLACK.items():
+        was, now = old.props.get(key, default), new.props.get(key, default)
+        if slack(was) != slack(now):
+            kind: ChangeKind = "loosened" if slack(now) > slack(was) else "tightened"
+            yield _went(kind, f"deploy.{key}", was, now, new.contract.location_of("deploy"))
 
 
 def _gates_above(member: Member, *, implied: bool) -> set[str]:
