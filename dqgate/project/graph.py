@@ -7,13 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from itertools import accumulate
+from itertools import accumulate, combinations
 from pathlib import Path
 
 from dqgate.contract.document import Problems, refuse
 from dqgate.errors import Finding, Location
 from dqgate.project.keys import ContractName, Dataset, Spec
 from dqgate.project.project import Environment, Member, Project
+from dqgate_runtime.data.files import data_files
 from dqgate_runtime.errors import InputError, did_you_mean
 
 ReadMember = Callable[[Path, Environment], Member]
@@ -35,6 +36,7 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
     by_name = _distinct(found, problems)
     _check_targets(by_name.values(), problems)
     problems.findings += _nested_targets(by_name.values(), by_name.values())
+    problems.findings += _doubled_loads(by_name.values())
     above = {name: dict(_named_edges(member, by_name, problems)) for name, member in by_name.items()}
     places = _Places(by_name.values())
     implied = {name: dict(_implied_edges(member, by_name, places)) for name, member in by_name.items()}
@@ -212,6 +214,41 @@ def _check_targets(members: Iterable[Member], problems: Problems) -> None:
                     "its own, or another `on_failure`."
                 )
                 problems.add(lax.places["target"], "cannot-deploy", message)
+
+
+def _doubled_loads(members: Iterable[Member]) -> Iterator[Finding]:
+    """Finds two contracts that append the same rows to one target. Each knows only what it has loaded itself."""
+    appenders: dict[str, list[Member]] = defaultdict(list)
+    for member in members:
+        # A transform may keep only its own share of the rows.
+        is_plain = member.loads and "transform" not in member.props
+        if is_plain and member.target_options.get("mode", "append") == "append":
+            appenders[member.props["target"].location].append(member)
+    for target, sharing in appenders.items():
+        for first, second in combinations(sharing, 2):
+            if _reads_all_of(first, second) or _reads_all_of(second, first):
+                message = (
+                    f"`{first.contract.name}` appends the same rows to `{target}`, so they would be loaded twice. "
+                    "Give each a source of its own, or a `pattern` that the other's files do not match."
+                )
+                yield Finding("cannot-deploy", "error", message, second.places["source"])
+
+
+def _reads_all_of(wide: Member, narrow: Member) -> bool:
+    """Tells whether one contract's source surely holds all of another's."""
+    outer, inner = wide.props["source"], narrow.props["source"]
+    if isinstance(outer, ContractName) or isinstance(inner, ContractName):
+        return (
+            isinstance(outer, ContractName) and isinstance(inner, ContractName) and outer.name == inner.name
+        )
+    filters = {
+        key: outer.options[key] for key in ("pattern", "date_prefix", "predicate") if key in outer.options
+    }
+    if (outer.table, outer.location) == (inner.table, inner.location):
+        return all(inner.options.get(key) == value for key, value in filters.items())
+    if filters or outer.table or inner.table or not inner.location.startswith(outer.location):
+        return False
+    return bool(list(data_files([inner.location.removeprefix(outer.location) + "file"], None)))
 
 
 def _is_enforced(member: Member) -> bool:

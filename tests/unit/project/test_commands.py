@@ -473,7 +473,7 @@ def test_two_environments_cannot_load_one_target(here, settings, contract, place
     [
         (loaded("b").replace("shop.b", "shop.a"), "`a` also writes to `shop.a`, with another `location`"),
         (loaded("b").replace("tables/b", "tables/a"), "/tables/a/`, with another `table`"),
-        (loaded("a").replace("name: a", "name: b"), "No problems"),
+        (loaded("a", "s3://${LAKE}/b/").replace("name: a", "name: b"), "No problems"),
     ],
 )
 def test_two_targets_share_their_table_and_their_folder_or_neither(here, copied, words):
@@ -810,3 +810,44 @@ def test_a_contract_that_is_renamed_with_its_file_is_known_by_its_gate(project, 
     assert (result.exit_code, "`name` went from `x` to `y`" in result.output) == (0, True)
     edit(file, 'IsComplete "note"', "RowCount > 0")
     assert dqgate("diff", "--against", "HEAD").exit_code == 1
+
+
+@pytest.mark.parametrize("moved", ["gate", "target", "table"])
+def test_a_trial_that_takes_over_from_an_enforced_contract_is_a_loosening(project, here, moved):
+    write_project(here, {"x": loaded("x", more="gate_name: kept")})
+    commit()
+    old, new = loaded("x", more="gate_name: kept"), loaded("y", more="enforce: false")
+    if moved == "gate":
+        old, new = old.replace("kept", "old"), new.replace("enforce:", "gate_name: kept\n  enforce:")
+    else:
+        old, new = old.replace(".x", ".old"), new.replace(".y", ".x")
+    if moved == "target":
+        old, new = old.replace("/x/", "/old/"), new.replace("/y/", "/x/")
+    write_project(here, {"x": old, "y": new})
+    result = dqgate("diff", "--against", "HEAD")
+    assert (result.exit_code, "`deploy.enforce` went from `true` to `false`" in result.output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_doubled"),
+    [
+        ("s3://feed/in/", "s3://feed/in", True),
+        ("s3://feed/in/", "s3://feed/in/eu/", True),
+        ("s3://feed/in/eu/", "s3://feed/in/", True),
+        ("s3://feed/in/", '{location: "s3://feed/in/", pattern: "eu_*"}', True),
+        ("{contract: above}", "{contract: above}", True),
+        ("s3://feed/in/", "s3://feed/in_eu/", False),
+        ("s3://feed/in/", "s3://feed/in/_backfill/", False),
+        (
+            '{location: "s3://feed/in/", pattern: "us_*"}',
+            '{location: "s3://feed/in/", pattern: "eu_*"}',
+            False,
+        ),
+        ('{location: "s3://feed/in/", pattern: "us_*"}', "s3://feed/in/eu/", False),
+    ],
+)
+def test_two_contracts_cannot_append_the_same_rows_to_one_target(here, first, second, is_doubled):
+    copy = loaded("x", second).replace("name: x", "name: second")
+    write_project(here, {"above": loaded("above"), "x": loaded("x", first), "second": copy})
+    result = dqgate("lint", "--env", "prod")
+    assert (result.exit_code, "loaded twice" in result.output) == (int(is_doubled), is_doubled)
