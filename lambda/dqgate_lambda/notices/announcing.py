@@ -49,8 +49,12 @@ def _overdue_headline(
     # A root cause sends its own reminders. One that is gone cannot, so the gate directly below it does.
     gate = contract.registration
     gone = {root.gate_id for root in record.state.above if root.reason == "unreadable"}
-    is_reminded_above = status.reason == "upstream_closed" and gone.isdisjoint((*gate.follows, gate.gate_id))
+    is_reminded_above = _waits_for_above(status) and gone.isdisjoint((*gate.follows, gate.gate_id))
     return policy.overdue_headline(told, status, contract.gate.clock(), is_reminded_above=is_reminded_above)
+
+
+def _waits_for_above(status: GateStatus) -> bool:
+    return policy.is_closed_from_above(status) and bool(status.closed_by)
 
 
 def announce(contract: HubContract, not_stopped: Container[str] = ()) -> None:
@@ -86,7 +90,7 @@ class _Announcer:
         for entry in gate.table.history(gate.id, after=told.revision):
             self._contract.services.require_time("announcing")
             send_events(self._contract, entry, told.open)
-            is_told_above = entry.reason == "upstream_closed" and not self._has_news_for_an_owner(
+            is_told_above = policy.is_closed_from_above(entry) and not self._has_news_for_an_owner(
                 entry, record
             )
             headline, told = policy.consider(
@@ -137,6 +141,8 @@ class _Announcer:
         table, hub_id = self._gate.table, self._contract.registration.hub_id
         has_news = False
         for root in (root for root in record.state.above if root.halts and not entry.open):
+            if root.is_passing_on:
+                continue
             if root.reason == "stale" and entry.previous_condition == policy.HALTED_ABOVE:
                 continue  # it grew old during the incident that they have heard of
             told_by_root = root.owners if root.hub_id == hub_id else ()
@@ -157,7 +163,7 @@ class _Announcer:
         headline = _overdue_headline(self._contract, told, record, status)
         if told.held_since and status.reason == "breached" and not headline:
             return  # the notice that is about to come will name the stops
-        if stops and status.reason == "upstream_closed":  # the root's notice has named their workflows
+        if stops and _waits_for_above(status):  # the root's notice has named their workflows
             for stop in stops:
                 Executions(self._gate).note_announced(stop)
             stops = []

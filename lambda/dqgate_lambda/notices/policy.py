@@ -136,7 +136,16 @@ def consider(
     if (batch := entry.recorded) and not batch.terms:
         told = replace(told, rhythm=told.rhythm.with_batch(batch.at) if told.rhythm else Rhythm(batch.at))
     quiet = replace(told, revision=entry.revision, open=entry.open)
-    if is_told_above or (entry.condition, entry.open) == (told.condition, told.told_open):
+    if entry.change == "rollback" and entry.reason == "upstream_closed":  # it follows the one above
+        return None, replace(
+            quiet, held_since=None, condition=told.condition if told.told_open else entry.condition
+        )
+    if entry.change == "rollback" and entry.reason == "unjudged" and told.held_since:
+        return None, replace(quiet, held_since=entry.at)
+    is_told = (entry.condition, entry.open) == (told.condition, told.told_open)
+    if is_told_above and has_rows_from_above(entry) and not is_told:
+        quiet = replace(quiet, held_since=entry.at)  # until the gates above reopen, and its turn has come
+    elif is_told_above or is_told:
         quiet = replace(quiet, held_since=None)
     elif job_will_add:
         return None, replace(quiet, held_since=entry.at)
@@ -158,8 +167,19 @@ def consider(
     return headline, after_notice(told, entry, now)
 
 
+def has_rows_from_above(reading: HistoryEntry | GateStatus) -> bool:
+    return reading.reason == "breach_landed" and bool(reading.verdict and reading.verdict.is_from_above)
+
+
+def is_closed_from_above(reading: HistoryEntry | GateStatus) -> bool:
+    """Tells whether the reading is part of an incident at a gate above."""
+    return reading.reason == "upstream_closed" or has_rows_from_above(reading)
+
+
 def overdue_headline(told: Told, status: GateStatus, now: datetime, *, is_reminded_above: bool) -> str | None:
     """Returns the headline of a notice that the passing of time has made due, if there is one."""
+    if told.held_since and has_rows_from_above(status):
+        return None if is_reminded_above else HEADLINES[status.reason]
     if told.held_since and now - told.held_since >= (AWAIT_JOB if status.reason == "breached" else HOLD_BACK):
         return HEADLINES[status.reason]
     if status.halts and not (is_reminded_above or told.held_since) and now - told.at >= REMIND_AFTER:

@@ -143,11 +143,13 @@ class Chain:
             own = replace(
                 _root(gate_id, status), owners=registration.owners.everyone, hub_id=registration.hub_id
             )
-            roots = (replace(own, closings=state.closings), *roots)
+            is_passing_on = _has_rows_from_above(status) and any(root.halts for root in roots)
+            roots = (replace(own, closings=state.closings, is_passing_on=is_passing_on), *roots)
         judged = [end.run.id for end in state.ended if end.result == "verdict"][-1:]
         last_run = next(iter(judged), state.verdict and state.verdict.run_id)
         progress = f"{last_run}/{state.command_done}" if last_run else ""
-        return Upstream(roots, progress, status.rollbacks, _latest(state.mended_at, upstream.mended_at))
+        mended_at = state.mended_at if status.enforced else None  # a breach on trial holds up no job below
+        return Upstream(roots, progress, status.rollbacks, _latest(mended_at, upstream.mended_at))
 
     def _of_other_account(self, address: str) -> Upstream:
         account, _, gate_id = address.partition("/")

@@ -208,8 +208,15 @@ class Gate:
 
     def hear_of_rollbacks(self, upstream: Upstream) -> None:
         """Writes down the rollbacks above, ahead of a load or a decision that has to come after them."""
+
+        def hear(record: GateRecord) -> GateRecord:
+            heard = self._below(
+                upstream, record
+            )  # with the root cause, so that no notice takes it for its own
+            return record if heard.state.rollbacks == record.state.rollbacks else heard
+
         if upstream.rollbacks:
-            self._report("time_passed", lambda state: rollbacks.hear(state, self.settings, upstream))
+            self.change("time_passed", hear)
 
     def note_deployment(self, seen: GateRecord) -> GateRecord:
         """Writes a history entry for a deployment that has opened or closed the gate, unless `seen` is outdated."""

@@ -314,6 +314,8 @@ class RootCause:
     hub_id: str | None = None
     closings: int = 0
     is_being_judged: bool = field(default=False, compare=False)
+    is_passing_on: bool = False
+    """Whether it only has rows from a gate above it that is still closed, and so is no incident of its own."""
 
     @property
     def incident(self) -> str:

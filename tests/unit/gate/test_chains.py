@@ -323,3 +323,69 @@ def test_a_step_at_an_open_gate_reads_the_gates_above_once(world, lake):
     world.cloud.calls.clear()
     world.step("require_open", lake[2])
     assert (world.cloud.calls["get_parameters"], world.cloud.calls["batch_get_item"]) == (2, 1)
+
+
+def roll_back(job, batch, *, from_above=False):
+    job.gate.hear_of_rollbacks(job.gate.read_upstream(None))
+    what = {"since": batch.at} if from_above else {"batches": [batch.batch_id], "landed_at": batch.at}
+    job.run(command=job.gate.give_command("rollback", **what, **WHO))
+
+
+def flow(*layers):
+    """Lands a batch in each layer, and returns the first one's verdict."""
+    for one in layers:
+        one.run("good")
+    return layers[0].target[-1].summary
+
+
+@pytest.mark.parametrize("hub_keeps_up", [True, False])
+def test_a_rollback_down_the_chain_is_one_story_that_each_owner_hears_once(world, lake, hub_keeps_up):
+    below = [
+        *lake[1:],
+        *(layer(world, f"{one}-mart", one, gatekeeper="finance") for one in ("silver", "gold")),
+    ]
+    batch = flow(lake[0], *below)
+    world.halts(lake[2])
+    execution = world.execution()
+    world.drain_stream()
+    world.cloud.published.clear()
+
+    for job in (lake[0], *below):
+        roll_back(job, batch, from_above=job in below)
+        if hub_keeps_up:
+            world.drain_stream()
+    world.drain_stream()
+    world.clock.advance(hours=7)
+    world.sweep()
+
+    assert world.headlines == ["batch rolled back, gate CLOSED", "breached, gate CLOSED"]
+    assert "-mart" in world.notices[1]["Subject"] and world.states(execution) == ["ABORTED"]
+    for job in (lake[0], *below):
+        job.run("good")
+        world.drain_stream()
+    assert world.headlines[2:] == ["passed, gate open"] * 2
+
+
+def test_a_gate_that_still_has_the_rolled_back_rows_is_announced_when_those_above_reopen(world, lake):
+    batch = flow(*lake)
+    roll_back(lake[0], batch)
+    world.drain_stream()
+    world.clock.advance(hours=24)
+    world.sweep()
+    assert world.headlines == ["batch rolled back, gate CLOSED", "reminder, breached, gate CLOSED"]
+
+    lake[0].run("good")
+    world.drain_stream()
+    world.sweep()
+
+    assert world.headlines[2:] == ["passed, gate open", "breached, gate CLOSED"]
+    assert "dqgate rollback silver --downstream" in world.notices[-1]["Message"]
+
+
+@pytest.mark.parametrize("enforce", [True, False])
+def test_a_table_that_is_mended_on_trial_fails_no_job_below(world, enforce):
+    table = world.deploy("halt_downstream", "raw", table="raw", enforce=enforce)
+    job = world.deploy("halt_downstream", "team", job="nightly", above=("raw",))
+    table.run("bad")
+    table.run("good")
+    assert bool(world.step("read_upstream", job).get("mended_at")) == enforce
