@@ -180,7 +180,8 @@ def _must_wait_for(contract: HubContract, own: Marker, state: GateState, other: 
     is_migrated = markers.migration_mark(other.place) in gate.record().decisions.migrations
     if not is_migrated and (left is None or markers.must_be_migrated(left, services.clock())):
         return True
-    if left and left.state.verdict and contract.registration.kind == "catalog":
+    was_judged = left and (left.state.verdict or left.state.holding("absence"))
+    if was_judged and contract.registration.kind == "catalog":
         _note_first_verdict_due(gate, other)
     with suppress(ClientError) if other.gate_table != services.gate_table else nullcontext():
         migration.carry_executions(_removed_gate(services, other.gate_id, other.gate_table), gate)

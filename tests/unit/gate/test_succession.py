@@ -385,3 +385,12 @@ def test_a_resume_waits_for_the_first_verdict_of_a_renamed_catalog_gate(world):
     new.run("good")
     world.sweep()
     assert world.states(execution) == ["RUNNING"]
+
+
+def test_the_hub_judges_a_table_whose_gate_is_renamed_twice_before_a_verdict(world):
+    gate = deployed(world, "catalog")
+    gate.run("good")
+    for name in ("second", "third"):
+        gate = replaced(world, gate, "catalog", world.deliver, gate_id=name)
+    world.sweep()
+    assert world.cloud.asked_of_evaluator == ["third"]
