@@ -90,6 +90,23 @@ def test_a_consumer_that_asks_right_after_a_write_is_not_answered_before_its_eve
     assert (finished(aws, "Weather/Forecast").error, aws.denials) == ("GateClosed", [])
 
 
+def test_a_run_on_a_partition_does_not_hide_a_write_beside_it_whose_event_is_late(sandbox):
+    aws = sandbox(weather())
+    readings = aws.contract("readings")
+    readings.put("station=oslo/1.json", WARM)
+    assert readings.run().succeeded
+    whole_run = readings.status().verdict.run_id
+    aws.advance(seconds=5)
+    readings.put("station=lima/1.json", WARM)
+    assert finished(aws, "Weather/Load", {"where": "station = 'lima'"}).output["gate"] == "open"
+    assert readings.status().verdict.run_id == whole_run
+    aws.advance(seconds=5)
+    readings.put("station=oslo/2.json", FROZEN)
+    readings.put("station=lima/2.json", WARM)
+    load = finished(aws, "Weather/Load", {"where": "station = 'lima'"})
+    assert (load.error, readings.status().reason, aws.denials) == ("GateClosed", "breached", [])
+
+
 def test_a_run_on_a_partition_passes_neither_no_rows_nor_nan_nor_the_changes_beside_it(sandbox):
     aws = sandbox(weather())
     readings = aws.contract("readings")

@@ -51,7 +51,13 @@ class TableWatch:
         if seen and is_known_to_have_changed and not before_a_run:
             return seen
         version, partitions = self._compared_with(seen, before_a_run)
-        contents = self._contents(version) if before_a_run else seen.contents if seen else None
+        contents = seen.contents if seen else None
+        if before_a_run:
+            contents, written = self._contents(version)
+            # The new hash hides these writes from the next consumer, and the run may judge other partitions.
+            if seen and seen.contents not in (None, contents):
+                starts = [run.started_at for run in (*state.running, *(end.run for end in state.ended))]
+                partitions += [one for one, at in written if starts and max(starts) < at]
         version = replace(version, contents=contents)
         changed, now = self._within_contract(partitions) if seen else [], self._now()
 
@@ -68,7 +74,12 @@ class TableWatch:
         state = self._gate.state()
         seen = state.table
         # Once a change is known, events are left to say which partitions a run has to cover.
-        if seen and seen.contents and not state.holding("change") and self._contents(seen) != seen.contents:
+        if (
+            seen
+            and seen.contents
+            and not state.holding("change")
+            and self._contents(seen)[0] != seen.contents
+        ):
             self._gate.note_change(self._now(), _CHANGED)
 
     def on_event(self, event: Mapping[str, Any]) -> None:
@@ -96,23 +107,29 @@ class TableWatch:
         own = self._source.get("AdditionalOptions", {}).get("pushDownPredicate")
         return [one for one in partitions if not own or predicates.selects(own, one) is not False]
 
-    def _contents(self, table: TableVersion) -> str | None:
-        """Hashes the files and partitions of which only events tell, as far as the contract is about them."""
+    def _contents(self, table: TableVersion) -> tuple[str | None, list[tuple[dict[str, str], datetime]]]:
+        """Hashes the files and partitions of which only events tell, as far as the contract is about them.
+
+        Also returns when each partition was last written.
+        """
         if table.metadata or not table.location.startswith("s3"):
-            return None
+            return None, []
         # With a listing of its own, a table's files have been compared already.
         objects = None if table.files else table_files.objects_of(self._clients.s3, table)
         bucket, parts = S3Uri.parse(table.location).bucket, defaultdict(list)
+        times = defaultdict(list)
         for one in objects or ():
             (partition,) = table_files.partition_of_object(table, bucket, one["Key"])
             parts[tuple(partition.items())].append(f"{one['Key']} {one['ETag']}")
+            times[tuple(partition.items())].append(one["LastModified"])
         for values, location in self._partitions() if table.partition_keys else ():
             parts[tuple(zip(table.partition_keys, values, strict=False))].append(location)
         judged = [
             (part, sorted(found)) for part, found in parts.items() if self._within_contract([dict(part)])
         ]
         # Without a hash, no consumer waits for a listing that would not end.
-        return codec.digest(sorted(judged)) if table.files or objects is not None else None
+        digest = codec.digest(sorted(judged)) if table.files or objects is not None else None
+        return digest, [(dict(part), max(found)) for part, found in times.items()]
 
     def _partitions(self) -> list[tuple[list[str], str]]:
         """Returns each partition's values and location, or none if they cannot all be listed."""
