@@ -503,6 +503,33 @@ def test_a_discarded_batch_that_is_sent_again_lands_whole_but_for_a_file_discard
     assert pipeline.everywhere() == ([1, 2], [], [])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "landed"), [("release", [1]), ("discard", [])])
+def test_a_discarded_file_stays_out_when_its_held_predecessor_is_settled(shop, kind, landed):
+    pipeline = shop("fail_after_loading")
+    assert failure(pipeline, {"latest.csv": csv(*good(1), *mistyped(2))})
+    assert failure(pipeline, {"latest.csv": csv(*good(3), *mistyped(4))})
+    pipeline.succeeds(order=pipeline.command("discard"))
+
+    pipeline.succeeds(order=pipeline.command(kind))
+    pipeline.succeeds()
+
+    assert (pipeline.ids(), pipeline.ids("holding")) == (landed, [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("others", [{}, {"other.csv": csv(*good(9))}])
+def test_discarding_a_refused_file_spares_the_delivery_that_has_replaced_it(shop, others):
+    pipeline = shop("fail_after_loading")
+    assert failure(pipeline, {**others, "latest.csv": csv(*good(1), *mistyped(2))})
+    pipeline.put("latest.csv", csv(*good(3)))
+
+    pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "latest.csv"]))
+    pipeline.succeeds()
+
+    assert pipeline.everywhere() == ([3, 9] if others else [3], [], [])
+
+
 def test_starting_over_can_be_tried_again_without_taking_discarded_files(shop):
     pipeline = shop(source={"max_files": 1})
     load(pipeline, {"1.csv": csv(*good(1))})

@@ -184,13 +184,17 @@ class Refusals:
         return reader.read(batch)
 
     def _versions(self, uris: tuple[str, ...]) -> tuple[SourceObject, ...]:
-        """Returns each file as it is in the source, or else as it was when its rows were last refused."""
-        batches = filter(None, (*self.journal.held(), self.journal.refused()))
-        held = {file.uri: file for batch in batches for file in batch.objects}
-        landed = self.journal.ledger.look_up("landed", uris)
+        """Returns each file as it is in the refused batch, or else in the source, or else in holding.
+
+        What has replaced a refused file is its mended version or the next delivery, which nobody has seen yet.
+        """
+        held = {file.uri: file for batch in self.journal.held() for file in batch.objects}
+        landed, batch = self.journal.ledger.look_up("landed", uris), self.journal.refused()
+        judged = {file.uri: file for file in batch.objects} if batch else {}
+        refused = {uri: file for uri, file in judged.items() if landed.get(uri) != file.etag}
         files = []
         for uri in dict.fromkeys(uris):
-            file = self.source.find(uri) or held.get(uri)
+            file = refused.get(uri) or self.source.find(uri) or judged.get(uri) or held.get(uri)
             if file is None:
                 raise OrderRefused(
                     f"{uri} is not a file of the source, {self.source.layout.root}. Nothing was discarded."

@@ -279,7 +279,8 @@ class Ledger:
         files = list(files)
         # A refused batch can have read landed files again. They must still come back if the target loses them.
         landed = self.look_up("landed", [file.uri for file in files])
-        files = [file for file in files if landed.get(file.uri) != file.etag]
+        superseded = self._with_later_discard(files)
+        files = [file for file in files if landed.get(file.uri) != file.etag and file.uri not in superseded]
         spans = {
             _version_key(file.uri, file.etag): _SKIPPED * are_skipped + str(self.position(file.uri) or 0)
             for file in files
@@ -408,15 +409,25 @@ class Ledger:
             **{_version_key(file.uri, file.etag): _content_entry(file) for file in replaced},
             **{file.uri: _content_entry(file) for file in files if file.content},
         }
+        undiscarded = self.look_up("discarded", etags).keys() - self._with_later_discard(files)
         return replace(
             head,
             landed={**head.landed, **etags},
-            discarded={**head.discarded, **dict.fromkeys(self.look_up("discarded", etags), _REMOVED)},
+            discarded={**head.discarded, **dict.fromkeys(undiscarded, _REMOVED)},
             contents={**head.contents, **contents},
             recent=dict(recent[-_RECENT_CONTENTS:]),
             names={**head.names, **dict(recent[:-_RECENT_CONTENTS])},
             overwritten={**head.overwritten, **self._removals("overwritten", files), **gone},
         )
+
+    def _with_later_discard(self, files: Iterable[SourceObject]) -> set[str]:
+        """Returns the URIs under which the source now has another version, which was discarded.
+
+        A name has one entry, and settling a held version of `latest.csv` must not take it from the present one.
+        """
+        etags = _etags(file for file in files if not file.is_table)
+        others = {uri: etag for uri, etag in self.look_up("discarded", etags).items() if etag != etags[uri]}
+        return {uri for uri, etag in self._store.current_etags(others).items() if etag == others[uri]}
 
     def _removals(self, section: _SectionByContent, files: Iterable[SourceObject]) -> dict[str, str]:
         contents = {file.content for file in files if file.content}
