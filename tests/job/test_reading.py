@@ -411,3 +411,14 @@ def test_a_value_converts_or_its_text_is_kept(spark, source, wanted, options, ca
     rows = with_types(frame, {"v": wanted}, forms).selectExpr("string(v)", UNCONVERTED).collect()
 
     assert [FAILS if kept and value is None else value for value, kept in rows] == list(cases.values())
+
+
+def test_a_time_without_a_zone_fails_its_type_if_the_sessions_zone_skips_it(spark):
+    session = spark.newSession()
+    session.conf.set("spark.sql.session.timeZone", "America/New_York")
+    texts = "'2026-03-08 02:30', '2026-11-01 01:30', NULL"
+    frame = session.sql(f"SELECT cast(text AS timestamp_ntz) AS v FROM explode(array({texts})) AS t(text)")
+
+    rows = with_types(frame, {"v": "timestamp"}, ValueForms()).selectExpr("string(v)", UNCONVERTED).collect()
+
+    assert rows == [(None, {"v": "2026-03-08 02:30:00"}), ("2026-11-01 01:30:00", None), (None, None)]

@@ -88,6 +88,11 @@ def converted(source: str, source_type: T.DataType, wanted: str, form: ValueForm
     text = f"to_json({source})" if is_nested(source_type) else f"cast({source} AS string)"
     if wanted == "string":
         return Conversion(text)
+    if wanted == "timestamp" and isinstance(source_type, T.TimestampNTZType):
+        # Spark moves a time that the session's zone skips to one that exists.
+        value = f"cast({source} AS timestamp)"
+        is_moved = f"cast({value} AS timestamp_ntz) != {source}"
+        return Conversion(f"if({is_moved}, NULL, {value})", f"if({is_moved}, {text}, NULL)")
     is_number = isinstance(source_type, T.NumericType)
     # By way of its text, the float 0.1 becomes the double 0.1.
     is_plain_cast = (holds(wanted, found) or (is_number and wanted == "double")) and found != "float"
