@@ -82,7 +82,12 @@ def _folder_version(clients: Clients, uri: str, start_after: str = "") -> str | 
     bucket, prefix = S3Uri.parse(uri)
     start: Any = {"StartAfter": prefix + start_after} if start_after else {}
     pages = clients.s3.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix, **start)
-    files = ((file["Key"], file["ETag"]) for page in pages for file in page.get("Contents", ()))
+    # The time counts, as a discarded file that is uploaded again is new even with the same ETag.
+    files = (
+        (file["Key"], file["ETag"], file["LastModified"].timestamp())
+        for page in pages
+        for file in page.get("Contents", ())
+    )
     listed = list(islice(files, MAX_LISTED + 1))
     return codec.digest(listed) if len(listed) <= MAX_LISTED else None
 

@@ -1,5 +1,7 @@
 """The hub starts a Glue run only when there may be something to do."""
 
+import time
+
 import pytest
 from aws_cdk import Duration, Stack
 from aws_cdk import aws_s3 as s3
@@ -45,6 +47,10 @@ def test_a_schedule_pays_for_a_run_only_after_a_change(sandbox):
 
     orders.put("2.json", '{"id": 3}\n')
     assert [runs_started(aws, job), runs_started(aws, job), orders.status().open] == [1, 0, False]
+
+    time.sleep(1)  # S3 keeps whole seconds
+    orders.put("2.json", '{"id": 3}\n')  # after a discard, the job would take this for new
+    assert runs_started(aws, job) == 1
 
     aws.deploy(hourly_app("RowCount >= 1")[0])
     assert [runs_started(aws, job), runs_started(aws, job), len(orders.rows())] == [1, 0, 3]
