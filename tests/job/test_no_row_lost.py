@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -82,6 +83,19 @@ def test_an_unreadable_file_is_named_and_can_be_discarded_alone_and_the_backlog_
     for landed, has_backlog in (([1, 3], True), ([1, 3, 4], False)):
         pipeline.succeeds()
         assert (pipeline.ids(), bool(pipeline.gate.record().state.backlog)) == (landed, has_backlog)
+
+
+def test_no_discard_is_advised_for_an_unreadable_file_of_a_reference(deploy):
+    pipeline = deploy(typed("quarantine")).without_results()
+    source = pipeline.deployment.source
+    pipeline.redeploy(references={"other": replace(source, uri=source.uri + "_other/")})
+    pipeline.put("1.csv", csv(*good(1)))
+    pipeline.put("_other/a.csv", '"id\n1\n')
+
+    failure = pipeline.run().failure
+
+    assert f"a reference dataset: {source.uri}_other/a.csv has a quote" in failure
+    assert "discard" not in failure
 
 
 def test_what_is_rolled_back_out_of_the_target_is_loaded_again(deploy):

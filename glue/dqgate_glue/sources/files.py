@@ -21,6 +21,7 @@ from dqgate_glue.journal.ledger import FILES_AT_ONCE, SEGMENT_ENTRIES, in_chunks
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources import selection
 from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection, SourceContext, filtered
+from dqgate_runtime.data.files import UnreadableFileError
 from dqgate_runtime.data.text_values import ValueForms
 from dqgate_runtime.errors import InputError, UnfinishedError
 
@@ -84,9 +85,12 @@ class FileSource(BatchSource):
         files = list(self.list_files())
         if not any(file.size for file in files):
             raise InputError(f"The reference dataset at {self.layout.root} has no data.")
-        return data_of(
-            with_types(self.read(files, {}, may_cache=False), self.layout.types, ValueForms(self.layout.csv))
-        )
+        try:
+            rows = self.read(files, {}, may_cache=False)
+        except UnreadableFileError as error:
+            # A discard, which the job advises for such an error, does not apply to a reference.
+            raise InputError(f"Mend or remove a file of a reference dataset: {error}") from error
+        return data_of(with_types(rows, self.layout.types, ValueForms(self.layout.csv)))
 
     def changed(self, objects: Sequence[SourceObject]) -> list[str]:
         etags = self._context.store.current_etags(file.uri for file in objects)
