@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate, combinations
 from pathlib import Path
@@ -36,7 +37,7 @@ def linked(found: Iterable[Member]) -> dict[str, Member]:
     by_name = _distinct(found, problems)
     _check_targets(by_name.values(), problems)
     problems.findings += _nested_targets(by_name.values(), by_name.values())
-    problems.findings += _doubled_loads(by_name.values())
+    problems.findings += _doubled_loads(by_name)
     above = {name: dict(_named_edges(member, by_name, problems)) for name, member in by_name.items()}
     places = _Places(by_name.values())
     implied = {name: dict(_implied_edges(member, by_name, places)) for name, member in by_name.items()}
@@ -216,17 +217,18 @@ def _check_targets(members: Iterable[Member], problems: Problems) -> None:
                 problems.add(lax.places["target"], "cannot-deploy", message)
 
 
-def _doubled_loads(members: Iterable[Member]) -> Iterator[Finding]:
+def _doubled_loads(by_name: Mapping[str, Member]) -> Iterator[Finding]:
     """Finds two contracts that append the same rows to one target. Each knows only what it has loaded itself."""
     appenders: dict[str, list[Member]] = defaultdict(list)
-    for member in members:
+    for member in by_name.values():
         # A transform may keep only its own share of the rows.
         is_plain = member.loads and "transform" not in member.props
         if is_plain and member.target_options.get("mode", "append") == "append":
             appenders[member.props["target"].location].append(member)
     for target, sharing in appenders.items():
         for first, second in combinations(sharing, 2):
-            if _reads_all_of(first, second) or _reads_all_of(second, first):
+            one, other = _data_read(first, by_name), _data_read(second, by_name)
+            if one and other and (_holds_all_of(one, other) or _holds_all_of(other, one)):
                 message = (
                     f"`{first.contract.name}` appends the same rows to `{target}`, so they would be loaded twice. "
                     "Give each a source of its own, or a `pattern` that the other's files do not match."
@@ -234,21 +236,28 @@ def _doubled_loads(members: Iterable[Member]) -> Iterator[Finding]:
                 yield Finding("cannot-deploy", "error", message, second.places["source"])
 
 
-def _reads_all_of(wide: Member, narrow: Member) -> bool:
-    """Tells whether one contract's source surely holds all of another's."""
-    outer, inner = wide.props["source"], narrow.props["source"]
-    if isinstance(outer, ContractName) or isinstance(inner, ContractName):
-        return (
-            isinstance(outer, ContractName) and isinstance(inner, ContractName) and outer.name == inner.name
-        )
-    filters = {
-        key: outer.options[key] for key in ("pattern", "date_prefix", "predicate") if key in outer.options
-    }
+def _data_read(member: Member, by_name: Mapping[str, Member]) -> Dataset | None:
+    """Returns a member's source or table. A contract's name stands for all of that contract's data."""
+    read = member.props.get("source") or member.props.get("table")
+    if not isinstance(read, ContractName):
+        return read
+    above = by_name[read.name].dataset if read.name in by_name else None
+    return above and Dataset(above.location, above.table)
+
+
+def _holds_all_of(outer: Dataset, inner: Dataset) -> bool:
+    """Tells whether one source surely holds all of another."""
+    # A pattern is for a file's name in any sub-folder. Only its `*` can stand for a wildcard of another.
+    wide, narrow = (each.options.get("pattern") or "*" for each in (outer, inner))
+    if wide not in ("*", narrow) and ("?" in wide or "[" in wide + narrow or not fnmatchcase(narrow, wide)):
+        return False
+    filters = {key: outer.options[key] for key in ("date_prefix", "predicate") if key in outer.options}
     if (outer.table, outer.location) == (inner.table, inner.location):
         return all(inner.options.get(key) == value for key, value in filters.items())
-    if filters or outer.table or inner.table or not inner.location.startswith(outer.location):
+    folder, below = str(outer.location), str(inner.location)
+    if filters or outer.table or inner.table or not below.startswith(folder):
         return False
-    return bool(list(data_files([inner.location.removeprefix(outer.location) + "file"], None)))
+    return bool(data_files([below.removeprefix(folder) + "file"]))
 
 
 def _is_enforced(member: Member) -> bool:
@@ -321,10 +330,7 @@ def _implied_edges(
     member: Member, by_name: Mapping[str, Member], places: _Places
 ) -> Iterator[tuple[str, Location]]:
     """Yields each contract whose target or table a member reads, as the constructs will find them."""
-    read = member.props.get("source") or member.props.get("table")
-    if isinstance(read, ContractName) and read.name in by_name:
-        read = by_name[read.name].dataset
-    if not isinstance(read, Dataset):
+    if (read := _data_read(member, by_name)) is None:
         return
     for other in places.near(read):
         # Two contracts that only judge the same table are side by side.
