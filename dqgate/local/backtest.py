@@ -119,6 +119,7 @@ def backtest(side: Side, *, by: Grouping | None = None, against: Side | None = N
     if all(outcome.verdict == "failed" for outcome in now.outcomes):
         raise InputError(f"No batch can be read. {now.outcomes[0].causes[0]}")
     notes = replays[0].notes()
+    notes += [f"Before: {note}" for replay in replays[1:] for note in replay.notes() if note not in notes]
     if against and against.request.pattern != request.pattern:
         notes.append(
             "The source's `pattern` has changed. Both contracts were judged on the files that the new one takes."

@@ -651,6 +651,18 @@ def test_review_sees_every_text_that_a_transform_ships(project, here):
     assert "transform was edited" in dqgate("diff", "--against", "HEAD").output
 
 
+def test_a_backtest_says_what_is_in_doubt_about_the_earlier_contract(project, here):
+    file, source = here / "contracts/x.yaml", "{location: s3://lake/in/, format: csv}"
+    file.write_text(loaded("x", source, more="enforce: false"))
+    edit(file, "deploy:", 'rules:\n  - ReferentialIntegrity "id" "gone.id" = 1\ndeploy:')
+    commit()
+    file.write_text(loaded("x", source))
+    (here / "a.csv").write_text("id\n1\n")
+    output = dqgate("backtest", file, "a.csv", "--against", "HEAD", "--env", "prod").output
+    assert "Before: Judged as if enforced" in output
+    assert 'Before: ReferentialIntegrity "id" "gone.id" = 1 could not be evaluated' in output
+
+
 def test_a_backtest_says_that_it_does_not_compare_two_patterns(project, here):
     file = here / "contracts/x.yaml"
     file.write_text(loaded("x", "{location: s3://lake/in/, format: csv, pattern: '*.csv'}"))
@@ -836,6 +848,10 @@ def test_a_trial_that_takes_over_from_an_enforced_contract_is_a_loosening(projec
         ("s3://feed/in/eu/", "s3://feed/in/", True),
         ("s3://feed/in/", '{location: "s3://feed/in/", pattern: "eu_*"}', True),
         ("{contract: above}", "{contract: above}", True),
+        ("{contract: above}", '{table: shop.above, location: "s3://${LAKE}/tables/above/"}', True),
+        ("{location: s3://feed/in/, pattern: '*.pq'}", "{location: s3://feed/in/eu/, pattern: '*.pq'}", True),
+        ("{location: s3://feed/in/, pattern: '*.pq'}", "{location: s3://feed/in/, pattern: 'eu_*.pq'}", True),
+        ("{location: s3://feed/in/, pattern: '*u*'}", "{location: s3://feed/in/, pattern: '[!u]'}", False),
         ("s3://feed/in/", "s3://feed/in_eu/", False),
         ("s3://feed/in/", "s3://feed/in/_backfill/", False),
         (
