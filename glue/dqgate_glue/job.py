@@ -43,6 +43,7 @@ from dqgate_glue.tables.row_tables import RowTables
 from dqgate_glue.targets import open_target
 from dqgate_glue.targets.base import BatchTarget, TargetContext
 from dqgate_runtime import metrics
+from dqgate_runtime.data.files import UnreadableFileError
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.chain import ask_hub
 from dqgate_runtime.gate.gate import Gate
@@ -204,7 +205,13 @@ class EtlRun:
                 self._landed,
                 self.progress,
             )
-            summary = load.run(batch).summary
+            try:
+                summary = load.run(batch).summary
+            except UnreadableFileError as error:
+                # The message advises a discard by name, and by then the name may have another version.
+                files = tuple(file for file in batch.objects if file.uri == error.uri)
+                self.journal.set_unreadable(replace(batch, objects=files))
+                raise
         else:
             log.info("There is no new data.")
             self.gate.end_idle_run(self._run)

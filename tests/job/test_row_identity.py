@@ -1,5 +1,6 @@
 """Rows are known by their content and their file's time, and every run accounts for each of them."""
 
+import gzip
 import json
 import sys
 import time
@@ -528,6 +529,40 @@ def test_discarding_a_refused_file_spares_the_delivery_that_has_replaced_it(shop
     pipeline.succeeds()
 
     assert pipeline.everywhere() == ([3, 9] if others else [3], [], [])
+
+
+def compressed(*lines):
+    return gzip.compress(csv(*lines).encode())
+
+
+@pytest.mark.slow
+def test_discarding_an_unreadable_file_spares_the_delivery_that_has_replaced_it(shop):
+    pipeline = shop()
+    assert "--file" in failure(pipeline, {"latest.csv.gz": compressed(*good(1))[:-9]})
+    pipeline.put("latest.csv.gz", compressed(*good(2)))
+
+    pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "latest.csv.gz"]))
+    pipeline.succeeds()
+
+    assert (pipeline.ids(), pipeline.own("unreadable.json")) == ([2], None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("kind", "landed"), [("release", [1]), ("discard", [])])
+def test_discarding_an_unreadable_file_spares_the_held_rows_of_its_predecessor(shop, kind, landed):
+    pipeline = shop("fail_after_loading")
+    files = [pipeline.source_uri + "latest.csv.gz"]
+    assert failure(pipeline, {"latest.csv.gz": compressed(*good(1), *mistyped(2))})
+    assert "--file" in failure(pipeline, {"latest.csv.gz": compressed(*good(3))[:-9]})
+
+    pipeline.succeeds(order=pipeline.command("discard", files=files))
+    pipeline.succeeds()
+    assert pipeline.everywhere() == ([], [], [1, 2])
+    assert pipeline.gate.state().refusal
+
+    pipeline.succeeds(order=pipeline.command(kind, files=files if kind == "discard" else ()))
+    pipeline.succeeds()
+    assert (pipeline.ids(), pipeline.ids("holding"), pipeline.gate.state().refusal) == (landed, [], None)
 
 
 def test_starting_over_can_be_tried_again_without_taking_discarded_files(shop):

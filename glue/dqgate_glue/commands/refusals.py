@@ -121,7 +121,7 @@ class Refusals:
             command=command,
             rows_loaded=0,
         )
-        if refused and refused.uris <= batch.uris:
+        if refused and batch.has_all(refused.objects):
             batch = replace(
                 batch, id=refused.id, summary=refused.summary, backlog=refused.backlog, passed=refused.passed
             )
@@ -184,13 +184,14 @@ class Refusals:
         return reader.read(batch)
 
     def _versions(self, uris: tuple[str, ...]) -> tuple[SourceObject, ...]:
-        """Returns each file as it is in the refused batch, or else in the source, or else in holding.
+        """Returns each file as it was last refused or found unreadable, or else as the source or holding has it.
 
-        What has replaced a refused file is its mended version or the next delivery, which nobody has seen yet.
+        What has replaced such a file is its mended version or the next delivery, which nobody has seen yet.
         """
         held = {file.uri: file for batch in self.journal.held() for file in batch.objects}
-        landed, batch = self.journal.ledger.look_up("landed", uris), self.journal.refused()
-        judged = {file.uri: file for file in batch.objects} if batch else {}
+        landed = self.journal.ledger.look_up("landed", uris)
+        failed = filter(None, (self.journal.refused(), self.journal.unreadable()))
+        judged = {file.uri: file for batch in failed for file in batch.objects}
         refused = {uri: file for uri, file in judged.items() if landed.get(uri) != file.etag}
         files = []
         for uri in dict.fromkeys(uris):

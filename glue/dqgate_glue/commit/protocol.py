@@ -105,6 +105,9 @@ class Committer:
             self.held_rows.take_back(batch)
         elif batch.kind != "replay":
             self.held_rows.settle(batch)
+        unreadable = self.journal.unreadable()
+        if unreadable and (batch.kind == "batch" or batch.has_all(unreadable.objects)):
+            self.journal.set_unreadable(None)
 
         self.progress.begin("writing to the gate")
         self._tell_gate(batch)

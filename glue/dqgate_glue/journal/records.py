@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -105,6 +105,11 @@ class Batch:
     def new_id(run: Run) -> str:
         """Returns an id that sorts by time, and can stand in the name of a branch."""
         return f"{run.started_at:%Y%m%dt%H%M%S}_{secrets.token_hex(4)}"
+
+    def has_all(self, files: Iterable[SourceObject]) -> bool:
+        """Tells whether it has each of these files, in that very version."""
+        own = {file.uri: file for file in self.objects}
+        return all(file.uri in own and file.is_version(own[file.uri]) for file in files)
 
     @property
     def refused(self) -> bool:

@@ -84,6 +84,13 @@ class Journal:
     def set_refused(self, batch: Batch | None) -> None:
         self._save("refused.json", batch)
 
+    def unreadable(self) -> Batch | None:
+        """Returns the batch that failed on a file, with only that file, until a later one is judged."""
+        return self._load(Batch, "unreadable.json")
+
+    def set_unreadable(self, batch: Batch | None) -> None:
+        self._save("unreadable.json", batch)
+
     def held(self) -> tuple[HeldBatch, ...]:
         """Returns what is left of earlier refused batches, oldest first."""
         return (self._load(HeldBatches, "held.json") or HeldBatches()).batches
