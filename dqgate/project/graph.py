@@ -237,12 +237,11 @@ def _doubled_loads(by_name: Mapping[str, Member]) -> Iterator[Finding]:
 
 
 def _data_read(member: Member, by_name: Mapping[str, Member]) -> Dataset | None:
-    """Returns a member's source or table. A contract's name stands for all of that contract's data."""
+    """Returns a member's source or table. A contract's name stands for that contract's data, predicate and all."""
     read = member.props.get("source") or member.props.get("table")
     if not isinstance(read, ContractName):
         return read
-    above = by_name[read.name].dataset if read.name in by_name else None
-    return above and Dataset(above.location, above.table)
+    return by_name[read.name].dataset if read.name in by_name else None
 
 
 def _holds_all_of(outer: Dataset, inner: Dataset) -> bool:

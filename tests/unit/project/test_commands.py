@@ -867,3 +867,25 @@ def test_two_contracts_cannot_append_the_same_rows_to_one_target(here, first, se
     write_project(here, {"above": loaded("above"), "x": loaded("x", first), "second": copy})
     result = dqgate("lint", "--env", "prod")
     assert (result.exit_code, "loaded twice" in result.output) == (int(is_doubled), is_doubled)
+
+
+@pytest.mark.parametrize(
+    ("second", "is_doubled"),
+    [
+        ("{contract: us}", False),
+        ("{table: shop.raw, location: s3://feed/raw/, predicate: region = 'us'}", False),
+        ("{table: shop.raw, location: s3://feed/raw/, predicate: region = 'eu'}", True),
+        ("{table: shop.raw, location: s3://feed/raw/}", True),
+    ],
+)
+def test_a_catalog_contract_as_a_source_gives_only_its_own_partitions(here, second, is_doubled):
+    def judged(region):
+        deploy = f"deploy: {{table: shop.raw, location: s3://feed/raw/, predicate: region = '{region}'}}\n"
+        return loaded(region).partition("deploy:")[0].replace("quarantine", "halt_downstream") + deploy
+
+    copy = loaded("x", second).replace("name: x", "name: second")
+    write_project(
+        here, {"eu": judged("eu"), "us": judged("us"), "x": loaded("x", "{contract: eu}"), "second": copy}
+    )
+    result = dqgate("lint", "--env", "prod")
+    assert (result.exit_code, "loaded twice" in result.output) == (int(is_doubled), is_doubled)
