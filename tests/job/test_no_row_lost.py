@@ -139,6 +139,22 @@ def test_an_overwrite_that_is_rolled_back_leaves_an_earlier_files_bad_rows_in_qu
     assert pipeline.everywhere() == ([1, 3], [2], [])
 
 
+@pytest.mark.slow
+def test_a_file_that_is_sent_again_after_a_rollback_replaces_its_bad_rows(deploy):
+    target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
+    pipeline = deploy(typed("quarantine"), target=target).without_results()
+    pipeline.put("day=1/a.csv", csv(*good(1)))
+    pipeline.succeeds()
+    first = pipeline.table().snapshot_id()
+    pipeline.put("day=1/b.csv", csv(*good(2), *mistyped(3)))
+    pipeline.succeeds()
+
+    pipeline.put("day=1/b.csv", csv(*good(2, 4), *mistyped(3)))
+    pipeline.roll_back(first)
+    pipeline.succeeds()
+    assert pipeline.everywhere() == ([1, 2, 4], [3], [])
+
+
 def test_a_late_file_does_not_wipe_its_partition(deploy):
     target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
     pipeline = deploy(typed("quarantine"), target=target).without_results()

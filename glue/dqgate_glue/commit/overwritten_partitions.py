@@ -104,7 +104,7 @@ class OverwrittenPartitions:
         }
         if restates:
             entries |= {name + _LATE: () for name in files if name + _LATE in before}
-        rereads = batch.rereads if restates else ()
+        rereads = tuple(uri for uri in batch.rereads if restates or uri not in unchanged)
         batch = replace(
             batch, restates=restates, rereads=rereads, partitions=entries, previous_partitions=before
         )

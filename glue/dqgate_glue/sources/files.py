@@ -205,12 +205,17 @@ class FileSource(BatchSource):
         known = [file for file in files if file.uri in landed]
         resent = tuple(file.uri for file in known if landed[file.uri] != file.etag)
         backlog = waiting > len(files) - len(known) + len(resent)
+        # A name alone is not enough: `latest.csv` has other rows each time, unless it lies in a partition.
+        rereads = [
+            file.uri for file in known if landed[file.uri] == file.etag or (overwrites and file.partition)
+        ]
+        if overwrites:  # a version that was rolled back may have left its bad rows in quarantine
+            rereads += self._ledger.last_hashed(
+                [file.uri for file in files if file.partition and file.uri not in landed]
+            )
         return Selection(
             tuple(files),
-            # A name alone is not enough: `latest.csv` has other rows each time, unless it lies in a partition.
-            rereads=tuple(
-                file.uri for file in known if landed[file.uri] == file.etag or (overwrites and file.partition)
-            ),
+            rereads=tuple(rereads),
             resent=resent,
             previous_etags=landed,
             backlog=backlog,
