@@ -27,7 +27,7 @@ from dqgate_glue.engine.evaluator import GlueEvaluator
 from dqgate_glue.engine.judgement import RulesInForce
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import Progress, tolerated
-from dqgate_glue.journal.records import Batch
+from dqgate_glue.journal.records import Batch, FailedFiles
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.matching import MissingFrom
 from dqgate_glue.objects import ObjectStore
@@ -178,7 +178,10 @@ class EtlRun:
         # Starting over may be tried again. As a true backfill, that would take the discarded files too.
         if ledger.head.is_starting_over and backfill == ledger_checks.EVERYTHING:
             backfill = ()
-        request = BatchRequest(self._arguments.predicate, backfill, refused.objects if refused else ())
+        failed = self.journal.failed().objects if self._target.write_mode.kind == "merge" else ()
+        request = BatchRequest(
+            self._arguments.predicate, backfill, refused.objects if refused else (), failed
+        )
         selection, summary = select_new_data(source, request, ledger, self._run), None
         # Again, as a gate above closes before its bad rows land, and they may have landed since.
         if selection.objects and self._is_turned_away():
@@ -207,10 +210,10 @@ class EtlRun:
             )
             try:
                 summary = load.run(batch).summary
-            except UnreadableFileError as error:
-                # The message advises a discard by name, and by then the name may have another version.
-                files = tuple(file for file in batch.objects if file.uri == error.uri)
-                self.journal.set_unreadable(replace(batch, objects=files))
+            except InputError as error:
+                uri = error.uri if isinstance(error, UnreadableFileError) else None
+                unreadable = tuple(file for file in batch.objects if file.uri == uri)
+                self.journal.set_failed(FailedFiles(batch.objects, unreadable))
                 raise
         else:
             log.info("There is no new data.")

@@ -440,6 +440,24 @@ def test_a_mended_file_does_not_undo_the_changes_that_waited_behind_it(shop):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("fault", ["cut short", "reserved column"])
+def test_files_that_failed_the_run_keep_their_places_when_they_are_mended(shop, fault):
+    pipeline = shop(columns=KEYED, target={"mode": "merge"})
+    whole = {"1.csv.gz": ("1,1,old", "2,1,old", "3,1,only"), "2.csv.gz": ("1,2,old", "2,2,second")}
+    for name, lines in whole.items():
+        reserved = gzip.compress(csv(*lines, header="id,amount,dqgate_note").encode())
+        pipeline.put(name, compressed(*lines)[:-9] if fault == "cut short" else reserved)
+    assert failure(pipeline, {"3.csv.gz": compressed("1,3,third")})
+
+    time.sleep(1.1)
+    assert failure(pipeline, {"2.csv.gz": compressed(*whole["2.csv.gz"])})
+    pipeline.redeploy(source={"max_files": 1})
+    load(pipeline, {"1.csv.gz": compressed(*whole["1.csv.gz"])})
+
+    assert {row["id"]: row["note"] for row in pipeline.rows()} == {1: "third", 2: "second", 3: "only"}
+
+
+@pytest.mark.slow
 def test_an_outdated_row_of_a_replay_gives_up_no_unique_value(shop):
     columns = KEYED | {"note": Column(type="string", unique=True)}
     pipeline = shop(columns=columns, rules=[NOT_NEGATIVE], target={"mode": "merge"})
@@ -544,7 +562,7 @@ def test_discarding_an_unreadable_file_spares_the_delivery_that_has_replaced_it(
     pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "latest.csv.gz"]))
     pipeline.succeeds()
 
-    assert (pipeline.ids(), pipeline.own("unreadable.json")) == ([2], None)
+    assert (pipeline.ids(), pipeline.own("failed.json")) == ([2], None)
 
 
 @pytest.mark.slow

@@ -190,8 +190,8 @@ class Refusals:
         """
         held = {file.uri: file for batch in self.journal.held() for file in batch.objects}
         landed = self.journal.ledger.look_up("landed", uris)
-        failed = filter(None, (self.journal.refused(), self.journal.unreadable()))
-        judged = {file.uri: file for batch in failed for file in batch.objects}
+        batch, unreadable = self.journal.refused(), self.journal.failed().unreadable
+        judged = {file.uri: file for file in (*(batch.objects if batch else ()), *unreadable)}
         refused = {uri: file for uri, file in judged.items() if landed.get(uri) != file.etag}
         files = []
         for uri in dict.fromkeys(uris):

@@ -105,9 +105,11 @@ class Committer:
             self.held_rows.take_back(batch)
         elif batch.kind != "replay":
             self.held_rows.settle(batch)
-        unreadable = self.journal.unreadable()
-        if unreadable and (batch.kind == "batch" or batch.has_all(unreadable.objects)):
-            self.journal.set_unreadable(None)
+        failed = self.journal.failed()
+        if failed.objects and batch.kind == "batch":
+            self.journal.set_failed(None)
+        elif failed.unreadable and batch.has_all(failed.unreadable):
+            self.journal.set_failed(replace(failed, unreadable=()))
 
         self.progress.begin("writing to the gate")
         self._tell_gate(batch)

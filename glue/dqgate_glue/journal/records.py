@@ -190,6 +190,16 @@ class HeldBatches:
 
 
 @dataclass(frozen=True)
+class FailedFiles:
+    """The files of a run that failed on its data, and so gave no verdict. Kept until a batch is judged."""
+
+    objects: tuple[SourceObject, ...] = ()
+    unreadable: tuple[SourceObject, ...] = ()
+    """The one that the run's message advised to discard. By then its name may have another version."""
+    format: int = JOURNAL_FORMAT
+
+
+@dataclass(frozen=True)
 class LandedBatch:
     """A recent commit to the target, remembered so that a rollback past it is noticed."""
 

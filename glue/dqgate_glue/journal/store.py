@@ -13,6 +13,7 @@ from dqgate_glue.journal.records import (
     JOURNAL_FORMAT,
     Batch,
     BatchDetails,
+    FailedFiles,
     HeldBatch,
     HeldBatches,
     LastUpkeep,
@@ -84,12 +85,11 @@ class Journal:
     def set_refused(self, batch: Batch | None) -> None:
         self._save("refused.json", batch)
 
-    def unreadable(self) -> Batch | None:
-        """Returns the batch that failed on a file, with only that file, until a later one is judged."""
-        return self._load(Batch, "unreadable.json")
+    def failed(self) -> FailedFiles:
+        return self._load(FailedFiles, "failed.json") or FailedFiles()
 
-    def set_unreadable(self, batch: Batch | None) -> None:
-        self._save("unreadable.json", batch)
+    def set_failed(self, files: FailedFiles | None) -> None:
+        self._save("failed.json", files)
 
     def held(self) -> tuple[HeldBatch, ...]:
         """Returns what is left of earlier refused batches, oldest first."""

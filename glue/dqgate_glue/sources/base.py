@@ -40,6 +40,12 @@ class BatchRequest:
     backfill: Sequence[str] = ()
     refused: Sequence[SourceObject] = ()
     """The objects of the refused batch, whose place this one will take."""
+    failed: Sequence[SourceObject] = ()
+    """In a merge, those of a run that failed on its data. Like the refused ones, they keep their order."""
+
+    @property
+    def tried(self) -> Sequence[SourceObject]:
+        return (*self.failed, *self.refused)
 
     @property
     def is_narrowed(self) -> bool:

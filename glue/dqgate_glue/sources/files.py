@@ -167,9 +167,9 @@ class FileSource(BatchSource):
 
     def _oldest_new(self, listing: Iterable[SourceObject], request: BatchRequest) -> Selection:
         # Without the refused files, a pass on others would open the gate.
-        refused = {file.uri for file in request.refused}
+        tried = {file.uri for file in request.tried}
         return self._selection(
-            request, *selection.oldest_within(self._ledger.unsettled(listing), *self._caps, refused)
+            request, *selection.oldest_within(self._ledger.unsettled(listing), *self._caps, tried)
         )
 
     def _narrowed(self, request: BatchRequest) -> list[SourceObject]:
@@ -193,11 +193,11 @@ class FileSource(BatchSource):
         if overwrites and chosen:
             chosen = [*chosen, *self._rest_of_partitions(chosen, is_capped=waiting > len(chosen))]
         before = self._ledger.landed([file.uri for file in chosen])
-        files = self._with_contents({file.uri: file for file in chosen}.values(), request.refused)
+        files = self._with_contents({file.uri: file for file in chosen}.values(), request.tried)
         if copies := self._copies(files, before):
             return Selection(copies=copies)
         if self._context.write_mode.kind == "merge":
-            files = _in_their_places(files, [file for file in request.refused if file.uri not in before])
+            files = _in_their_places(files, [file for file in request.tried if file.uri not in before])
         files.sort(key=lambda file: file.arrival_order)
         landed = {uri: file.etag for uri, file in before.items()}
         if barred := self._barred(files, landed, request):
