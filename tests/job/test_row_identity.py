@@ -427,10 +427,13 @@ def test_a_late_file_does_not_quarantine_again_the_rows_that_have_lost_their_fil
 
 
 @pytest.mark.slow
-def test_a_mended_file_does_not_undo_the_changes_that_waited_behind_it(shop):
+@pytest.mark.parametrize("is_discarded", [False, True])
+def test_a_mended_file_does_not_undo_the_changes_that_waited_behind_it(shop, is_discarded):
     pipeline = shop("fail_after_loading", KEYED, target={"mode": "merge"})
     assert failure(pipeline, {"1.csv": csv("1,1,old", *mistyped(2))})
     pipeline.put("2.csv", csv("1,2,new"))
+    if is_discarded:
+        pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "1.csv"]))
     time.sleep(1.1)  # S3 keeps whole seconds
     load(pipeline, {"1.csv": csv("1,1,old", "2,2,mended")})
     assert (sorted(row["note"] for row in pipeline.rows()), pipeline.ids("holding")) == (

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 
 from dqgate_glue.commit.held_rows import HeldRows
 from dqgate_glue.failures import Progress, tolerated
-from dqgate_glue.journal.records import Batch, BatchDetails
+from dqgate_glue.journal.records import Batch, BatchDetails, FailedFiles
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.results import ResultTables
@@ -101,15 +101,11 @@ class Committer:
             batch, state="refused" if batch.refused else "discarded" if batch.kind == "discard" else "landed"
         )
         self.journal.save_finished(batch)
+        self._update_failed(batch)
         if batch.removal:
             self.held_rows.take_back(batch)
         elif batch.kind != "replay":
             self.held_rows.settle(batch)
-        failed = self.journal.failed()
-        if failed.objects and batch.kind == "batch":
-            self.journal.set_failed(None)
-        elif failed.unreadable and batch.has_all(failed.unreadable):
-            self.journal.set_failed(replace(failed, unreadable=()))
 
         self.progress.begin("writing to the gate")
         self._tell_gate(batch)
@@ -147,6 +143,18 @@ class Committer:
             self.journal.save_finished(replace(batch, state="abandoned", rows_loaded=0))
         self.journal.clear_pending()
         return None
+
+    def _update_failed(self, batch: Batch) -> None:
+        old, refused = self.journal.failed(), self.journal.refused()
+        new = replace(old, unreadable=()) if batch.has_all(old.unreadable) else old
+        if batch.kind == "batch":
+            new = FailedFiles()
+        elif batch.kind == "discard" and refused and batch.command and batch.command.files:
+            # Its mended version must not overtake the files that wait behind it.
+            dropped = (file for file in refused.objects if batch.has_all([file]) and file not in old.objects)
+            new = replace(new, objects=(*dropped, *old.objects))
+        if new != old:
+            self.journal.set_failed(new if new.objects else None)
 
     def _stands(self, batch: Batch) -> bool:
         return batch.state == "decided" and (not batch.commits or self.target.has_landed(batch))

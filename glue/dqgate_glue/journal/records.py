@@ -191,7 +191,7 @@ class HeldBatches:
 
 @dataclass(frozen=True)
 class FailedFiles:
-    """The files of a run that failed on its data, and so gave no verdict. Kept until a batch is judged."""
+    """The files of a run that failed on its data, and those dropped from a refused batch. Kept until a verdict."""
 
     objects: tuple[SourceObject, ...] = ()
     unreadable: tuple[SourceObject, ...] = ()

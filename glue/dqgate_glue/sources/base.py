@@ -41,7 +41,7 @@ class BatchRequest:
     refused: Sequence[SourceObject] = ()
     """The objects of the refused batch, whose place this one will take."""
     failed: Sequence[SourceObject] = ()
-    """In a merge, those of a run that failed on its data. Like the refused ones, they keep their order."""
+    """In a merge, the other files that were tried since the last verdict. They too keep their order."""
 
     @property
     def tried(self) -> Sequence[SourceObject]:
