@@ -96,7 +96,7 @@ def refusals(member: Member, environment: Environment, members: Mapping[str, Mem
 
 
 def table_of(named: Dataset | ContractName, members: Mapping[str, Member]) -> Dataset:
-    """Returns a reference as a dataset. The name of a contract stands for its table."""
+    """Returns a reference as a dataset. The name of a contract stands for its table, within its predicate."""
     if isinstance(named, Dataset):
         return named
     dataset = members[named.name].dataset
@@ -104,7 +104,8 @@ def table_of(named: Dataset | ContractName, members: Mapping[str, Member]) -> Da
         raise InputError(
             f"`{named.name}` writes plain files. Give it a `table` as its target, to read it here."
         )
-    return Dataset(dataset.location, dataset.table)
+    # A target's options say how it is written, and mean nothing to a reader.
+    return Dataset(dataset.location, dataset.table) if members[named.name].loads else dataset
 
 
 def _check_team_job(member: Member, props: Mapping[str, Any], found: _Findings) -> None:

@@ -275,3 +275,12 @@ def test_synth_knows_its_module_without_the_file_that_git_ignores(tmp_path, monk
     for _ in range(2):
         assert dqgate("synth", "--env", "prod", "--for", "terraform", "--out", "module").exit_code == 0
         (tmp_path / "module/cdk.out").unlink()
+
+
+def test_a_catalog_contract_as_a_reference_gives_only_its_own_partitions(tmp_path):
+    rule = 'rules: [\'ReferentialIntegrity "id" "known.id" = 1.0\']\n'
+    contracts = {
+        "sales/customers": in_place("customers", "crm.customers", "predicate: region = 'eu'"),
+        "reports/daily": rule + in_place("daily", "gold.daily", "references: {known: {contract: customers}}"),
+    }
+    assert "region = 'eu'" in json.dumps(templates(deployed(tmp_path, contracts))["lake-prod-reports"])
