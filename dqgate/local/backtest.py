@@ -200,7 +200,14 @@ class _Replay:
         formats = {data.format for data in self._opened if isinstance(data, Dataset)}
         notes = [*self._errors.values(), *deployment_notes(self._request, formats)]
         alone = {*self._keys, *(rule for rule in self._plan.rules if rule.scope == "table")}
-        if alone - {keys.rule for keys in self._landed}:
+        deployed = self._request.deployed
+        if deployed and deployed.construct == "CatalogContract":
+            notes.append(
+                "Each batch was judged as if it were the whole table. A catalog run judges all its partitions "
+                "together, so if these are partitions, counts, shares and keys will differ. For the verdict on all "
+                "of them, run `dqgate check` on the same data."
+            )
+        elif alone - {keys.rule for keys in self._landed}:
             notes.append(
                 "Keys and `scope: table` were judged on each batch alone. The job adds the target's rows."
             )
@@ -210,7 +217,6 @@ class _Replay:
                 f"{timed.text} depends on when the job runs, which the files do not say. {first.name} was judged at "
                 f"{first.at:%Y-%m-%d %H:%M} UTC, and the others likewise. A run at another time may judge otherwise."
             )
-        deployed = self._request.deployed
         if deployed and deployed.target_options.get("new_columns") == "fail":
             notes.append(
                 "`new_columns: fail` was not applied. The job fails on a column that the target lacks."

@@ -350,6 +350,18 @@ def test_it_says_what_time_it_took_for_a_rule_that_reads_the_clock(bench, rule, 
     assert ("was judged at 2026-03-01 23:59 UTC" in notes) == says
 
 
+@pytest.mark.parametrize(
+    ("deploy", "says"),
+    [
+        ("{table: shop.x, location: 's3://lake/x/'}", True),
+        ("{source: 's3://lake/in/', target: 's3://lake/x/'}", False),
+    ],
+)
+def test_it_says_that_a_catalog_run_judges_the_partitions_together(bench, days, deploy, says):
+    contract = bench.contract(f"rules: [RowCount <= 25]\ndeploy: {deploy}", "halt_downstream")
+    assert ("as if it were the whole table" in " ".join(report(contract, days)["notes"])) == says
+
+
 def test_it_says_that_a_new_column_would_fail_the_job(bench, days):
     target = "{table: shop.x, location: 's3://lake/x/', new_columns: fail}"
     contract = bench.contract(
