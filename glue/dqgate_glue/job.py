@@ -210,10 +210,14 @@ class EtlRun:
             )
             try:
                 summary = load.run(batch).summary
-            except InputError as error:
+            except Exception as error:
+                if not self.progress.may_blame_data(error):
+                    raise
                 uri = error.uri if isinstance(error, UnreadableFileError) else None
                 unreadable = tuple(file for file in batch.objects if file.uri == uri)
-                self.journal.set_failed(FailedFiles(batch.objects, unreadable))
+                uris = batch.uris
+                earlier = (file for file in failed if file.uri not in uris)
+                self.journal.set_failed(FailedFiles((*earlier, *batch.objects), unreadable))
                 raise
         else:
             log.info("There is no new data.")

@@ -8,7 +8,7 @@ import os
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from dqgate_runtime.aws import S3Uri, error_code
@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 _MAX_PER_DELETE = 1000
 _CHUNK_BYTES = 4 * 1024 * 1024
+
+AROUND_URI = "^[^_]*_| #[0-9]{3}$"
+"""Matches all of an `arrival` but its file's URI."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,17 @@ class SourceObject:
     @property
     def arrival(self) -> str:
         """`arrival_order` as text, for the rows of the file."""
-        time = f"{self.modified_at.astimezone(UTC):%Y%m%dt%H%M%S%f}" if self.modified_at else "0"
-        return f"{time}_{self.uri}"
+        came_at, mends = self._place
+        time = f"{came_at.astimezone(UTC):%Y%m%dt%H%M%S%f}" if came_at else "0"
+        return f"{time}_{self.uri}" + (f" #{mends:03}" if mends else "")
+
+    @property
+    def _place(self) -> tuple[datetime | None, int]:
+        """Parts the time from the microsecond that each mending adds, which orders only the versions of one name."""
+        if self.is_table or not self.modified_at:
+            return self.modified_at, 0
+        mends = self.modified_at.microsecond % 1000
+        return self.modified_at - timedelta(microseconds=mends), mends
 
     @property
     def is_table(self) -> bool:
@@ -53,7 +65,8 @@ class SourceObject:
     @property
     def arrival_order(self) -> tuple[float, str]:
         """Sorts files oldest first. S3 keeps whole seconds, so the key breaks a tie."""
-        return self.modified_at.timestamp() if self.modified_at else 0, self.uri
+        came_at, _ = self._place
+        return came_at.timestamp() if came_at else 0, self.uri
 
 
 class ObjectStore:

@@ -4,14 +4,17 @@ import gzip
 import json
 import sys
 import time
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from pyspark.sql import functions as F
 
 from dqgate import Column, Rule
+from dqgate_glue.objects import ObjectStore
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_runtime.data.csv_options import CsvOptions
+from dqgate_runtime.gate.record import utc_now
 from tests.job.histories import negative_amounts
 from tests.job.orders import NOT_NEGATIVE, after, bad, csv, good, mistyped, typed, writing
 
@@ -427,13 +430,14 @@ def test_a_late_file_does_not_quarantine_again_the_rows_that_have_lost_their_fil
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("is_discarded", [False, True])
-def test_a_mended_file_does_not_undo_the_changes_that_waited_behind_it(shop, is_discarded):
+@pytest.mark.parametrize("discarded", [None, "file", "batch"])
+def test_a_mended_file_does_not_undo_the_changes_that_waited_behind_it(shop, discarded):
     pipeline = shop("fail_after_loading", KEYED, target={"mode": "merge"})
     assert failure(pipeline, {"1.csv": csv("1,1,old", *mistyped(2))})
     pipeline.put("2.csv", csv("1,2,new"))
-    if is_discarded:
-        pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "1.csv"]))
+    if discarded:
+        files = [pipeline.source_uri + "1.csv"] if discarded == "file" else []
+        pipeline.succeeds(order=pipeline.command("discard", files=files))
     time.sleep(1.1)  # S3 keeps whole seconds
     load(pipeline, {"1.csv": csv("1,1,old", "2,2,mended")})
     assert (sorted(row["note"] for row in pipeline.rows()), pipeline.ids("holding")) == (
@@ -458,6 +462,44 @@ def test_files_that_failed_the_run_keep_their_places_when_they_are_mended(shop, 
     load(pipeline, {"1.csv.gz": compressed(*whole["1.csv.gz"])})
 
     assert {row["id"]: row["note"] for row in pipeline.rows()} == {1: "third", 2: "second", 3: "only"}
+
+
+@pytest.mark.slow
+def test_a_mended_file_does_not_overtake_one_of_the_same_second(shop):
+    pipeline, second = shop("fail_after_loading", KEYED, target={"mode": "merge"}), utc_now()
+    # Unlike S3, its stand-in keeps milliseconds.
+    pipeline.patches["dqgate_glue.objects.ObjectStore.under"] = (
+        lambda *given, under=ObjectStore.under, **keys: (
+            replace(file, modified_at=second.replace(microsecond=0)) for file in under(*given, **keys)
+        )
+    )
+    assert failure(pipeline, {"1.csv": csv("1,1,old", *mistyped(2)), "2.csv": csv("1,2,new")})
+    load(pipeline, {"1.csv": csv("1,1,old", "2,2,mended")})
+    assert {row["id"]: row["note"] for row in pipeline.rows()} == {1: "new", 2: "mended"}
+
+
+@pytest.mark.slow
+def test_a_discarded_file_keeps_its_place_when_the_next_run_fails_on_another(shop):
+    pipeline = shop(columns=KEYED, target={"mode": "merge"})
+    whole = {"1.csv.gz": compressed("1,1,old", "2,1,only"), "2.csv.gz": compressed("1,2,second")}
+    assert failure(pipeline, {"1.csv.gz": whole["1.csv.gz"][:-9]})
+    pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "1.csv.gz"]))
+    assert failure(pipeline, {"2.csv.gz": whole["2.csv.gz"][:-9], "3.csv.gz": compressed("1,3,third")})
+    time.sleep(1.1)
+    load(pipeline, whole)
+    assert {row["id"]: row["note"] for row in pipeline.rows()} == {1: "third", 2: "only"}
+
+
+@pytest.mark.slow
+def test_a_file_that_failed_the_transform_keeps_its_place(shop, monkeypatch):
+    module = SimpleNamespace(tidy=lambda rows: rows.withColumn("note", F.trim("note")))
+    monkeypatch.setitem(sys.modules, "users_own", module)
+    pipeline = shop(columns=KEYED, target={"mode": "merge"}, transform="users_own:tidy")
+    assert failure(pipeline, {"1.csv": csv("1,1,old", header="id,amount,remark")})
+    pipeline.put("2.csv", csv("1,2,new"))
+    time.sleep(1.1)
+    load(pipeline, {"1.csv": csv("1,1,old")})
+    assert [row["note"] for row in pipeline.rows()] == ["new"]
 
 
 @pytest.mark.slow

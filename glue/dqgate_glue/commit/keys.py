@@ -40,7 +40,7 @@ from dqgate_glue.matching import (
     unread_texts,
     within_range,
 )
-from dqgate_glue.objects import SourceObject
+from dqgate_glue.objects import AROUND_URI, SourceObject
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_glue.targets.partitions import Partitioning
@@ -174,7 +174,7 @@ class Keys:
             if merged := self.target.merged_versions(good):
                 changes = changes.union(keys(merged, F.col(ARRIVAL)))
             # Files that are sent again together are one delivery, among which a key may move.
-            of_others = ~F.regexp_replace(ARRIVAL, "^[^_]*_", "").isin(list(earlier))
+            of_others = ~F.regexp_replace(ARRIVAL, AROUND_URI, "").isin(list(earlier))
             between = changes.where(of_others & F.col(ARRIVAL).between(earlier[uri].arrival, arrival))
             if count := sent.where(F.col(SOURCE_FILE) == uri).join(between, _KEY, "left_semi").count():
                 raise InputError(

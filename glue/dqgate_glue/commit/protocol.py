@@ -149,7 +149,7 @@ class Committer:
         new = replace(old, unreadable=()) if batch.has_all(old.unreadable) else old
         if batch.kind == "batch":
             new = FailedFiles()
-        elif batch.kind == "discard" and refused and batch.command and batch.command.files:
+        elif batch.kind == "discard" and refused:
             # Its mended version must not overtake the files that wait behind it.
             dropped = (file for file in refused.objects if batch.has_all([file]) and file not in old.objects)
             new = replace(new, objects=(*dropped, *old.objects))
