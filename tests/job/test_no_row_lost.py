@@ -48,6 +48,20 @@ def test_held_rows_outlast_their_files_until_they_are_replaced_discarded_or_rele
     assert (pipeline.everywhere(), held(pipeline)) == (([1, 2, 4, 22], [], []), [])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("follows_a_refusal", [False, True])
+def test_a_release_loads_the_rows_that_a_killed_run_had_held(deploy, follows_a_refusal):
+    pipeline = deploy(typed("fail_after_loading", rules=[NOT_NEGATIVE])).without_results()
+    pipeline.put("a.csv", csv(*good(1), *bad(2)))
+    if follows_a_refusal:
+        assert pipeline.run().failure
+    pipeline.put("b.csv", csv(*good(3)))
+    assert pipeline.dies_at(writing("report.json"))
+
+    pipeline.succeeds(order=pipeline.command("release"))
+    assert pipeline.everywhere() == ([1, 2, 3], [], [])
+
+
 def test_a_refused_branch_outlasts_its_files(deploy):
     pipeline = deploy(
         typed("write_audit_publish", columns=KEYED | {"note": Column(type="string")})

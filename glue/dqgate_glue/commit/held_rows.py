@@ -54,12 +54,14 @@ class HeldRows:
 
     def copy_of(self, batch: Batch, needed: Sequence[str]) -> DataFrame | None:
         """Returns a refused batch's stored rows, without the columns that only other batches have filled."""
-        refused = self.journal.refused()
+        # A run that was killed after it made the copy has not recorded its batch as the refused one.
+        is_last_held = self.holding.batch_id() == batch.id
+        refused = batch if is_last_held else self.journal.refused()
         rows = self.holding.rows_of([_as_held(batch)], refused.id if refused else None)
         if rows is None:
             return None
         total, filled = filled_columns(rows)
-        if not total and self.holding.batch_id() != batch.id:
+        if not (total or is_last_held):
             return None
         unused = {*data_columns(rows), BATCH_ID} - {*filled, *needed}
         return rows.select(*(column(name) for name in rows.columns if name not in unused))
