@@ -210,9 +210,8 @@ class Gate:
         """Writes down the rollbacks above, ahead of a load or a decision that has to come after them."""
 
         def hear(record: GateRecord) -> GateRecord:
-            heard = self._below(
-                upstream, record
-            )  # with the root cause, so that no notice takes it for its own
+            # With the root cause, so that no notice takes it for its own.
+            heard = self._below(upstream, record)
             return record if heard.state.rollbacks == record.state.rollbacks else heard
 
         if upstream.rollbacks:
