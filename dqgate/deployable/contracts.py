@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,7 +15,6 @@ from dqgate_runtime.errors import did_you_mean
 from dqgate_runtime.glue_results import LONGEST_REPORTED_RULE
 from dqgate_runtime.plan import Plan
 
-TARGET_INSIDE_SOURCE = "The target lies inside the source, so each run would read what the last one wrote."
 NOTHING_ARRIVES = (
     "run_on_arrival needs a source of files, or a contract above that it follows. Make that contract the "
     "source, or use a schedule."
@@ -82,27 +81,6 @@ def etl_problems(contract: Contract, plan: Plan, *, judges_files: bool) -> Itera
         yield "A file rule with no path needs a source of files and no transform. Give the rule a path."
     if plan.infers_files and plan.on_failure == "write_audit_publish":
         yield "write_audit_publish would show a file rule with no path the table's files. Give the rule a path."
-
-
-def shared_merge(
-    other: str, table: str, options: Mapping[str, object], theirs: Mapping[str, object]
-) -> Iterator[str]:
-    """Says why two contracts cannot merge into one table with these options for their targets.
-
-    Each contract remembers only its own deletes and the times of its own files. So an older row from the other
-    would bring a deleted key back, and without a sequence in the table it would replace a newer row.
-    """
-    sequences = {str(one.get("sequence_by") or "").lower() for one in (options, theirs)}
-    if options.get("delete_when") or theirs.get("delete_when"):
-        yield (
-            f"{other} merges into {table} too, and two contracts cannot share their deletes. "
-            "Let one contract take all the files: a full load needs no delete column."
-        )
-    elif len(sequences) > 1 or "" in sequences:
-        yield (
-            f"{other} merges into {table} too, so a late run or a replay of one would undo the other's changes. "
-            "Give both the same sequence_by, or let one contract take all the files."
-        )
 
 
 def untyped_csv_columns(contract: Contract, *, enforce: bool) -> list[Finding]:

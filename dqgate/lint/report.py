@@ -19,7 +19,7 @@ from dqgate.contract.variables import VARIABLE, Variables
 from dqgate.errors import ContractError, Finding, Location
 from dqgate.lint.engine import all_findings, lint_contract
 from dqgate.lint.silences import NOT_AS_WRITTEN
-from dqgate.project import Environment, Member, Project, graph
+from dqgate.project import Environment, Member, Project, clashes, graph
 from dqgate.project.finding import environments, find_project, looks_like_contract, project_file
 from dqgate.project.project import FILE_NAME, literal_variables, read_member, yaml_files
 from dqgate.project.refusals import hub_refusals, refusals
@@ -175,12 +175,12 @@ class Linter:
         if key in self._linked:
             return self._linked[key]
         read = partial(self._member, project)
-        readable, members = graph.readable(project, environment, read), {}
+        readable, members = clashes.readable(project, environment, read), {}
         # With --env, the values of --var are that environment's alone.
         odcs = {**self._options["odcs_options"], "variables": {}}
         of_others: dict[str, Any] = {**self._options, "odcs_options": odcs}
         read_other = partial(project.member, **of_others) if self._env else read
-        findings = [*hub_refusals(environment), *graph.clashes(project, environment, readable, read_other)]
+        findings = [*hub_refusals(environment), *clashes.clashes(project, environment, readable, read_other)]
         try:
             members = graph.linked(readable)
         except ContractError as error:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -35,6 +35,7 @@ from dqgate.contract.kinds import (
     unread,
     wrong,
 )
+from dqgate.deployable.places import Dataset
 from dqgate.errors import ContractError, Location
 from dqgate_runtime import names
 
@@ -49,19 +50,6 @@ _EXPRESSION = r"cron\((\S+ +){2}(\? +\S+ +[^\s?]+|[^\s?]+ +\S+ +\?) +\S+\)"
 _RATE = r"rate\((1 (minute|hour|day)|([2-9]|[1-9][0-9]+) (minute|hour|day)s)\)"
 # What people write for a variable in other tools, and what is left of one that is empty.
 _NOT_A_PLACE = re.compile(r"[${}*]|(?<!:)//")
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """A source, a target or a catalog table."""
-
-    location: str | None = None
-    """The `s3://` folder of its files, which ends in a slash."""
-    table: str | None = None
-    """`DATABASE.TABLE`, if it is in the Data Catalog."""
-    options: Mapping[str, Any] = field(default_factory=dict)
-    """The other props of its `Source` or `Target`."""
-    is_target: bool = False
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,10 @@ from dqgate.contract.kinds import TEXT, Key, Kind, read_keys, schema_of, spell_c
 from dqgate.contract.reader import read_document, read_file
 from dqgate.contract.rule_list import ReadFile
 from dqgate.contract.variables import VARIABLE, Variables, fill_variables
+from dqgate.deployable.places import Dataset
 from dqgate.errors import ContractError, Finding, Location
 from dqgate.project import keys
-from dqgate.project.keys import Construct, Dataset
+from dqgate.project.keys import Construct
 from dqgate_runtime import names
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.errors import InputError, did_you_mean

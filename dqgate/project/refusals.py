@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from dqgate.deployable import contracts, datasets, settings
+from dqgate.deployable import contracts, datasets, settings, targets
+from dqgate.deployable.places import Dataset
 from dqgate.errors import Finding, Location
-from dqgate.project.keys import ContractName, Dataset, with_defaults
+from dqgate.project.keys import ContractName, with_defaults
 from dqgate.project.project import Environment, Member
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.errors import InputError
@@ -170,26 +170,10 @@ def _check_load(
             datasets.require_iceberg_name(name)
     if file_format == "csv":
         found += contracts.untyped_csv_columns(contract, enforce=props["enforce"])
-    if not source.table and target.location.startswith(source.location):
-        found.add("target", [contracts.TARGET_INSIDE_SOURCE])
-    if target.options.get("mode") == "merge":
-        for other in members.values():
-            if _merges_into(other, target) and _blame(other) < _blame(member):
-                name, theirs = f"`{other.contract.name}`", other.target_options
-                found.add("target", contracts.shared_merge(name, target.table, target.options, theirs))
+    found.add("target", targets.inside_source(source, target))
     has_gate_above = props["follow_upstream"] and (member.upstream or props["depends_on"])
     if props["run_on_arrival"] and source.table and not has_gate_above:
         found.add("run_on_arrival", [contracts.NOTHING_ARRIVES])
-
-
-def _blame(member: Member) -> tuple[bool, str]:
-    """Orders two merges into one table, so that their clash is reported once: where rows are deleted, if at all."""
-    return "delete_when" in member.target_options, member.contract.name
-
-
-def _merges_into(member: Member, table: Dataset) -> bool:
-    is_merge = member.target_options.get("mode") == "merge"
-    return is_merge and replace(member.props["target"], options=table.options) == table
 
 
 def _source_of(member: Member, members: Mapping[str, Member]) -> Dataset:

@@ -9,9 +9,10 @@ from datetime import timedelta
 from typing import Any
 
 from dqgate.contract.kinds import spell_seconds
+from dqgate.deployable.places import Dataset
 from dqgate.errors import Location
 from dqgate.project import Environment, Member
-from dqgate.project.keys import ContractName, Dataset, Spec
+from dqgate.project.keys import ContractName, Spec
 from dqgate.review.changes import KINDS, Change, ChangeKind, Review
 from dqgate.review.compare import compare, review_of
 

@@ -16,11 +16,12 @@ from dqgate.contract.contract import is_bare_rules, refuse_data_file
 from dqgate.contract.document import Problems
 from dqgate.contract.odcs.translation import tables_to_read
 from dqgate.contract.reader import is_odcs, read_document, read_file
+from dqgate.deployable.places import Dataset
 from dqgate.pages import moment
 from dqgate.pages.charts import Chart, Run, run_charts
 from dqgate.project import Environment, Member, Project
 from dqgate.project.graph import linked
-from dqgate.project.keys import ContractName, Dataset, Spec
+from dqgate.project.keys import ContractName, Spec
 from dqgate.project.project import FILE_NAME, read_member, yaml_files
 from dqgate.site import promises
 from dqgate.site.promises import Promise, Section, span

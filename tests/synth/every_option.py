@@ -60,7 +60,7 @@ def add_every_option(app):
 
     importing = Shop(app, "Importing", env=env)
     imported = ContractHub.from_hub_name(importing, "Hub", "platform")
-    importing.etl(hub=imported, gate_name="returns", flex=True, jars=["s3://tools/driver.jar"])
+    importing.etl("Returns", hub=imported, gate_name="returns", flex=True, jars=["s3://tools/driver.jar"])
     importing.catalog(hub=imported)
     imported.grant_override(iam.Role(importing, "Gatekeeper", assumed_by=iam.AccountRootPrincipal()))
     reader = iam.Role(importing, "Reader", assumed_by=iam.AccountRootPrincipal())

@@ -9,9 +9,9 @@ from tests.support.apps import contract, new_app, synthesized
 
 
 class Shop(Stack):
-    def __init__(self, app=None, id="Shop", **props):
+    def __init__(self, app=None, id="Shop", *, lake="shop-lake", **props):
         super().__init__(app or new_app(), id, **props)
-        self.bucket = s3.Bucket.from_bucket_name(self, "Lake", "shop-lake")
+        self.bucket = s3.Bucket.from_bucket_name(self, "Lake", lake)
 
     def etl(self, id="Orders", **props):
         defaults = {

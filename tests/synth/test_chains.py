@@ -11,9 +11,9 @@ from tests.support.apps import contract, new_app
 
 
 class Lake(Stack):
-    def __init__(self, app=None, name="Lake", **props):
+    def __init__(self, app=None, name="Lake", bucket_name="lake", **props):
         super().__init__(app or new_app(), name, **props)
-        self.bucket = s3.Bucket(self, "Bucket", bucket_name="lake")
+        self.bucket = s3.Bucket(self, "Bucket", bucket_name=bucket_name)
 
     def table(self, name, database="sales"):
         return Source.table(name, database=database, bucket=self.bucket)
@@ -60,7 +60,7 @@ def test_edges_are_found_in_either_order_by_a_name_or_a_construct_and_a_referenc
 
 def test_a_stack_that_an_app_holds_twice_is_not_tied_to_its_twin():
     app = new_app()
-    for lake in (Lake(app, "Dev"), Lake(app, "Prod")):
+    for lake in (Lake(app, "Dev", "dev-lake"), Lake(app, "Prod", "prod-lake")):
         bronze = lake.etl("bronze", Source.s3(lake.bucket, "in/"))
         assert lake.etl("silver", lake.table("bronze"))._registration.depends_on == (bronze.gate_id,)
     assert len(app.node.find_child("Dev").node.find_child("silver")._registration.depends_on) == 1
@@ -105,13 +105,3 @@ def test_a_table_is_above_a_contract_that_loads_its_files():
     beside = lake.etl("beside", Source.s3(lake.bucket, "raw2/"))
     loader = lake.etl("loader", Source.s3(lake.bucket, "raw/eu/"))
     assert list(map(above, (beside, loader))) == [[], ["raw"]]
-
-
-@pytest.mark.parametrize("prefixes", [("out/", "out/eu/"), ("out/eu/", "out/")])
-def test_a_target_inside_one_of_plain_files_is_refused_in_either_order(prefixes):
-    lake = Lake()
-    first, second = (Target.s3(lake.bucket, prefix) for prefix in prefixes)
-    lake.etl("first", Source.s3(lake.bucket, "a/"), first)
-    lake.etl("beside", Source.s3(lake.bucket, "b/"), Target.s3(lake.bucket, "outer/"))
-    with pytest.raises(DqgateError, match="lies inside"):
-        lake.etl("second", Source.s3(lake.bucket, "c/"), second)

@@ -146,7 +146,9 @@ def test_the_constructs_refuse_what_lint_refuses(tmp_path):
             name: other for name, other in ABOVE.items() if f"contract: {name}" in text or f".{name}" in text
         }
         file = write_project(
-            tmp_path / str(number), {**above, "x": text}, project.replace("prod:", f"e{number}:")
+            tmp_path / str(number),
+            {**above, "x": text},
+            project.replace("prod:", f"e{number}:").replace("lake-prod", f"lake-{number}"),
         )
         with pytest.raises(ContractError, match=words):
             ContractSet(stack.node.root, f"Lake{number}", project=file, environment=f"e{number}", hub=hub)

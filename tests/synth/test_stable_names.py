@@ -26,7 +26,7 @@ NAME_PROPERTIES = ("Name", "PolicyName", "LogGroupName", "DashboardName", "Bucke
 def released_app():
     """Uses only what the first release offers."""
     app = new_app()
-    platform, shop, shared = Stack(app, "Platform"), Shop(app), Shop(app, "Shared")
+    platform, shop, shared = Stack(app, "Platform"), Shop(app), Shop(app, "Shared", lake="shared-lake")
     hub = ContractHub(platform, "Hub", encryption_key=kms.Key(platform, "Key"), results_database="quality")
     for stack, props in ((shop, {}), (shared, {"hub": hub, "lake_formation": True})):
         orders = stack.etl(schedule=Duration.hours(1), run_on_arrival=True, **props)

@@ -10,7 +10,7 @@ from aws_cdk import aws_stepfunctions as sfn
 from ministack.services.eventbridge import _matches_pattern
 
 from dqgate.gate import GateClosed
-from dqgate_cdk import ContractHub
+from dqgate_cdk import ContractHub, Target
 from dqgate_lambda.runners.base import StillRunning
 from tests.support import iam
 from tests.support.apps import contract, new_app
@@ -268,13 +268,16 @@ def test_hub_contracts_and_machines_in_three_stacks_depend_one_way():
 
 def test_the_same_contract_deploys_twice_into_one_account_and_from_a_nested_stack():
     app = new_app()
-    dev, staging = Shop(app, "Dev"), Shop(app, "Staging")
+    dev, staging = Shop(app, "Dev"), Shop(app, "Staging", lake="staging-lake")
     for shop in (dev, staging):
         shop.etl(schedule=Duration.hours(1)).halts(shop.machine())
         shop.catalog()
     nested = NestedStack(dev, "Nested")
     nested.bucket = dev.bucket
-    assert Shop.etl(nested).gate_id != dev.node.find_child("Orders").gate_id
+    assert (
+        Shop.etl(nested, target=Target.s3(dev.bucket, "out/")).gate_id
+        != dev.node.find_child("Orders").gate_id
+    )
     dev.node.try_remove_child("Nested")
     dev.node.try_remove_child("Nested.NestedStack")
 

@@ -20,7 +20,7 @@ from constructs import Construct, IConstruct
 from dqgate import Contract
 from dqgate.deployable.contracts import unused_locations
 from dqgate_cdk.contracts import chains, checks, job_permissions, roles
-from dqgate_cdk.contracts.chains import Data, Link
+from dqgate_cdk.contracts.chains import Link
 from dqgate_cdk.core.assets import StackPlans
 from dqgate_cdk.core.environment import require_beside_hub
 from dqgate_cdk.core.naming import path_hash, short_hash, top_stack
@@ -431,7 +431,7 @@ class ContractBase(IGate):
             own_account_function(self, self._binding, self.gate_id)
         for gate in self._depends_on:
             self._add_above(gate)
-        read, written = (Data.of(dataset) if dataset else None for dataset in (reads, writes))
+        read, written = (chains.dataset_of(dataset) if dataset else None for dataset in (reads, writes))
         link = Link(self, self._follows_upstream, self._add_above, read, written)
         chains.join(link, self._depends_on)
         CfnOutput(

@@ -10,6 +10,7 @@ from aws_cdk import Stack, Stage, Token
 from aws_cdk import aws_s3 as s3
 from constructs import IConstruct
 
+from dqgate.deployable.places import Dataset
 from dqgate_cdk.core.environment import known_to_differ
 from dqgate_cdk.datasets.source import SourceKind
 from dqgate_cdk.datasets.target import TargetKind
@@ -17,32 +18,11 @@ from dqgate_cdk.gates.interface import IGate
 from dqgate_runtime.errors import InputError
 
 
-@dataclass(frozen=True)
-class Data:
-    """A table, or a folder of files, named so that two mentions of the same one are equal."""
-
-    table: str | None
-    folder: str | None
-
-    @classmethod
-    def of(cls, dataset: SourceKind | TargetKind) -> Data:
-        table, folder = dataset.table, dataset.folder
-        # For a table, an empty prefix means only that its place in the bucket was not given.
-        has_place = folder is not None and bool(folder.prefix or not table)
-        return cls(
-            table.identity if table else None,
-            f"{_bucket_name(folder.bucket)}/{folder.prefix}" if folder and has_place else None,
-        )
-
-    def is_read_by(self, reader: Data) -> bool:
-        """Tells whether a reader takes this data: as the same table, or as the files in its folder."""
-        if self.table and reader.table:
-            return self.table == reader.table
-        if not (self.folder and reader.folder):
-            return False
-        return reader.folder.startswith(self.folder) or (
-            not reader.table and self.folder.startswith(reader.folder)
-        )
+def dataset_of(kind: SourceKind | TargetKind, spell: Callable[[str], str] = str) -> Dataset:
+    """Names a source or a target so that two mentions of the same one are equal. `spell` rewrites each name."""
+    table, folder = kind.table, kind.folder
+    location = spell(f"s3://{_bucket_name(folder.bucket)}/{folder.prefix}") if folder else None
+    return Dataset(location, spell(table.identity) if table else None, vars(kind))
 
 
 @dataclass(eq=False)
@@ -53,8 +33,8 @@ class Link:
     follows: bool
     add_above: Callable[[IGate], None]
     """Tells the contract of a gate above it."""
-    reads: Data | None = None
-    writes: Data | None = None
+    reads: Dataset | None = None
+    writes: Dataset | None = None
     """An `EtlContract`'s target. A catalog contract writes nothing, and vouches for what it reads."""
     above: list[Link] = field(default_factory=list)
 
@@ -82,8 +62,6 @@ def join(new: Link, named: list[IGate]) -> None:
     links = _LINKS.setdefault(Stage.of(new.contract) or Stack.of(new.contract), [])
     new.above += [link for link in links if any(link.contract is contract for contract in named)]
     for link in links:
-        _refuse_target_inside(link, new)
-        _refuse_target_inside(new, link)
         if link.feeds(new) and not _has_twin_at(new, link, links):
             _put_above(link, new)
         if new.feeds(link) and not _has_twin_at(link, new, links):
@@ -93,17 +71,6 @@ def join(new: Link, named: list[IGate]) -> None:
         raise InputError(
             f"These contracts are above each other: {' -> '.join(link.contract.node.path for link in (new, *circle))}. "
             "Remove one of the links, or give one of them follow_upstream=False."
-        )
-
-
-def _refuse_target_inside(outer: Link, inner: Link) -> None:
-    """Refuses a target inside one of plain files, whose consumers read all that is under its folder."""
-    files = outer.writes.folder if outer.writes and not outer.writes.table else None
-    folder = inner.writes.folder if inner.writes else None
-    if files and folder and folder != files and folder.startswith(files):
-        raise InputError(
-            f"The target of {inner.contract.node.path} lies inside that of {outer.contract.node.path}, so its rows "
-            "would land behind that open gate. Put the two folders side by side."
         )
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
 from weakref import WeakKeyDictionary
 
 from aws_cdk import Annotations, Duration, Stack, Token
@@ -10,22 +12,24 @@ from constructs import Construct, IConstruct
 
 from dqgate import Contract
 from dqgate.deployable import contracts, settings
+from dqgate.deployable.places import UNKNOWN, Places
+from dqgate.deployable.targets import Load, conflicts, inside_source
 from dqgate.errors import ContractError, Finding
 from dqgate.lint import lint_contract
+from dqgate_cdk.contracts.chains import dataset_of
 from dqgate_cdk.core.environment import require_deployed_in
 from dqgate_cdk.core.locations import CatalogTable
-from dqgate_cdk.core.naming import resolves_same
+from dqgate_cdk.core.naming import short_hash
 from dqgate_cdk.core.props import as_timedelta, refuse_all, refusing_at
 from dqgate_cdk.datasets.source import SourceKind
 from dqgate_cdk.datasets.target import TargetKind
-from dqgate_glue.deployment import Deployment, IcebergTargetSettings, S3SourceSettings, TargetSettings
+from dqgate_glue.deployment import Deployment, S3SourceSettings
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan
 
-# For each app, the contracts that merge into each table, with their settings.
-_MERGES: WeakKeyDictionary[IConstruct, dict[tuple[str, ...], dict[str, IcebergTargetSettings]]] = (
-    WeakKeyDictionary()
-)
+# For each app, what its contracts load, and what each is deployed as.
+_LOADS: WeakKeyDictionary[IConstruct, Places[tuple[Load, object]]] = WeakKeyDictionary()
+_TOKEN = re.compile(r"\$\{.*?\}")
 
 
 def check_contract(
@@ -96,32 +100,34 @@ def check_load(
     """Refuses a contract, a source and a target that do not fit each other."""
     files = deployment.source if isinstance(deployment.source, S3SourceSettings) else None
     file_format = files.format if files and not deployment.transform else None
+    stack = Stack.of(scope)
+    spell = partial(_TOKEN.sub, lambda token: _meaning(stack, token[0]))
+    read, written = dataset_of(source, spell), dataset_of(target, spell)
     problems = [
         *contracts.etl_problems(contract, plan, judges_files=file_format is not None),
         *target.problems(plan, reads_text=file_format in ("csv", "json")),
-        *_shared_merges(scope, deployment.target),
+        *inside_source(read, written),
     ]
-    read, written = source.folder, target.folder
-    if (
-        files
-        and read
-        and written.prefix.startswith(read.prefix)
-        and resolves_same(scope, read.bucket.bucket_name, written.bucket.bucket_name)
-    ):
-        problems.append(contracts.TARGET_INSIDE_SOURCE)
     refuse_all(scope.node.path, problems)
+    rows, catalog = None if deployment.transform else read, (spell(stack.account), spell(stack.region))
+    _refuse_conflicts(stack, Load(scope.node.path, rows, written, plan.enforce, plan.on_failure, catalog))
     if file_format == "csv":
         report(scope, contracts.untyped_csv_columns(contract, enforce=plan.enforce))
 
 
-def _shared_merges(scope: Construct, target: TargetSettings) -> Iterator[str]:
-    if not isinstance(target, IcebergTargetSettings) or target.mode != "merge":
-        return
-    stack = Stack.of(scope)
-    table = (stack.account, stack.region, target.database, target.table, target.uri)
-    merges = _MERGES.setdefault(scope.node.root, {}).setdefault(table, {})
-    for other, theirs in merges.items():
-        yield from contracts.shared_merge(
-            other, f"{target.database}.{target.table}", vars(target), vars(theirs)
-        )
-    merges[scope.node.path] = target
+def _meaning(stack: Stack, token: str) -> str:
+    """Names a token's value. Only a reference surely means the same in another stack, as an account's id may not."""
+    value = str(stack.resolve(token))
+    is_reference = re.match(r"\{'Ref': '(?!AWS::)", value)
+    return token if is_reference else f"{UNKNOWN}{short_hash(stack.node.path + value)}}}"
+
+
+def _refuse_conflicts(stack: Stack, load: Load) -> None:
+    """Refuses a target that conflicts with that of an earlier contract of the app."""
+    # An app may define one stack twice, such as by itself and in a pipeline's stage.
+    deployed_as = stack.environment, stack.stack_name, load.name.removeprefix(stack.node.path)
+    loads = _LOADS.setdefault(stack.node.root, Places())
+    for other in (other for other, theirs in loads.near(load.target) if theirs != deployed_as):
+        for blamed, _, message in conflicts(other, load):
+            raise InputError(f"{blamed.name}: {_TOKEN.sub('...', message)}")
+    loads.add(load.target, (load, deployed_as))

@@ -6,7 +6,7 @@ import hashlib
 import re
 from functools import cache
 
-from aws_cdk import CfnElement, Fn, Reference, Stack, Token, Tokenization
+from aws_cdk import CfnElement, Fn, Reference, Stack, Tokenization
 from constructs import IConstruct
 
 from dqgate_cdk.core.environment import known_to_differ
@@ -83,11 +83,3 @@ def _logical_id(token: str, stack: Stack | None) -> str | None:
         if isinstance(element, CfnElement) and element.stack is stack:
             return element.logical_id
     return None
-
-
-def resolves_same(scope: IConstruct, one: str, other: str) -> bool:
-    """Whether two strings are equal once their tokens are resolved."""
-    if not Token.is_unresolved(one + other):
-        return one == other
-    stack = Stack.of(scope)
-    return bool(stack.resolve(one) == stack.resolve(other))

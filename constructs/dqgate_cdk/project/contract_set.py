@@ -18,10 +18,11 @@ from constructs import Construct
 
 from dqgate.contract.document import refuse
 from dqgate.deployable.contracts import CatalogResults
+from dqgate.deployable.places import Dataset
 from dqgate.errors import ContractError, Finding
 from dqgate.project import Member, Project, members
-from dqgate.project.graph import clashes
-from dqgate.project.keys import ContractName, Dataset, Spec
+from dqgate.project.clashes import clashes
+from dqgate.project.keys import ContractName, Spec
 from dqgate.project.project import FILE_NAME
 from dqgate.project.refusals import hub_refusals, refusals, table_of
 from dqgate_cdk.contracts import job_permissions

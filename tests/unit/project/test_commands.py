@@ -471,8 +471,8 @@ def test_two_environments_cannot_load_one_target(here, settings, contract, place
 @pytest.mark.parametrize(
     ("copied", "words"),
     [
-        (loaded("b").replace("shop.b", "shop.a"), "`a` also writes to `shop.a`, with another `location`"),
-        (loaded("b").replace("tables/b", "tables/a"), "/tables/a/`, with another `table`"),
+        (loaded("b").replace("shop.b", "shop.a"), "`a` also writes to `shop.a`, with another folder"),
+        (loaded("b").replace("tables/b", "tables/a"), "/tables/a/`, with another table"),
         (loaded("a", "s3://${LAKE}/b/").replace("name: a", "name: b"), "No problems"),
     ],
 )
