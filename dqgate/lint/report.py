@@ -7,7 +7,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -15,14 +14,14 @@ from typing import Any
 from dqgate import dqdl
 from dqgate.contract.contract import is_bare_rules, load, refuse_data_file
 from dqgate.contract.reader import read_file
-from dqgate.contract.variables import VARIABLE, Variables
-from dqgate.errors import ContractError, Finding, Location
+from dqgate.errors import ContractError, Finding
 from dqgate.lint.engine import all_findings, lint_contract
 from dqgate.lint.silences import NOT_AS_WRITTEN
 from dqgate.project import Environment, Member, Project, clashes, graph
 from dqgate.project.finding import environments, find_project, looks_like_contract, project_file
-from dqgate.project.project import FILE_NAME, literal_variables, read_member, yaml_files
+from dqgate.project.project import FILE_NAME, read_member, yaml_files
 from dqgate.project.refusals import hub_refusals, refusals
+from dqgate.project.unfilled import literal_variables, misspelt_variables
 from dqgate_runtime.errors import InputError
 
 
@@ -196,23 +195,7 @@ def _in_project(member: Member, environment: Environment) -> Iterator[Finding]:
         message = "This contract has no `deploy`, so the project does not enforce it. Say where its data is."
         yield Finding("not-deployed", "warning", message, contract.location_of())
     yield from literal_variables(contract, environment.variables, is_deployed=member.construct is not None)
-    yield from _misspelt_variables(Path(str(contract.path)), environment.variables)
-
-
-def _misspelt_variables(file: Path, variables: Variables) -> Iterator[Finding]:
-    """Finds each variable that takes its default, while one with nearly its name has a value."""
-    known = {name.lower(): name for name, value in variables.items() if value is not None}
-    for number, line in enumerate(read_file(file).split("\n"), 1):
-        for found in VARIABLE.finditer(line.partition(" #")[0]):
-            if found[2] is None or variables.get(found[1]) is not None or line.startswith("#"):
-                continue
-            for near in get_close_matches(found[1].lower(), known, n=1, cutoff=0.85):
-                message = (
-                    f"`{found[0]}` takes its default, while `{known[near]}` has a value. If they are one variable, "
-                    "spell them alike."
-                )
-                place = Location(str(file), number, found.start() + 1)
-                yield Finding("misspelt-variable", "warning", message, place)
+    yield from misspelt_variables(Path(str(contract.path)), environment.variables)
 
 
 def _labelled(by_environment: Mapping[str, Sequence[Finding]]) -> tuple[Finding, ...]:

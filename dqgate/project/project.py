@@ -12,18 +12,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from dqgate import dqdl
 from dqgate.contract import Contract
 from dqgate.contract.contract import load
 from dqgate.contract.document import Node, Problems, refuse
 from dqgate.contract.kinds import TEXT, Key, Kind, read_keys, schema_of, spell_choices, unread, wrong
 from dqgate.contract.reader import read_document, read_file
 from dqgate.contract.rule_list import ReadFile
-from dqgate.contract.variables import VARIABLE, Variables, fill_variables
+from dqgate.contract.variables import Variables, fill_variables
 from dqgate.deployable.places import Dataset
-from dqgate.errors import ContractError, Finding, Location
+from dqgate.errors import ContractError, Location
 from dqgate.project import keys
 from dqgate.project.keys import Construct
+from dqgate.project.unfilled import refuse_unfilled
 from dqgate_runtime import names
 from dqgate_runtime.data.csv_options import CsvOptions
 from dqgate_runtime.errors import InputError, did_you_mean
@@ -32,8 +32,6 @@ from dqgate_runtime.plan import DataFormat
 FILE_NAME = "dqgate.yaml"
 # Only a mapping, since a Makefile or a package.json may have a `deploy` too.
 _DEPLOYS = re.compile(rb'^deploy: *(\{|(#.*)?\s*\n +\S)|"deploy"\s*:\s*\{|dqgateDeploy', re.MULTILINE)
-# How other tools write a variable, and slips: `$X`, `$(X)`, `{{ X }}`, `${var.X}`, `${X:default}`.
-_LIKE_A_VARIABLE = re.compile(r"(?:\$[{(]+ *|\$|(?<![\w$])\{+ *)(?:\w+\.)?([A-Za-z_]\w*)")
 
 # Short enough to leave a gate's id room for the contract's name.
 _ENVIRONMENT_NAME = keys.matching(
@@ -356,74 +354,12 @@ def read_member(
         keys.GATE_ID.read("gate_name", Node(props["gate_name"], deploy.entries["gate_name"].location))
     gate = props.pop("gate_name", None) or (environment and gate_id(environment.name, contract.name))
     places = {**(environment.default_places if environment else {}), **_places(deploy)}
-    member = replace(member, construct=construct, props=props, gate_id=gate or None, places=places)
-    # Taken as text, a variable in a filter would match no row, and so switch its rule off.
-    left = (
-        *literal_variables(contract, variables, is_deployed=True),
-        *_miswritten_variables(member, variables),
-    )
-    if unfilled := [each for each in left if each.level == "error"]:
-        raise ContractError(unfilled)
-    return member
+    refuse_unfilled(contract, props, places, variables)
+    return replace(member, construct=construct, props=props, gate_id=gate or None, places=places)
 
 
 def _places(mapping: Node) -> dict[str, Location]:
     return {key: node.place for key, node in mapping.entries.items()}
-
-
-def literal_variables(contract: Contract, variables: Variables, *, is_deployed: bool) -> Iterator[Finding]:
-    """Finds each `${NAME}` that was left as text in a rule, though it may be meant as a variable.
-
-    In a deployed contract, one that very likely is meant so is an error, and any other a warning.
-    """
-    for rule in () if "literal-variable" in contract.lint_ignore else contract.rules:
-        text = dqdl.emit(rule.tree)
-        for found in VARIABLE.finditer(text):
-            name, hint = found[1], did_you_mean(found[1], variables)
-            is_whole_value = re.search(rf"""['"\s=<>(]{re.escape(found[0])}['"\s)]""", text)
-            is_likely = name in variables or hint or re.fullmatch("[A-Z][A-Z0-9_]+", name)
-            if not (is_likely or is_deployed):
-                continue
-            if any(found[0] in str(value) for value in variables.values()):
-                cause = "is not filled in inside another variable's value. Write that value out"
-            elif name in variables or (is_deployed and found[2] is not None):
-                cause = "is not filled in here. Write the rule in the contract itself, not in a .dqdl file"
-            else:
-                cause = (
-                    f"has no value.{hint} Set it under `variables` in dqgate.yaml, or pass `--var {name}=...`"
-                )
-            message = (
-                f"`{found[0]}` {cause}. If it is meant as text, add `literal-variable` to `lint_ignore`."
-            )
-            is_error = is_deployed and (is_likely or is_whole_value)
-            yield Finding("literal-variable", "error" if is_error else "warning", message, rule.location)
-
-
-def _miswritten_variables(member: Member, variables: Variables) -> Iterator[Finding]:
-    """Finds each known variable that a rule or `deploy:` has in a form that is not filled in, such as `$NAME`."""
-    contract = member.contract
-    # `literal_variables` tells of those in rules that are written well.
-    texts = [(VARIABLE.sub("", dqdl.emit(rule.tree)), rule.location) for rule in contract.rules]
-    texts += ((text, member.places[key]) for key, value in member.props.items() for text in _texts(value))
-    for text, place in () if "literal-variable" in contract.lint_ignore else texts:
-        for name in filter(variables.__contains__, _LIKE_A_VARIABLE.findall(text)):
-            message = (
-                f"The variable `{name}` is not filled in here. Write `${{{name}}}` or `${{{name}:-default}}`, and not "
-                "inside another variable's value. If it is meant as text, add `literal-variable` to `lint_ignore`."
-            )
-            yield Finding("literal-variable", "error", message, place)
-
-
-def _texts(value: object) -> Iterator[str]:
-    """Yields each text in the value of a prop. A dataset's place is checked when it is read."""
-    match value:
-        case str():
-            yield value
-        case Dataset(options=inside) | keys.Spec(value=inside):
-            yield from _texts(inside)
-        case dict() | tuple():
-            for item in value.values() if isinstance(value, dict) else value:
-                yield from _texts(item)
 
 
 def gate_id(environment: str, contract_name: str) -> str:
