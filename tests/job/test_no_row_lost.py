@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from dqgate import Column
-from tests.job.orders import NOT_NEGATIVE, bad, csv, good, mended, mistyped, typed, writing
+from tests.job.orders import DECLARED, NOT_NEGATIVE, after, bad, csv, good, mended, mistyped, typed, writing
 from tests.job.rig.data_quality import passing_everything
 
 KEYED = {"id": Column(type="long", primary_key=True), "amount": Column(type="double")}
@@ -48,18 +48,57 @@ def test_held_rows_outlast_their_files_until_they_are_replaced_discarded_or_rele
     assert (pipeline.everywhere(), held(pipeline)) == (([1, 2, 4, 22], [], []), [])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("follows_a_refusal", [False, True])
-def test_a_release_loads_the_rows_that_a_killed_run_had_held(deploy, follows_a_refusal):
-    pipeline = deploy(typed("fail_after_loading", rules=[NOT_NEGATIVE])).without_results()
-    pipeline.put("a.csv", csv(*good(1), *bad(2)))
-    if follows_a_refusal:
-        assert pipeline.run().failure
-    pipeline.put("b.csv", csv(*good(3)))
-    assert pipeline.dies_at(writing("report.json"))
+def dies_once_it_has_held(pipeline):
+    return pipeline.dies_at(after(writing("_holding")))
 
+
+@pytest.mark.slow
+@pytest.mark.parametrize("action", ["fail_after_loading", "write_audit_publish"])
+def test_rows_that_a_killed_run_has_held_outlast_their_file(deploy, action):
+    pipeline = deploy(typed(action, columns=DECLARED)).without_results()
+    pipeline.put("latest.csv", csv(*good(1), *mistyped(2)))
+    assert dies_once_it_has_held(pipeline)
+    pipeline.put("latest.csv", csv(*good(3)))
+
+    pipeline.succeeds()
+    assert (pipeline.everywhere(), held(pipeline)) == (([3], [], [1, 2]), [2])
     pipeline.succeeds(order=pipeline.command("release"))
-    assert pipeline.everywhere() == ([1, 2, 3], [], [])
+    assert (pipeline.everywhere(), pipeline.branches()) == (([1, 3], [2], []), [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_held", [True, False])
+def test_a_release_after_a_killed_refusal_loads_each_row_of_a_resent_file_once(deploy, has_held):
+    pipeline = deploy(typed("fail_after_loading")).without_results()
+    pipeline.put("a.csv", csv(*good(1), *mistyped(2)))
+    assert pipeline.run().failure
+    pipeline.put("a.csv", csv(*good(1, 3), *mistyped(2)))
+    assert dies_once_it_has_held(pipeline) if has_held else pipeline.dies_at(writing("_holding"))
+
+    if not has_held:
+        assert "Judge its files again" in pipeline.run(order=pipeline.command("release")).failure
+        assert (pipeline.everywhere(), pipeline.gate.status().open) == (([], [], [1, 2]), False)
+        assert pipeline.run().failure
+    pipeline.succeeds(order=pipeline.command("release"))
+
+    assert (pipeline.everywhere(), held(pipeline)) == (([1, 3], [2], []), [])
+
+
+@pytest.mark.slow
+def test_a_refusal_that_was_never_kept_does_not_hide_the_one_before_it(deploy):
+    pipeline = deploy(typed("fail_after_loading")).without_results()
+    pipeline.put("a.csv", csv(*good(1), *mistyped(2)))
+    assert pipeline.run().failure
+    pipeline.put("b.csv", csv(*good(3)))
+    assert pipeline.dies_at(writing("_holding"))
+    pipeline.remove("a.csv")
+    pipeline.remove("b.csv")
+
+    pipeline.succeeds()
+    assert not pipeline.gate.status().open
+    pipeline.succeeds(order=pipeline.command("release"))
+
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([1], [2], []), True)
 
 
 def test_a_refused_branch_outlasts_its_files(deploy):

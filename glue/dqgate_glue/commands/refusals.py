@@ -51,9 +51,11 @@ class Refusals:
                 "Look at `dqgate status`, and give the command again."
             )
         judged = self.journal.finished(batch_id)
-        if judged is None or judged.state not in ("refused", "abandoned"):
+        # The gate hears of a refusal ahead of its commit, which the run may not have lived to make.
+        if judged is None or judged.state != "refused":
             raise OrderRefused(
-                "The run that refused the batch left no record of it. Run the job again first."
+                f"The run that refused batch {batch_id} ended before it had kept the batch, so nothing was changed. "
+                f"Judge its files again first: dqgate run {self.committer.gate.id}"
             )
 
         counts: dict[str, Any] = dict.fromkeys(FATES, 0)

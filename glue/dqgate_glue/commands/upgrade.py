@@ -62,7 +62,7 @@ class Upgrade:
         pending = pending_in.pending()
         if (table := self._target_table()) and table.exists():
             self._name_snapshot(pending_in, pending, table)
-            self._copy_branches(table)
+            self._copy_branches(table, pending if pending and pending.refused else None)
             self._move_tombstones(table)
             self._note_merged_keys(table)
         self._name_replay(pending)
@@ -136,17 +136,18 @@ class Upgrade:
             notes = {ARRIVAL: F.lit(versions[0].arrival), DELETES: F.lit(False), BATCH_ID: F.lit("")}
             add_versions(self.row_tables.table("versions"), both.select(*map(column, key)).withColumns(notes))
 
-    def _copy_branches(self, table: IcebergTable) -> None:
+    def _copy_branches(self, table: IcebergTable, being_refused: Batch | None) -> None:
         """Copies into the holding table each refused batch that is kept only on an Iceberg branch."""
         holding, refused = Holding(self.row_tables), self.journal.refused()
-        batches = [batch for batch in (*self.journal.held(), refused) if batch and batch.branch]
+        batches = [
+            batch for batch in (*self.journal.held(), refused, being_refused) if batch and batch.branch
+        ]
         # A branch shows only the keys of its deletes, so a release reads such a batch's files again if it can.
         if deletes := isinstance(self.settings, IcebergTargetSettings) and self.settings.delete_when:
             batches = [batch for batch in batches if not self.source.can_read_again(batch.objects)]
-        copied = {*holding.row_counts(), holding.batch_id()} if batches else set()
         for batch in batches:
             if (
-                batch.id not in copied
+                not holding.has(batch.id)
                 and batch.branch
                 and table.snapshot_id(batch.branch.name) == batch.branch.head
             ):

@@ -54,14 +54,12 @@ class HeldRows:
 
     def copy_of(self, batch: Batch, needed: Sequence[str]) -> DataFrame | None:
         """Returns a refused batch's stored rows, without the columns that only other batches have filled."""
-        # A run that was killed after it made the copy has not recorded its batch as the refused one.
-        is_last_held = self.holding.batch_id() == batch.id
-        refused = batch if is_last_held else self.journal.refused()
+        refused = self.journal.refused()
         rows = self.holding.rows_of([_as_held(batch)], refused.id if refused else None)
         if rows is None:
             return None
         total, filled = filled_columns(rows)
-        if not (total or is_last_held):
+        if not (total or self.holding.batch_id() == batch.id):
             return None
         unused = {*data_columns(rows), BATCH_ID} - {*filled, *needed}
         return rows.select(*(column(name) for name in rows.columns if name not in unused))
@@ -77,8 +75,8 @@ class HeldRows:
             still_refused = replace(refused, objects=_not_taken(refused.objects, batch))
         if _overwritten(left, batch):
             self.holding.remove_superseded(batch.id)
-        if not (batch.refused and _has_copy(batch)):
-            staying = still_refused if still_refused and _has_copy(still_refused) else None
+        if not (batch.refused and batch.has_copy):
+            staying = still_refused if still_refused and still_refused.has_copy else None
             batches = [*left, *([_as_held(staying)] if staying else [])]
             self.holding.keep_only(self.holding.rows_of(batches, refused_id), staying.id if staying else None)
         left = self._recounted(left)
@@ -156,7 +154,7 @@ class HeldRows:
 def left_over(earlier: Sequence[HeldBatch], refused: Batch | None, batch: Batch) -> tuple[HeldBatch, ...]:
     """Returns the held batches, the refused one included, less the files that a new batch has taken."""
     held = {kept.id: kept for kept in earlier}
-    if refused and _has_copy(refused) and batch.settles_refusal and refused.id != batch.id:
+    if refused and refused.has_copy and batch.settles_refusal and refused.id != batch.id:
         # A file that was only being read again has its rows in the target.
         unchanged = refused.unchanged
         files = tuple(file for file in refused.objects if file.uri not in unchanged)
@@ -212,10 +210,6 @@ def _overwritten(held: Sequence[HeldBatch], batch: Batch) -> set[str]:
     return (
         {file.uri for kept in held for file in kept.objects} & batch.uris if batch.kind == "batch" else set()
     )
-
-
-def _has_copy(batch: Batch) -> bool:
-    return batch.summary is not None and batch.summary.disposition in ("hold", "keep_branch")
 
 
 def _as_held(batch: Batch) -> HeldBatch:

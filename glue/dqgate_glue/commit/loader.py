@@ -97,17 +97,16 @@ class Loader:
         """Keeps a copy of the rows, unless the action is to write none. An audited batch also gets a branch."""
         assert batch.summary and rows.bad
         self.committer.require_lease(batch)
-        held = rows.bad_count
-        if batch.summary.disposition == "refuse":
-            self.held_rows.mark_superseded(batch, rows.everything)
+        held, to_hold = rows.bad_count, None
+        if batch.has_copy:
+            to_hold = identity.identified(rows.bad, rows.everything, batch.objects)
         else:
-            self.progress.begin("copying the batch to the holding table")
-            held = self.held_rows.hold(batch, identity.identified(rows.bad, rows.everything, batch.objects))
+            self.held_rows.mark_superseded(batch, rows.everything)
         if batch.summary.disposition == "keep_branch":
             batch = self._with_branch(
                 batch, replace(rows, good=rows.everything, good_count=held, bad=None, bad_count=0)
             )
-        return self._commit(replace(batch, rows_held=held, rows_loaded=0), rows, report)
+        return self._commit(replace(batch, rows_held=held, rows_loaded=0), rows, report, to_hold)
 
     def preview(self, batch: Batch, rows: SortedRows) -> DataFrame:
         """Returns the whole target as it would be if the rows landed."""
@@ -263,7 +262,9 @@ class Loader:
                 return replace(batch, branch=self.target.stage(prepared.batch, write)[0])
         return replace(batch, summary=replace(batch.summary, disposition="hold"))
 
-    def _commit(self, batch: Batch, rows: SortedRows, report: BatchDetails | None) -> Batch | None:
+    def _commit(
+        self, batch: Batch, rows: SortedRows, report: BatchDetails | None, to_hold: DataFrame | None = None
+    ) -> Batch | None:
         if rows.from_source:
             self.source.require_unchanged(batch.objects)
         batch = _with_counts(batch)
@@ -272,7 +273,7 @@ class Loader:
             report = replace(
                 report, verdict=replace(report.verdict, disposition=batch.summary.disposition, **counts)
             )
-        return self.committer.commit(batch, report)
+        return self.committer.commit(batch, report, to_hold)
 
     @property
     def _partitions(self) -> OverwrittenPartitions:

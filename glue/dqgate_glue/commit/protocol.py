@@ -3,7 +3,8 @@
 A batch is written to the journal as `open` before it is read, and as `decided` before its one atomic
 commit, which stamps the target with its id. Whatever comes before that commit can be undone, and
 whatever comes after it can be repeated. So a run that finds a batch pending asks the target which side
-of the commit the last run died on.
+of the commit the last run died on. A refused batch goes the same way, and its commit is its copy to the
+holding table.
 """
 
 from __future__ import annotations
@@ -11,6 +12,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+
+from pyspark.sql import DataFrame
 
 from dqgate_glue.commit.held_rows import HeldRows
 from dqgate_glue.failures import Progress, tolerated
@@ -61,16 +64,21 @@ class Committer:
         if batch.kind == "batch" and batch.rows_loaded and batch.summary and batch.summary.closes:
             self.gate.close_before_load(batch.run, batch.summary)
 
-    def commit(self, batch: Batch, report: BatchDetails | None = None) -> Batch | None:
+    def commit(
+        self, batch: Batch, report: BatchDetails | None = None, to_hold: DataFrame | None = None
+    ) -> Batch | None:
         """Decides, commits and finishes a staged batch. Returns None, with all undone, if it must be staged again."""
         _require_balance(batch)
         self.require_lease(batch)
         batch = replace(batch, state="decided", decided_at=utc_now())
         if report:
             self.journal.save_report(report)
-        # A batch that changes nothing in the target stands from here on, and any other once it is committed.
+        # A batch with nothing to commit stands from here on, and any other once it is committed.
         self.journal.save_pending(batch)
-        if batch.commits:
+        if to_hold:
+            self.progress.begin("copying the batch to the holding table")
+            _require_balance(replace(batch, rows_held=self.held_rows.hold(batch, to_hold)))
+        elif batch.commits:
             self.gate.require_lease(self.run)
             if not self.target.commit(batch):
                 self._undo(batch)
@@ -157,7 +165,11 @@ class Committer:
             self.journal.set_failed(new if new.objects else None)
 
     def _stands(self, batch: Batch) -> bool:
-        return batch.state == "decided" and (not batch.commits or self.target.has_landed(batch))
+        if batch.state != "decided":
+            return False
+        if batch.refused and batch.has_copy:
+            return self.held_rows.holding.has(batch.id)
+        return not batch.commits or self.target.has_landed(batch)
 
     def _undo(self, batch: Batch) -> None:
         self.target.undo(batch)

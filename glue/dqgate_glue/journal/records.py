@@ -116,6 +116,11 @@ class Batch:
         return self.kind == "batch" and self.summary is not None and self.summary.refused
 
     @property
+    def has_copy(self) -> bool:
+        """Whether its verdict has its rows kept in the holding table."""
+        return self.summary is not None and self.summary.disposition in ("hold", "keep_branch")
+
+    @property
     def is_late(self) -> bool:
         """Whether its rows were set aside while later batches landed, so that the target's rows may be newer."""
         return self.kind == "replay" or (self.kind == "release" and not self.settles_refusal)
