@@ -6,6 +6,7 @@ The oracle knows only what was sent and what docs/job.md promises. It imports no
 import itertools
 import json
 import re
+import time
 from dataclasses import dataclass, field
 
 import duckdb
@@ -78,6 +79,7 @@ class File:
     is_judged: bool = False
     """Whether the job has it, landed or as a copy, so that the source need not keep it."""
     has_landed: bool = False
+    is_first_version: bool = True
 
 
 @dataclass
@@ -128,19 +130,21 @@ class History:
             self.expire,
             self.upload_again,
             self.send_again,
+            self.add_to_a_held_file,
             self.rename,
             self.archive,
             self.roll_back,
             self.roll_back_and_release,
             self.redeploy,
             self.release,
+            self.discard,
             self.replay,
         ]
         for _ in range(rounds):
             for _ in range(self.chance.randint(1, 2)):
                 self.arrive()
             self.run()
-            for event in self.chance.sample(events, 4):
+            for event in self.chance.sample(events, 5):
                 self.story.append(event.__name__)
                 event()
         self.drain()
@@ -171,6 +175,18 @@ class History:
             self._put(key, [*self.files[key].rows, *rows] if repeats else rows, rows)
             self.checkpoint = self.checkpoint if repeats else None
 
+    def add_to_a_held_file(self):
+        """Even without a key, the rows that both versions have must land once."""
+        if self.mode != "append" or self.pipeline.own("pending.json"):
+            return
+        if key := self._pick(lambda key, file: self._is_held(file) and key in self._refused_keys()):
+            rows = self._new_rows()
+            self._put(key, [*self.files[key].rows, *rows], rows)
+            self.run()
+            # A release of the version before would be a delivery of its own.
+            if not self._is_held(self.files[key]):
+                self.run(may_die=False)
+
     def upload_again(self):
         if key := self._pick(lambda key, file: file.is_judged and self._is_open(key)):
             self.pipeline.put_in_parts(key, self.files[key].body)
@@ -194,7 +210,7 @@ class History:
             # A partition with a file that has gone takes no more, so all of its files must have landed.
             return all(other.has_landed for name, other in self.files.items() if name[:6] == key[:6])
 
-        if (key := self._pick(may_go)) and not self.pipeline.own("pending.json"):
+        if key := self._pick(may_go):
             self.pipeline.remove(key)
             del self.files[key]
             self.checkpoint = None
@@ -242,21 +258,41 @@ class History:
 
     def release(self):
         if self.pipeline.own("refused.json") or self.pipeline.own("held.json"):
-            self.command("release")
+            self.command("release", may_give_up=True)
+
+    def discard(self):
+        """Drops one file of the refused batch, or all of them. Those that it only read again have landed."""
+        pipeline, keys = self.pipeline, self._refused_keys()
+        if pipeline.own("pending.json") or pipeline.gate.state().holding("warning"):
+            return
+        if not keys or not all(key in self.files and self.files[key].is_first_version for key in keys):
+            return
+        stored = self._notes("target") | self._notes("quarantine")
+        keys = [key for key in keys if not any(row["note"] in stored for row in self.files[key].rows)]
+        if keys and self.chance.random() < 0.5:
+            keys = [self.chance.choice(keys)]
+            self.command("discard", files=[pipeline.source_uri + keys[0]])
+        else:
+            self.command("discard")
+        self.story.append(f"discarded {keys}")
+        dropped = {row["serial"] for key in keys for row in self.files.pop(key).rows}
+        self.oracle.sent = [row for row in self.oracle.sent if row["serial"] not in dropped]
 
     def replay(self):
         if self.pipeline.ids("quarantine"):
-            self.command("replay")
+            self.command("replay", may_give_up=True)
 
-    def command(self, kind, may_die=True, **keys):
+    def command(self, kind, may_die=True, may_give_up=False, **keys):
         order = self.pipeline.command(kind, **keys)
-        if may_die and self._dies(order=order) and self.pipeline.gate.record().pending_command(order) is None:
+        if may_die and self._dies(order=order) and may_give_up and self.chance.random() < 0.5:
             return
         if self.pipeline.gate.record().pending_command(order):
             self._ended(self.pipeline.run(order=order), "OrderRefused")
 
     def run(self, may_die=True):
         if may_die and self._dies():
+            for file in self.files.values():  # what a person has seen in the holding table must stay there
+                file.is_judged |= self._is_held(file)
             return False
         pipeline = self.pipeline
         run = pipeline.run()
@@ -268,16 +304,12 @@ class History:
             self._ended(pipeline.run(backfill=latest[1]), "ContractBreached")
             return self.run(may_die=False)
         self._ended(run, "ContractBreached")
-        refused = json.loads(pipeline.own("refused.json") or "null")
-        has_copies = (
-            {file["uri"] for file in refused["objects"]}
-            if refused and self.action != "fail_without_loading"
-            else ()
-        )
+        refused = self._refused_keys()
+        has_copies = refused if self.action != "fail_without_loading" else ()
         is_idle = not (run.failure or refused or pipeline.gate.record().state.backlog)
         for key, file in self.files.items():
             file.has_landed |= is_idle
-            file.is_judged = file.has_landed or pipeline.source_uri + key in has_copies
+            file.is_judged = file.has_landed or key in has_copies
         if is_idle and self.into == "Iceberg" and not (self.checkpoint or pipeline.own("held.json")):
             self.checkpoint = pipeline.table().snapshot_id() if pipeline.table().exists() else None
         return is_idle
@@ -297,9 +329,9 @@ class History:
         return sorted((row["note"], row["id"], row["amount"]) for row in self.pipeline.rows(kind))
 
     def _dies(self, **arguments):
-        """One run in three is cut off at one of its writes."""
+        """Every other run is cut off at one of its writes."""
         fatal, made = self.chance.randint(1, 16), itertools.count(1)
-        if self.chance.random() > 1 / 3:
+        if self.chance.random() > 1 / 2:
             return False
         self.story.append(f"killed at {fatal}")
         return self.pipeline.dies_at(lambda call: writes(call) and next(made) == fatal, **arguments)
@@ -314,6 +346,16 @@ class History:
         for kind in ("target", "quarantine"):
             notes = [row["note"] for row in self.pipeline.rows(kind)]
             assert len(notes) == len(set(notes)), (f"doubled in {kind}", notes, self.story)
+
+    def _refused_keys(self):
+        refused = json.loads(self.pipeline.own("refused.json") or "{}")
+        return [file["uri"].removeprefix(self.pipeline.source_uri) for file in refused.get("objects", ())]
+
+    def _notes(self, kind):
+        return {row["note"] for row in self.pipeline.rows(kind)}
+
+    def _is_held(self, file):
+        return {row["note"] for row in file.rows} <= self._notes("holding")
 
     def _is_open(self, key):
         return not any(key.startswith(f"day={day}/") for day in self.closed_days)
@@ -338,9 +380,11 @@ class History:
 
     def _put(self, key, rows, new_rows):
         body = self._encoded([{name: row[name] for name in _FIELDS} for row in rows])
+        if key in self.files:  # on Glue, a run between two versions takes more than the second that S3 keeps
+            time.sleep(1)
         self.pipeline.put(key, body)
         (listed,) = self.pipeline.store.under(self.pipeline.source_uri + key)
-        self.files[key] = File(rows, body)
+        self.files[key] = File(rows, body, is_first_version=key not in self.files)
         self.oracle.sent += [row | {"order": (listed.modified_at, key, row["serial"])} for row in new_rows]
         self.story.append((key, [tuple(row[name] for name in _FIELDS) for row in rows]))
 

@@ -6,6 +6,7 @@
 import os
 import random
 import sys
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
@@ -27,6 +28,10 @@ def test_every_row_ends_in_one_place_as_it_was_sent(deploy, tmp_path, monkeypatc
         [found for found in OPTIONS if found[1] == mode]
     )
     monkeypatch.setitem(sys.modules, "users_own", SimpleNamespace(**TRANSFORMS))
+    # Unlike its stand-in, S3 keeps whole seconds, so files tie.
+    monkeypatch.setattr(
+        "ministack.services.s3.now_iso", lambda: f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}.000Z"
+    )
     pipeline = deploy(
         contract(action, mode, strict=True),
         into=into,
