@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 
 from dqgate_glue.commands.upgrade import Upgrade
 from dqgate_glue.commit.held_rows import left_over
+from dqgate_glue.commit.ledger_checks import trace_commits
 from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import tolerated
@@ -66,11 +67,11 @@ class Migration:
 
     def _has_target_lost_rows(self) -> bool:
         """Tells whether the old gate's pass is about rows that are gone. The next run deals with those."""
-        head, target = self.committer.journal.ledger.head, self.committer.target
-        if head.target_id != target.id:
-            return head.target_id is not None
-        history = target.history(head.commits, head.checked_snapshot)
-        return history is None or not history.is_traced or bool(history.undone)
+        head = self.committer.journal.ledger.head
+        if head.target_id is None:
+            return False
+        history, _ = trace_commits(head, self.committer.target)
+        return history is None or bool(history.undone)
 
     def _take_over(self, origin: migration.Origin, folder: str) -> str:
         journal, old = self.committer.journal, Journal(self.store, folder + migration.RECORDS)

@@ -9,13 +9,13 @@ from pathlib import PurePosixPath
 
 from dqgate_glue.deployment import Deployment
 from dqgate_glue.frames import FILE_HASH, SOURCE_FILE, note
-from dqgate_glue.journal.ledger import Ledger
+from dqgate_glue.journal.ledger import Ledger, LedgerHead
 from dqgate_glue.journal.records import Batch, LandedBatch
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.row_tables import RowTables
-from dqgate_glue.targets.base import BatchTarget
+from dqgate_glue.targets.base import BatchTarget, TargetHistory
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.gate.gate import Gate
 from dqgate_runtime.gate.record import Run
@@ -44,19 +44,13 @@ class TargetCheck:
 
         :param is_vouched_for: Whether the gatekeeper says that the target has the rows that it should.
         """
-        ledger, target = self.journal.ledger, self.target
+        ledger = self.journal.ledger
         head = ledger.head
         if head.target_id is None:
             return None
-        if head.target_id != target.id:
-            return f"The job has loaded {head.target_id}, and its target is now {target.id}."
-        history = target.history(head.commits, head.checked_snapshot)
+        history, cause = trace_commits(head, self.target)
         if history is None:
-            return f"The target, {target.id}, has been dropped since the job loaded it."
-        if not history.is_traced:
-            return f"The history of {target.id} does not show the job's last commit, so the table may lack its rows."
-        if head.has_earlier_commits and len(history.undone) == len(head.commits) > 0:
-            return f"{target.id} was rolled back to before all the commits that the job remembers."
+            return cause
         if cause := self._returned_rows(history.undone):
             if is_vouched_for:
                 return cause
@@ -170,6 +164,23 @@ class TargetCheck:
         previous = {uri: batch.previous_etags.get(uri) for uri in batch.uris}
         self.journal.save_finished(replace(batch, state="rolled_back"))
         ledger.record_rollback(batch, {**dict.fromkeys(names), **previous})
+
+
+def trace_commits(head: LedgerHead, target: BatchTarget) -> tuple[TargetHistory | None, str | None]:
+    """Returns what has become of the job's commits, or else why that cannot be told."""
+    if head.target_id != target.id:
+        return None, f"The job has loaded {head.target_id}, and its target is now {target.id}."
+    history = target.history(head.commits, head.checked_snapshot)
+    if history is None:
+        return None, f"The target, {target.id}, has been dropped since the job loaded it."
+    if not history.is_traced:
+        return (
+            None,
+            f"The history of {target.id} does not show the job's last commit, so the table may lack its rows.",
+        )
+    if head.has_earlier_commits and len(history.undone) == len(head.commits) > 0:
+        return None, f"{target.id} was rolled back to before all the commits that the job remembers."
+    return history, None
 
 
 def lost_target_error(cause: str, gate_id: str) -> InputError:
