@@ -10,7 +10,7 @@ import pytest
 
 from dqgate import Column
 from tests.job.histories import negative_amounts
-from tests.job.orders import DECLARED, NOT_NEGATIVE, bad, csv, good, mistyped, typed
+from tests.job.orders import DECLARED, NOT_NEGATIVE, bad, csv, good, mistyped, typed, writing
 from tests.job.test_rollback import KEYED, amounts, below, lands, roll_back
 
 _LATER_KEYS = ("rows_held", "rows_filtered", "contents", "recent", "target_id", "newest_arrival", "content")
@@ -24,7 +24,11 @@ def as_format_2(pipeline):
     store, folder = pipeline.store, pipeline.deployment.own_uri
     ledger = json.loads(gzip.decompress(store.get(folder + "ledger.json.gz")), object_hook=older)
     store.put(folder + "ledger.json.gz", gzip.compress(json.dumps(ledger | {"format": 2}).encode()))
-    for file in (*store.under(folder + "batches/"), *store.under(folder + "refused.json")):
+    for file in (
+        *store.under(folder + "batches/"),
+        *store.under(folder + "refused.json"),
+        *store.under(folder + "pending.json"),
+    ):
         record = json.loads(store.get(file.uri), object_hook=older)
         store.put(file.uri, json.dumps(record | dict.fromkeys(_LATER_COUNTS)).encode())
     if (versions := pipeline.table("versions")).exists():
@@ -44,6 +48,20 @@ def test_a_branch_that_was_the_only_copy_can_be_released(deploy, target):
     assert pipeline.run().failure
     pipeline.remove("b.csv")
     pipeline.sql("DROP TABLE {holding}")
+    as_format_2(pipeline)
+
+    pipeline.succeeds(order=pipeline.command("release"))
+
+    assert (pipeline.everywhere(), pipeline.branches()) == (([1, 2, 3], [], []), [])
+
+
+def test_so_can_the_branch_of_a_run_that_was_killed_once_it_had_decided(deploy):
+    pipeline = deploy(typed("write_audit_publish", columns=DECLARED, rules=[NOT_NEGATIVE])).without_results()
+    pipeline.engine = negative_amounts
+    lands(pipeline, "a.csv", *good(1))
+    pipeline.put("b.csv", csv(*good(2), *bad(3)))
+    assert pipeline.dies_at(writing("_holding"))
+    pipeline.remove("b.csv")
     as_format_2(pipeline)
 
     pipeline.succeeds(order=pipeline.command("release"))
