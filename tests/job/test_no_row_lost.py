@@ -101,6 +101,51 @@ def test_a_refusal_that_was_never_kept_does_not_hide_the_one_before_it(deploy):
     assert (pipeline.everywhere(), pipeline.gate.status().open) == (([1], [2], []), True)
 
 
+@pytest.mark.slow
+def test_a_killed_run_takes_nothing_from_the_copy_of_a_refused_partition(deploy):
+    target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
+    pipeline = deploy(typed("fail_after_loading"), target=target).without_results()
+    pipeline.put("day=1/a.csv", csv(*good(1)))
+    pipeline.put("day=1/b.csv", csv(*good(2)))
+    pipeline.succeeds()
+    pipeline.put("day=1/b.csv", csv(*good(2), *mistyped(3)))
+    assert pipeline.run().failure
+    pipeline.put("day=1/b.csv", csv(*good(2), *mended(3)))
+    assert pipeline.dies_at(writing("report.json"))
+
+    pipeline.succeeds(order=pipeline.command("release"))
+    assert pipeline.everywhere() == ([1, 2], [3], [])
+
+
+@pytest.mark.slow
+def test_a_killed_run_does_not_give_an_empty_copy_to_a_batch_that_has_none(deploy):
+    pipeline = deploy(typed("fail_without_loading")).without_results()
+    pipeline.put("a.csv", csv(*good(1)))
+    pipeline.succeeds()
+    pipeline.succeeds(order=pipeline.command("rollback", batches=[pipeline.gate.state().verdict.batch_id]))
+    pipeline.put("a.csv", csv(*mistyped(2)))
+    pipeline.put("b.csv", csv(*good(3)))
+    assert pipeline.run().failure
+    pipeline.put("a.csv", csv(*mended(2)))
+    assert pipeline.dies_at(writing("report.json"))
+
+    assert "No usable copy" in pipeline.run(order=pipeline.command("release")).failure
+    pipeline.succeeds()
+    assert pipeline.everywhere() == ([2, 3], [], [1])
+
+
+@pytest.mark.slow
+def test_a_version_that_is_refused_twice_stands_once_for_a_held_row(deploy):
+    pipeline = deploy(typed("fail_after_loading")).without_results()
+    pipeline.put("latest.csv", csv(*good(1, 1), *mistyped(2)))
+    assert pipeline.run().failure
+    pipeline.put("latest.csv", csv(*good(1), *mistyped(3)))
+
+    for _ in range(2):
+        assert pipeline.run().failure
+        assert pipeline.ids("holding") == [1, 1, 2, 3]
+
+
 def test_a_refused_branch_outlasts_its_files(deploy):
     pipeline = deploy(
         typed("write_audit_publish", columns=KEYED | {"note": Column(type="string")})

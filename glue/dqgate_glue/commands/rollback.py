@@ -200,7 +200,10 @@ class Rollback:
             rows = self._rows_of(one).withColumn(_IS_SPARE, _is_read_again(one, taken[index + 1 :]))
             owner = F.lit(newest and newest.id).cast("string")
             if files := overtaken[one.id]:
-                held.append(HeldBatch(one.id + "_earlier" * (one is newest), 0, run.started_at, files))
+                # The newest one's id goes to the refused batch.
+                held.append(
+                    HeldBatch(Batch.new_id(run) if one is newest else one.id, 0, run.started_at, files)
+                )
                 if not (one.is_late or self.source.is_read_whole):
                     passed_over |= spans_of(one, files)
                 is_earlier = F.col(SOURCE_FILE).isin([file.uri for file in files]) | F.lit(

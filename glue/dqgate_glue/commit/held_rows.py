@@ -42,15 +42,11 @@ class HeldRows:
         return self.holding.hold(batch.id, rows, earlier and self._marked(earlier, left, batch, rows))
 
     def mark_superseded(self, batch: Batch, rows: DataFrame) -> None:
-        """Marks the held rows that come again in a batch which is not copied itself."""
-        earlier, refused = self.journal.held(), self.journal.refused()
-        left = left_over(earlier, refused, batch)
-        if _overwritten(left, batch):
-            refused_id = refused.id if refused else None
-            if stored := self.holding.rows_of(
-                left_over(earlier, refused, replace(batch, objects=())), refused_id
-            ):
-                self.holding.keep_only(self._marked(stored, left, batch, rows), refused_id)
+        """Marks the held rows that come again in a batch which is not copied itself. It may never be committed."""
+        refused = self.journal.refused()
+        left, refused_id = left_over(self.journal.held(), refused, batch), refused.id if refused else None
+        if self._overwritten(left, batch) and (stored := self.holding.rows_of(left, refused_id)):
+            self.holding.rewrite(left, refused_id, self._marked(stored, left, batch, rows))
 
     def copy_of(self, batch: Batch, needed: Sequence[str]) -> DataFrame | None:
         """Returns a refused batch's stored rows, without the columns that only other batches have filled."""
@@ -73,7 +69,7 @@ class HeldRows:
         still_refused = batch if batch.refused else None
         if refused and not batch.settles_refusal:
             still_refused = replace(refused, objects=_not_taken(refused.objects, batch))
-        if _overwritten(left, batch):
+        if self._overwritten(left, batch):
             self.holding.remove_superseded(batch.id)
         if not (batch.refused and batch.has_copy):
             staying = still_refused if still_refused and still_refused.has_copy else None
@@ -133,11 +129,27 @@ class HeldRows:
         old, new = ({batch.branch for batch in part if batch and batch.branch} for part in (before, after))
         self.target.drop_branches(old - new)
 
+    def _overwritten(self, held: Sequence[HeldBatch], batch: Batch) -> set[str]:
+        """Returns the names of the held files of which the batch is the first to have another version.
+
+        A version that is judged again would stand a second time for a row that the held file has twice.
+        """
+        if batch.kind != "batch":
+            return set()
+        refused = self.journal.refused()
+        judged = {file.uri: file for file in (refused.objects if refused else ())}
+        new = {
+            file.uri
+            for file in batch.objects
+            if not (file.uri in judged and file.is_version(judged[file.uri]))
+        }
+        return {file.uri for kept in held for file in kept.objects} & (new - batch.unchanged)
+
     def _marked(
         self, stored: DataFrame, left: Sequence[HeldBatch], batch: Batch, rows: DataFrame
     ) -> DataFrame:
         """Marks the held rows that a new version of their file brings again."""
-        uris = _overwritten(left, batch)
+        uris = self._overwritten(left, batch)
         if not uris:
             return stored
         is_overwritten = F.coalesce(F.col(SOURCE_FILE).isin(list(uris)), F.lit(False))
@@ -202,13 +214,6 @@ def _not_taken(files: Sequence[SourceObject], batch: Batch) -> tuple[SourceObjec
         file
         for file in files
         if file.content not in contents and not (file.uri in taken and file.is_version(taken[file.uri]))
-    )
-
-
-def _overwritten(held: Sequence[HeldBatch], batch: Batch) -> set[str]:
-    """Returns the names of the held files of which the batch has another version."""
-    return (
-        {file.uri for kept in held for file in kept.objects} & batch.uris if batch.kind == "batch" else set()
     )
 
 

@@ -56,6 +56,12 @@ class Holding:
             return None
         return of_batches(self._table.read(self._table.snapshot_id()), batches, refused_id)
 
+    def rewrite(self, batches: Sequence[HeldBatch], refused_id: str | None, rows: DataFrame) -> None:
+        """Puts these rows in place of what `rows_of` returned. All else stays as it is."""
+        others = of_batches(self._table.read(self._table.snapshot_id()), batches, refused_id, "left_anti")
+        rows = rows.unionByName(others, allowMissingColumns=True)
+        self._table.replace(rows, {BATCH_PROPERTY: self.batch_id() or _NO_BATCH})
+
     def add_earlier(self, rows: DataFrame, batch_ids: Collection[str]) -> None:
         """Adds stored rows that have their batches' ids, in place of any that the table has of those batches."""
         if self._table.exists():
@@ -93,10 +99,12 @@ class Holding:
         return self._tables.table("holding")
 
 
-def of_batches(stored: DataFrame, batches: Sequence[HeldBatch], refused_id: str | None) -> DataFrame:
+def of_batches(
+    stored: DataFrame, batches: Sequence[HeldBatch], refused_id: str | None, how: str = "left_semi"
+) -> DataFrame:
     """Picks from a holding table's rows those of these batches' files, and gives each its batch's id.
 
-    A row without an id is the refused batch's if it is from one of its files, even if a killed run wrote it.
+    A row without an id is the refused batch's. With "left_anti", it picks the other rows.
     """
     owners = small_frame(
         stored.sparkSession,
@@ -114,7 +122,7 @@ def of_batches(stored: DataFrame, batches: Sequence[HeldBatch], refused_id: str 
         & F.col(SOURCE_FILE).eqNullSafe(F.col("dqgate_uri"))
         & F.coalesce(note(rows, FILE_HASH) == F.col("dqgate_hash"), F.lit(True))
     )
-    return rows.join(F.broadcast(owners), is_owner, "left_semi")
+    return rows.join(F.broadcast(owners), is_owner, how)
 
 
 def filled_columns(rows: DataFrame) -> tuple[int, list[str]]:
