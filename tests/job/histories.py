@@ -290,7 +290,10 @@ class History:
             self._ended(self.pipeline.run(order=order), "OrderRefused")
 
     def run(self, may_die=True):
+        held = None if self.pipeline.own("pending.json") else self._notes("holding")
         if may_die and self._dies():
+            if held and json.loads(self.pipeline.own("pending.json") or "{}").get("state") == "open":
+                assert self._notes("holding") == held, self.story
             for file in self.files.values():  # what a person has seen in the holding table must stay there
                 file.is_judged |= self._is_held(file)
             return False
