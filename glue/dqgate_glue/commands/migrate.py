@@ -137,6 +137,7 @@ class Migration:
                 rows.copy_table("holding", replacing=True)
                 journal.set_refused(old.refused())
                 journal.set_held(old.held())
+                journal.set_failed(old.failed())
             else:
                 self._add_held(old, rows)
         rows.add_quarantine(committer.quarantine, journal)

@@ -162,7 +162,7 @@ class Committer:
             dropped = (file for file in refused.objects if batch.has_all([file]) and file not in old.objects)
             new = replace(new, objects=(*dropped, *old.objects))
         if new != old:
-            self.journal.set_failed(new if new.objects else None)
+            self.journal.set_failed(new)
 
     def _stands(self, batch: Batch) -> bool:
         if batch.state != "decided":

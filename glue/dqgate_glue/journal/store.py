@@ -88,8 +88,8 @@ class Journal:
     def failed(self) -> FailedFiles:
         return self._load(FailedFiles, "failed.json") or FailedFiles()
 
-    def set_failed(self, files: FailedFiles | None) -> None:
-        self._save("failed.json", files)
+    def set_failed(self, files: FailedFiles) -> None:
+        self._save("failed.json", files if files.objects else None)
 
     def held(self) -> tuple[HeldBatch, ...]:
         """Returns what is left of earlier refused batches, oldest first."""

@@ -115,6 +115,25 @@ def test_a_contract_on_a_new_hub_keeps_its_quarantined_held_and_deleted_rows(san
     assert aws.session.client("s3").list_objects_v2(Bucket=old_bucket)["Contents"] == old_files
 
 
+@pytest.mark.slow
+def test_a_file_that_failed_the_run_keeps_its_place_in_a_merge_through_a_rename(sandbox):
+    aws = sandbox(shop("quarantine", merge=True))
+    old = aws.contract("orders")
+    old.put("0.csv", "id,amount,note\n1,5,first\n")
+    old.run()
+    old.put("1.csv", '"id,amount,note\n1,5,earlier\n')
+    old.put("2.csv", "id,amount,note\n1,5,later\n")
+    assert not old.run().succeeded
+    aws.settle(sweep=False)
+    aws.deploy(shop("quarantine", merge=True, construct_id="Renamed", old_id=old.gate_id))
+    migrate(aws, old.gate_id)
+
+    new = aws.contract("orders")
+    new.put("1.csv", "id,amount,note\n1,5,earlier\n")
+    assert new.run().succeeded
+    assert [row["note"] for row in new.rows("target")] == ["later"]
+
+
 @pytest.mark.parametrize("shared_bucket", [False, True])
 def test_a_batch_that_was_cut_short_before_a_teardown_lands_once(sandbox, shared_bucket):
     aws = sandbox(shop("quarantine", hub_id="Hub", shared_bucket=shared_bucket))
