@@ -9,16 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from botocore.exceptions import BotoCoreError, ClientError
-from py4j.protocol import Py4JError
-from pyspark.errors import AnalysisException, PythonException
+from pyspark.errors import AnalysisException
 
-from dqgate_runtime.errors import DqgateError, InputError
+from dqgate_runtime.errors import DqgateError
 from dqgate_runtime.gate.record import VerdictSummary, clipped
 
 log = logging.getLogger(__name__)
 
 _LISTED_RULES = 10
-TRANSFORMING = "applying the transform"
 
 _FATES = {
     "refuse": "No row was written",
@@ -56,11 +54,6 @@ class Progress:
     def begin(self, step: str) -> None:
         self.step = step
         log.info("Now %s.", step)
-
-    def may_blame_data(self, error: Exception) -> bool:
-        """Tells whether a mended file could cure the error. One of the JVM may need a smaller batch instead."""
-        is_from_transform = self.step == TRANSFORMING and not isinstance(error, Py4JError)
-        return is_from_transform or isinstance(error, InputError | PythonException)
 
 
 def breach_message(contract: str, summary: VerdictSummary) -> str:

@@ -27,7 +27,7 @@ from dqgate_glue.engine.evaluator import GlueEvaluator
 from dqgate_glue.engine.judgement import RulesInForce
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import Progress, tolerated
-from dqgate_glue.journal.records import Batch, FailedFiles
+from dqgate_glue.journal.records import Batch
 from dqgate_glue.journal.store import Journal
 from dqgate_glue.matching import MissingFrom
 from dqgate_glue.objects import ObjectStore
@@ -210,14 +210,9 @@ class EtlRun:
             )
             try:
                 summary = load.run(batch).summary
-            except Exception as error:
-                if not self.progress.may_blame_data(error):
-                    raise
-                uri = error.uri if isinstance(error, UnreadableFileError) else None
-                unreadable = tuple(file for file in batch.objects if file.uri == uri)
-                uris = batch.uris
-                earlier = (file for file in failed if file.uri not in uris)
-                self.journal.set_failed(FailedFiles((*earlier, *batch.objects), unreadable))
+            except UnreadableFileError as error:
+                unreadable = tuple(file for file in batch.objects if file.uri == error.uri)
+                self.journal.set_failed(replace(self.journal.failed(), unreadable=unreadable))
                 raise
         else:
             log.info("There is no new data.")

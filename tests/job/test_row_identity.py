@@ -459,9 +459,25 @@ def test_files_that_failed_the_run_keep_their_places_when_they_are_mended(shop, 
     time.sleep(1.1)
     assert failure(pipeline, {"2.csv.gz": compressed(*whole["2.csv.gz"])})
     pipeline.redeploy(source={"max_files": 1})
-    load(pipeline, {"1.csv.gz": compressed(*whole["1.csv.gz"])})
+    pipeline.put("1.csv.gz", compressed(*whole["1.csv.gz"]))
 
+    for first_note in ("old", "old", "third"):
+        pipeline.succeeds()
+        assert {row["id"]: row["note"] for row in pipeline.rows()}[1] == first_note
     assert {row["id"]: row["note"] for row in pipeline.rows()} == {1: "third", 2: "second", 3: "only"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_mended", [True, False])
+def test_so_does_a_file_that_comes_again_after_its_run_was_killed(shop, is_mended):
+    pipeline = shop("fail_after_loading", KEYED, target={"mode": "merge"})
+    pipeline.put("1.csv", csv("1,1,old", *(mistyped(2) if is_mended else good(2))))
+    assert pipeline.dies_at(writing("report.json"))
+    pipeline.put("2.csv", csv("1,2,new"))
+
+    time.sleep(1.1)
+    load(pipeline, {"1.csv": csv("1,1,old", *good(2))})
+    assert {row["id"]: row["note"] for row in pipeline.rows()} == {1: "new", 2: "ok"}
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from dqgate_glue import identity
 from dqgate_glue.engine.typed_rows import TypedRows
-from dqgate_glue.failures import TRANSFORMING, Progress
+from dqgate_glue.failures import Progress
 from dqgate_glue.frames import (
     AS_SENT,
     EXACT_JSON,
@@ -65,7 +65,7 @@ class BatchReader:
         if self.transform:
             with self.source.naming_unreadable(batch.objects):
                 given = frame.persist().count()
-            self.progress.begin(TRANSFORMING)
+            self.progress.begin("applying the transform")
             frame = self._transformed(frame, batch.objects)
         frame = identity.numbered(frame)
         if self.target.write_mode.kind == "merge":

@@ -19,6 +19,7 @@ from dqgate_glue.commit.held_rows import HeldRows
 from dqgate_glue.failures import Progress, tolerated
 from dqgate_glue.journal.records import Batch, BatchDetails, FailedFiles
 from dqgate_glue.journal.store import Journal
+from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.results import ResultTables
 from dqgate_glue.targets.base import BatchTarget
@@ -140,6 +141,8 @@ class Committer:
             return batch
 
         self.quarantine.undo(batch)
+        if batch.kind == "batch":
+            self._add_failed(batch.objects)
         if batch.removal:
             self.held_rows.holding.remove([kept.id for kept in batch.removal.kept])
         # A rollback takes the rows away, and leaves the target's note that they were loaded.
@@ -153,16 +156,20 @@ class Committer:
         return None
 
     def _update_failed(self, batch: Batch) -> None:
-        old, refused = self.journal.failed(), self.journal.refused()
-        new = replace(old, unreadable=()) if batch.has_all(old.unreadable) else old
+        old, refused, uris = self.journal.failed(), self.journal.refused(), batch.uris
         if batch.kind == "batch":
-            new = FailedFiles()
-        elif batch.kind == "discard" and refused:
-            # Its mended version must not overtake the files that wait behind it.
-            dropped = (file for file in refused.objects if batch.has_all([file]) and file not in old.objects)
-            new = replace(new, objects=(*dropped, *old.objects))
+            new = FailedFiles(tuple(file for file in old.objects if batch.backlog and file.uri not in uris))
+        else:
+            new = replace(old, unreadable=()) if batch.has_all(old.unreadable) else old
         if new != old:
             self.journal.set_failed(new)
+        if batch.kind == "discard" and refused:
+            self._add_failed([file for file in refused.objects if batch.has_all([file])])
+
+    def _add_failed(self, files: Sequence[SourceObject]) -> None:
+        old = self.journal.failed()
+        by_name = {file.uri: file for file in (*old.objects, *files)}
+        self.journal.set_failed(replace(old, objects=tuple(by_name.values())))
 
     def _stands(self, batch: Batch) -> bool:
         if batch.state != "decided":

@@ -196,7 +196,10 @@ class HeldBatches:
 
 @dataclass(frozen=True)
 class FailedFiles:
-    """The files of a run that failed on its data, and those dropped from a refused batch. Kept until a verdict."""
+    """The files that a batch took and that have no verdict: its run failed, or they were dropped from a refusal.
+
+    In a merge, such a file keeps its place when it is mended, so that it cannot undo the files that came meanwhile.
+    """
 
     objects: tuple[SourceObject, ...] = ()
     unreadable: tuple[SourceObject, ...] = ()

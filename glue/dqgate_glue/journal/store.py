@@ -89,7 +89,7 @@ class Journal:
         return self._load(FailedFiles, "failed.json") or FailedFiles()
 
     def set_failed(self, files: FailedFiles) -> None:
-        self._save("failed.json", files if files.objects else None)
+        self._save("failed.json", files if files.objects or files.unreadable else None)
 
     def held(self) -> tuple[HeldBatch, ...]:
         """Returns what is left of earlier refused batches, oldest first."""

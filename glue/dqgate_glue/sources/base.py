@@ -41,7 +41,7 @@ class BatchRequest:
     refused: Sequence[SourceObject] = ()
     """The objects of the refused batch, whose place this one will take."""
     failed: Sequence[SourceObject] = ()
-    """In a merge, the other files that were tried since the last verdict. They too keep their order."""
+    """In a merge, the other files that a batch has taken and that have not landed. They too keep their order."""
 
     @property
     def tried(self) -> Sequence[SourceObject]:

@@ -167,9 +167,9 @@ class FileSource(BatchSource):
 
     def _oldest_new(self, listing: Iterable[SourceObject], request: BatchRequest) -> Selection:
         # Without the refused files, a pass on others would open the gate.
-        tried = {file.uri for file in request.tried}
+        refused, waiting = {file.uri for file in request.refused}, self._ledger.unsettled(listing)
         return self._selection(
-            request, *selection.oldest_within(self._ledger.unsettled(listing), *self._caps, tried)
+            request, *selection.oldest_within(waiting, *self._caps, refused, request.failed)
         )
 
     def _narrowed(self, request: BatchRequest) -> list[SourceObject]:

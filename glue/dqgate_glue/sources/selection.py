@@ -74,13 +74,18 @@ def with_folder_values(file: SourceObject, root: str) -> SourceObject:
 
 
 def oldest_within(
-    files: Iterable[SourceObject], max_files: int, max_bytes: int, always: Collection[str] = ()
+    files: Iterable[SourceObject],
+    max_files: int,
+    max_bytes: int,
+    always: Collection[str],
+    tried: Iterable[SourceObject],
 ) -> tuple[list[SourceObject], int]:
     """Returns the oldest files that fit the caps, and how many files there are in all.
 
     A backlog is split evenly, or a rule such as `RowCount` would refuse its short tail. It takes at least one file, and
-    every file whose URI is in `always`, whatever the caps say.
+    every file whose URI is in `always`, whatever the caps say. A file is as old as its version that was `tried`.
     """
+    earlier = {file.uri: file.arrival_order for file in tried}
     chosen: list[SourceObject] = []
     total = total_bytes = 0
 
@@ -93,7 +98,7 @@ def oldest_within(
             else:
                 yield file
 
-    oldest = heapq.nsmallest(max_files, others(), key=lambda file: file.arrival_order)
+    oldest = heapq.nsmallest(max_files, others(), key=lambda file: earlier.get(file.uri, file.arrival_order))
     size = sum(file.size for file in chosen)
     by_count, by_size = ceil(total / max_files), ceil(total_bytes / max_bytes)
     for file in oldest:
