@@ -12,6 +12,7 @@ from dqgate_glue.arguments import Arguments
 from dqgate_glue.commands import migrate, replay, upkeep
 from dqgate_glue.commands.batch_reader import BatchReader
 from dqgate_glue.commands.idle_note import SourceSighting
+from dqgate_glue.commands.landed_rows import LandedRows
 from dqgate_glue.commands.load import BatchLoad, new_batch, select_new_data
 from dqgate_glue.commands.refusals import Refusals
 from dqgate_glue.commands.rollback import Rollback, is_still_bad
@@ -249,8 +250,8 @@ class EtlRun:
                 self._loader,
             )
         elif command.kind == "rollback":
-            baseline = self._history.baseline
-            Rollback(self._committer, self._source, self._reader, self._landed, baseline).carry_out(command)
+            rows = LandedRows(self._reader, self._landed, self._quarantine)
+            Rollback(self._committer, self._source, rows, self._history.baseline).carry_out(command)
         elif command.kind == "release":
             batch = refusals.find(command, record.state.refusal)
             refusals.release(batch, self._reader, self._keys, self._loader)

@@ -176,12 +176,18 @@ class History:
             self.checkpoint = self.checkpoint if repeats else None
 
     def add_to_a_held_file(self):
-        """Even without a key, the rows that both versions have must land once."""
+        """Even without a key, the rows that both versions have must land once. A rerun gives it another name."""
         if self.mode != "append" or self.pipeline.own("pending.json"):
             return
         if key := self._pick(lambda key, file: self._is_held(file) and key in self._refused_keys()):
-            rows = self._new_rows()
-            self._put(key, [*self.files[key].rows, *rows], rows)
+            rows, old = self._new_rows(), self.files[key].rows
+            # Among other waiting files, it might not be part of the next batch.
+            waiting = [file for file in self.files.values() if not file.has_landed]
+            if len(waiting) == 1 and self.chance.random() < 0.5:
+                self.pipeline.remove(key)
+                self.files[new := key.replace(" part", " part rerun")] = self.files.pop(key)
+                key = new
+            self._put(key, [*old, *rows], rows)
             self.run()
             # A release of the version before would be a delivery of its own.
             if not self._is_held(self.files[key]):

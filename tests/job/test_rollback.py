@@ -1,7 +1,9 @@
 """A rollback leaves all as if the batch had been refused, or says why it cannot and changes nothing."""
 
 import json
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -250,7 +252,7 @@ def test_the_rows_of_a_file_that_was_overwritten_stay_held_and_a_batch_that_repe
     assert pipeline.everywhere() == ([], [], [1, 1, 2, 3])
 
     lands(pipeline, "latest.csv", *good(1, 3))
-    assert pipeline.everywhere() == ([1, 3], [], [1, 2])  # the new file stands for one of the two copies
+    assert pipeline.everywhere() == ([1, 3], [], [2])
     assert json.loads(pipeline.own("held.json"))["batches"][0]["id"] == monday
 
 
@@ -421,6 +423,74 @@ def test_a_dropped_table_gets_its_rows_again_but_for_the_discarded(deploy):
     silver.succeeds(backfill="/")
 
     assert silver.ids() == [1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("into", ["Iceberg", "Files"])
+@pytest.mark.parametrize("change", ["removed", "renamed"])
+def test_the_other_files_of_a_batch_that_passed_can_be_released(deploy, into, change):
+    pipeline = deploy(typed("fail_after_loading"), into=into).without_results()
+    pipeline.put("a.csv", csv(*good(1, 2)))
+    batch, wrong = lands(pipeline, "b.csv", *good(2, 3)), "b.csv"
+    pipeline.remove("b.csv")
+    if change == "renamed":
+        lands(pipeline, wrong := "archive/b.csv", *good(2, 3))
+
+    assert roll_back(pipeline, batch) is None
+    pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + wrong]))
+    pipeline.succeeds(order=pipeline.command("release"))
+
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([1, 2], [], []), True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_mended_first", [False, True])
+def test_a_mended_file_takes_the_place_of_its_held_rows_though_another_has_expired(deploy, is_mended_first):
+    pipeline = deploy(typed("fail_after_loading")).without_results()
+    pipeline.put("a.csv", csv(*good(1)))
+    batch = lands(pipeline, "b.csv", *good(2))
+    pipeline.remove("a.csv")
+    if is_mended_first:
+        pipeline.put("b.csv", csv(*good(2, 3)))
+    assert roll_back(pipeline, batch) is None
+
+    lands(pipeline, "b.csv", *good(2, 3))
+    pipeline.succeeds(order=pipeline.command("release"))
+    assert pipeline.everywhere() == ([1, 2, 3], [], [])
+
+
+@pytest.mark.slow
+def test_a_released_merge_can_be_rolled_back_again(deploy):
+    pipeline = deploy(typed("quarantine", columns=KEYED), target={"mode": "merge"}).without_results()
+    batch = lands(pipeline, "a.csv", *good(1))
+    assert roll_back(pipeline, batch) is None
+    pipeline.succeeds(order=pipeline.command("release"))
+
+    assert (roll_back(pipeline, batch), pipeline.everywhere()) == (None, ([], [], [1]))
+
+
+@pytest.mark.slow
+def test_a_batch_is_rolled_back_though_the_transform_now_drops_its_bad_rows(deploy, monkeypatch):
+    monkeypatch.setitem(sys.modules, "users_own", SimpleNamespace(tidy=lambda rows: rows.where("id <> 2")))
+    pipeline = deploy(typed("quarantine")).without_results()
+    batch = lands(pipeline, "a.csv", *good(1, 2))
+
+    pipeline.redeploy(transform="users_own:tidy")
+    assert (roll_back(pipeline, batch), pipeline.everywhere()) == (None, ([], [], [1, 2]))
+
+
+@pytest.mark.slow
+def test_a_dropped_table_gets_again_the_rows_that_were_rolled_back_and_released(deploy):
+    bronze = deploy(typed("halt_downstream")).without_results()
+    silver = below(deploy, bronze, typed("halt_downstream"))
+    _, (_, middle), _ = (flows(bronze, silver, number) for number in (1, 2, 3))
+    assert roll_back(silver, middle) is None
+    silver.succeeds(order=silver.command("release", batch_id=middle))
+
+    silver.sql("DROP TABLE {target}")
+    silver.succeeds(backfill="/")
+
+    assert silver.ids() == [1, 2, 3]
 
 
 @pytest.mark.slow

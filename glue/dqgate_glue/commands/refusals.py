@@ -86,6 +86,11 @@ class Refusals:
     def release(self, batch: Batch, reader: BatchReader, keys: Keys, loader: Loader) -> None:
         """Loads the very rows that were judged: from their copy, or else from the source."""
         self._require_not_rolled_back_above(batch)
+        if batch.is_late and self.source.is_ahead(batch.objects):
+            raise OrderRefused(
+                f"A run on {batch.objects[0].uri} may still take the rows of batch {batch.id}, which would then land "
+                "twice. Nothing was released. Run that first, and settle it if it is refused."
+            )
         copy = self._held_copy(batch, reader)
         rows, given = (copy, 0) if copy else self._read_again(batch, reader)
         frame = rows.frame.persist()
@@ -179,9 +184,15 @@ class Refusals:
 
     def _read_again(self, batch: Batch, reader: BatchReader) -> tuple[TypedRows, int]:
         if changed := self.source.changed(batch.objects):
+            # A held batch always has its copy, so its rows must have lost their files' names.
+            advice = (
+                "Its held rows do not all name their file. Send those that you want in a new file, and discard it."
+                if batch.is_late
+                else "Run the job to judge the source as it is now."
+            )
             raise OrderRefused(
                 f"No usable copy of batch {batch.id} is kept, and {changed[0]} has changed or gone since it was "
-                "judged. Run the job to judge the source as it is now."
+                f"judged. {advice}"
             )
         return reader.read(batch)
 
@@ -207,4 +218,11 @@ class Refusals:
                     f"{uri} has landed already, and a discard does not change the target. Nothing was discarded."
                 )
             files.append(file)
-        return tuple(files)
+        # A rolled-back batch has a file that was renamed under both names.
+        same = {(file.content, file.modified_at) for file in files if file.content}
+        twins = [
+            file
+            for file in refused.values()
+            if (file.content, file.modified_at) in same and file not in files
+        ]
+        return (*files, *(file for file in twins if not self.source.find(file.uri)))

@@ -9,18 +9,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from urllib.parse import quote
 
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from dqgate_glue import identity
-from dqgate_glue.commands.batch_reader import BatchReader
+from dqgate_glue.commands.landed_rows import LandedRows
 from dqgate_glue.commit.loader import write_attempts
 from dqgate_glue.commit.protocol import Committer
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.failures import tolerated
-from dqgate_glue.frames import FAILED_RULES, FILE_HASH, SOURCE_FILE, data_of
+from dqgate_glue.frames import SOURCE_FILE
 from dqgate_glue.journal.ledger import spans_of
 from dqgate_glue.journal.records import Batch, HeldBatch, LandedBatch, Removal
 from dqgate_glue.journal.store import Journal
@@ -28,8 +26,7 @@ from dqgate_glue.objects import SourceObject
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables import row_tables
 from dqgate_glue.tables.holding import of_batches
-from dqgate_glue.tables.landed import LandedBreaches
-from dqgate_glue.tables.row_tables import BATCH_ID, as_stored
+from dqgate_glue.tables.row_tables import BATCH_ID
 from dqgate_runtime.baseline import Baseline
 from dqgate_runtime.data.files import BATCH_FOLDER
 from dqgate_runtime.gate import rollbacks
@@ -44,8 +41,7 @@ _IS_SPARE = "dqgate_is_spare"
 class Rollback:
     committer: Committer
     source: BatchSource
-    reader: BatchReader
-    landed: LandedBreaches
+    landed_rows: LandedRows
     baseline: Baseline
 
     def carry_out(self, command: Command) -> None:
@@ -197,7 +193,7 @@ class Rollback:
         parts, held = [], []
         passed_over: dict[str, str] = {}
         for index, one in enumerate(taken):
-            rows = self._rows_of(one).withColumn(_IS_SPARE, _is_read_again(one, taken[index + 1 :]))
+            rows = self.landed_rows.of(one).withColumn(_IS_SPARE, _is_read_again(one, taken[index + 1 :]))
             owner = F.lit(newest and newest.id).cast("string")
             if files := overtaken[one.id]:
                 # The newest one's id goes to the refused batch.
@@ -249,37 +245,6 @@ class Rollback:
             for file in batch.objects
             if batch.is_late or not waits(file)
         )
-
-    def _rows_of(self, batch: Batch) -> DataFrame:
-        """Returns a batch's rows as a row table stores them: as they were judged, or else as they landed."""
-        if copy := self.landed.copy_of(batch):
-            return copy
-        no_rules = F.array().cast("array<string>")
-        # The rows of a release may have been mended in the holding table.
-        is_as_read = batch.kind == "batch" or self.committer.target.write_mode.replaces_rows
-        if is_as_read and self.source.can_read_again(batch.objects):
-            rows = self.reader.read(batch)[0].frame.localCheckpoint()
-            self.source.require_unchanged(batch.objects)
-            return as_stored(
-                identity.identified(rows, rows, batch.objects).withColumn(FAILED_RULES, no_rules)
-            )
-        if self.committer.target.write_mode.replaces_rows:
-            raise OrderRefused(
-                f"The files of batch {batch.id} have changed or gone, and the target alone does not tell what they "
-                "said. Nothing was changed. Send a file that restates those rows."
-            )
-        only = batch.objects[0] if len(batch.objects) == 1 else None
-        notes = {SOURCE_FILE: only and quote(only.uri), FILE_HASH: only and only.content}
-        origin = {name: F.lit(value).cast("string") for name, value in notes.items()}
-        landed = self.committer.target.rows_of(batch)
-        parts = [as_stored(data_of(landed).withColumns({**origin, FAILED_RULES: no_rules}))] if landed else []
-        if (batch.rows_quarantined or batch.rows_uncounted) and (
-            quarantined := self.committer.quarantine.of_batch(batch)
-        ):
-            parts.append(quarantined)
-        if not parts:  # all its rows were repeats
-            return as_stored(SparkSession.active().range(0).select(no_rules.alias(FAILED_RULES)))
-        return reduce(row_tables.union, parts)
 
 
 def is_still_bad(

@@ -6,25 +6,24 @@ as under a lifecycle rule, or be overwritten by the next delivery. Then the copy
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dqgate_glue import identity
-from dqgate_glue.frames import FAILED_RULES, MALFORMED, SOURCE_FILE, column, data_columns, note
+from dqgate_glue.commit import superseded
+from dqgate_glue.commit.superseded import GOES
+from dqgate_glue.frames import SOURCE_FILE, column, data_columns
 from dqgate_glue.journal.records import Batch, HeldBatch
 from dqgate_glue.journal.store import Journal
-from dqgate_glue.matching import digest, flag_recurring, is_complete, texts, unread_texts
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables.holding import Holding, filled_columns
 from dqgate_glue.tables.row_tables import BATCH_ID, SUPERSEDED_BY
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_glue.targets.partitions import Partitioning
-
-_SAME, _SAME_KEY, _SIMILAR = "dqgate_same", "dqgate_same_key", "dqgate_similar"
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,17 @@ class HeldRows:
         """Copies a refused batch to the holding table, in place of the files that it has read again."""
         refused = self.journal.refused()
         left = left_over(self.journal.held(), refused, batch)
-        earlier = self.holding.rows_of(left, refused.id if refused else None)
-        return self.holding.hold(batch.id, rows, earlier and self._marked(earlier, left, batch, rows))
+        earlier = self._marked(left, batch, rows) or self.holding.rows_of(
+            left, refused.id if refused else None
+        )
+        return self.holding.hold(batch.id, rows, earlier)
 
-    def mark_superseded(self, batch: Batch, rows: DataFrame) -> None:
+    def mark_superseded(self, batch: Batch, rows: DataFrame, landing: DataFrame | None = None) -> None:
         """Marks the held rows that come again in a batch which is not copied itself. It may never be committed."""
         refused = self.journal.refused()
-        left, refused_id = left_over(self.journal.held(), refused, batch), refused.id if refused else None
-        if self._overwritten(left, batch) and (stored := self.holding.rows_of(left, refused_id)):
-            self.holding.rewrite(left, refused_id, self._marked(stored, left, batch, rows))
+        left = left_over(self.journal.held(), refused, batch)
+        if marked := self._marked(left, batch, rows, landing):
+            self.holding.rewrite(left, refused.id if refused else None, marked)
 
     def copy_of(self, batch: Batch, needed: Sequence[str]) -> DataFrame | None:
         """Returns a refused batch's stored rows, without the columns that only other batches have filled."""
@@ -69,7 +70,7 @@ class HeldRows:
         still_refused = batch if batch.refused else None
         if refused and not batch.settles_refusal:
             still_refused = replace(refused, objects=_not_taken(refused.objects, batch))
-        if self._overwritten(left, batch):
+        if left and batch.kind != "discard":  # which has the id of a release that may have died
             self.holding.remove_superseded(batch.id)
         if not (batch.refused and batch.has_copy):
             staying = still_refused if still_refused and still_refused.has_copy else None
@@ -129,38 +130,38 @@ class HeldRows:
         old, new = ({batch.branch for batch in part if batch and batch.branch} for part in (before, after))
         self.target.drop_branches(old - new)
 
-    def _overwritten(self, held: Sequence[HeldBatch], batch: Batch) -> set[str]:
-        """Returns the names of the held files of which the batch is the first to have another version.
-
-        A version that is judged again would stand a second time for a row that the held file has twice.
-        """
-        if batch.kind != "batch":
-            return set()
-        refused = self.journal.refused()
-        judged = {file.uri: file for file in (refused.objects if refused else ())}
-        new = {
-            file.uri
-            for file in batch.objects
-            if not (file.uri in judged and file.is_version(judged[file.uri]))
-        }
-        return {file.uri for kept in held for file in kept.objects} & (new - batch.unchanged)
-
     def _marked(
-        self, stored: DataFrame, left: Sequence[HeldBatch], batch: Batch, rows: DataFrame
-    ) -> DataFrame:
-        """Marks the held rows that a new version of their file brings again."""
-        uris = self._overwritten(left, batch)
-        if not uris:
-            return stored
-        is_overwritten = F.coalesce(F.col(SOURCE_FILE).isin(list(uris)), F.lit(False))
-        new = rows.withColumn(SOURCE_FILE, identity.file_of(rows)).where(is_overwritten)
-        mode = self.target.write_mode
-        # The next day's snapshot has the same keys, and is no mended version of this one's rows.
-        partition = Partitioning(mode.partition_by).columns if mode.kind == "overwrite_partitions" else []
-        key = [*self.primary_key, *partition, *filter(None, [mode.sequence_by])] if self.primary_key else []
-        old = _flag_superseded(stored.where(is_overwritten), new, key)
-        marked = old.withColumn(SUPERSEDED_BY, F.when(F.col(_SAME), batch.id)).drop(_SAME)
-        return marked.unionByName(stored.where(~is_overwritten), allowMissingColumns=True)
+        self, left: Sequence[HeldBatch], batch: Batch, rows: DataFrame, landing: DataFrame | None = None
+    ) -> DataFrame | None:
+        """Returns the held rows, with marks on those that the batch supersedes. Returns None if it can have none."""
+        refused, names = self.journal.refused(), {file.uri for kept in left for file in kept.objects}
+        new = _first_judged(batch, refused) if left else set()
+        # The files that have just left the refused batch may have come again under other names.
+        leaving = {
+            file.uri for kept in left if new and refused and kept.id == refused.id for file in kept.objects
+        }
+        uris = leaving | (names & new)
+        has_keys = landing and self.primary_key and not batch.is_late and names & batch.uris
+        stored = self.holding.rows_of(left, refused.id if refused else None) if uris or has_keys else None
+        if stored is None:
+            return None
+
+        stored, mode = stored.withColumn(GOES, F.lit(False)), self.target.write_mode
+        is_read_whole = mode.replaces_rows and any(file.is_table for file in batch.objects)
+        if uris and is_read_whole and (landed := self.target.read(rows.schema)):
+            stored = superseded.in_target(stored, landed)
+        if uris:
+            owners = [kept.id for kept in left if any(file.uri in uris for file in kept.objects)]
+            may_come = F.coalesce(F.col(SOURCE_FILE).isin(list(uris)), F.col(BATCH_ID).isin(owners))
+            sent = _named(rows).where(F.coalesce(F.col(SOURCE_FILE).isin(list(new)), F.lit(True)))
+            flagged = superseded.sent_again(stored.where(may_come), sent, new)
+            stored = flagged.unionByName(stored.where(~may_come))
+        if landing and has_keys:
+            # The next day's snapshot has the same keys, and is no mended version of this one's rows.
+            partition = Partitioning(mode.partition_by).columns if mode.kind == "overwrite_partitions" else []
+            key = [*self.primary_key, *partition, *filter(None, [mode.sequence_by])]
+            stored = superseded.replaced_by_key(stored, _named(landing), key)
+        return stored.withColumn(SUPERSEDED_BY, F.when(F.col(GOES), batch.id)).drop(GOES)
 
 
 def left_over(earlier: Sequence[HeldBatch], refused: Batch | None, batch: Batch) -> tuple[HeldBatch, ...]:
@@ -175,35 +176,15 @@ def left_over(earlier: Sequence[HeldBatch], refused: Batch | None, batch: Batch)
     return tuple(kept for kept in narrowed if kept.objects)
 
 
-def _flag_superseded(old: DataFrame, new: DataFrame, key: Sequence[str]) -> DataFrame:
-    """Sets `_SAME` in the rows of a file's old version that its new version has too, as they were or mended.
+def _first_judged(batch: Batch, refused: Batch | None) -> set[str]:
+    """Returns the names of the batch's new files. One that is judged again would stand twice for a held row."""
+    judged, unchanged = {file.uri: file for file in (refused.objects if refused else ())}, batch.unchanged
+    files = (file for file in batch.objects if batch.kind == "batch" and file.uri not in unchanged)
+    return {file.uri for file in files if not (file.uri in judged and file.is_version(judged[file.uri]))}
 
-    The next `latest.csv` is a new version as well. So without a key, a bad row counts as mended only if every row
-    of its file comes again: the good ones as they were, and the bad ones in the columns that broke no rule.
-    """
-    _, filled = filled_columns(old)
-    rules = " ".join(text for (text,) in old.select(F.explode(FAILED_RULES)).distinct().collect()).lower()
-    sound = [name for name in filled if f'"{name.lower()}"' not in rules]
 
-    def same_in(names: Sequence[str], *, needs_all: bool = False) -> Callable[[DataFrame], Column]:
-        def sameness(rows: DataFrame) -> Column:
-            values = texts(rows, names)
-            is_known = is_complete(values) if needs_all else note(rows, MALFORMED).isNull()
-            return F.when(is_known & F.lit(bool(names)), digest([F.col(SOURCE_FILE), *values]))
-
-        return sameness
-
-    def identical(rows: DataFrame) -> Column:
-        return digest([F.col(SOURCE_FILE), *texts(rows, filled), *unread_texts(rows)])
-
-    flagged = flag_recurring(old, new, _SAME, identical)
-    flagged = flag_recurring(flagged, new, _SAME_KEY, same_in(key, needs_all=True))
-    flagged = flag_recurring(flagged, new, _SIMILAR, same_in(sound), F.col(_SAME).desc())
-    is_mended = (F.size(FAILED_RULES) > 0) & F.col(_SIMILAR)
-    is_explained = F.col(_SAME) | is_mended | F.col(MALFORMED).isNotNull()
-    is_correction = F.min(is_explained).over(Window.partitionBy(BATCH_ID, SOURCE_FILE))
-    superseded = F.col(_SAME) | F.col(_SAME_KEY) | (is_mended & is_correction)
-    return flagged.withColumn(_SAME, superseded).drop(_SAME_KEY, _SIMILAR)
+def _named(rows: DataFrame) -> DataFrame:
+    return rows.withColumn(SOURCE_FILE, identity.file_of(rows))
 
 
 def _not_taken(files: Sequence[SourceObject], batch: Batch) -> tuple[SourceObject, ...]:
@@ -213,7 +194,9 @@ def _not_taken(files: Sequence[SourceObject], batch: Batch) -> tuple[SourceObjec
     return tuple(
         file
         for file in files
-        if file.content not in contents and not (file.uri in taken and file.is_version(taken[file.uri]))
+        if file.content not in contents
+        and batch.includes.get(file.uri) != file.etag
+        and not (file.uri in taken and file.is_version(taken[file.uri]))
     )
 
 

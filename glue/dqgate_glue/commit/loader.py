@@ -218,7 +218,7 @@ class Loader:
             if rows.bad_count != batch.rows_total:
                 quarantine.note_replayed(batch, prepared.accepted)
             return replace(batch, rows_quarantined=rows.bad_count)
-        self.held_rows.mark_superseded(batch, rows.everything)
+        self.held_rows.mark_superseded(batch, rows.everything, prepared.accepted)
         batch = replace(batch, supersedes=self._supersede_quarantined(prepared), rows_quarantined=0)
         if not (rows.bad and rows.bad_count):
             return batch

@@ -194,7 +194,11 @@ class Ledger:
         """Returns a landed file as it was last seen, since it may have been uploaded again or renamed."""
         landed = self.landed_as([file.content]).get(str(file.content), file)
         # An equal file that came at another time is another delivery.
-        return landed if landed.modified_at == file.modified_at else file
+        return (
+            replace(file, uri=landed.uri, etag=landed.etag)
+            if landed.modified_at == file.modified_at
+            else file
+        )
 
     def not_overtaken(self, files: Collection[SourceObject]) -> list[SourceObject]:
         """Leaves out the held files of which a later version has landed. A table has always moved on."""
@@ -221,6 +225,10 @@ class Ledger:
         files = self.not_overtaken(batch.objects) if batch.is_late else batch.objects
         head = self._with_landed(files, batch.previous_etags.keys() - batch.unchanged)
         overtaken = {file.uri for file in batch.objects} - {file.uri for file in files}
+        if batch.is_late:  # a table's rows that were rolled back now count as landed again
+            spans = self.look_up("discarded", spans_of(batch, batch.objects))
+            skipped = {key: _SKIPPED + before.lstrip(_SKIPPED) for key, before in spans.items()}
+            head = replace(head, discarded={**head.discarded, **skipped})
         commits = [commit for commit in head.commits if commit.id != batch.id]
         if batch.branch and batch.commits and batch.decided_at:
             commits.append(LandedBatch(batch.id, batch.branch.head, batch.decided_at))

@@ -62,6 +62,8 @@ class Batch:
     """The objects whose rows take the place of those that an earlier batch loaded or quarantined."""
     resent: tuple[str, ...] = ()
     """The objects that may repeat rows which an earlier version of them has loaded."""
+    includes: Mapping[str, str] = field(default_factory=dict)
+    """The ETag of a table's refused version, if rows were only added since, so that this batch has all of its."""
     passed: tuple[str, ...] = ()
     """The objects that were rolled back though they had landed as no breach, so that no rule would stop them."""
     judged_in: tuple[str, ...] = ()

@@ -59,6 +59,7 @@ class Selection:
     objects: tuple[SourceObject, ...] = ()
     rereads: tuple[str, ...] = ()
     resent: tuple[str, ...] = ()
+    includes: Mapping[str, str] = field(default_factory=dict)
     previous_etags: Mapping[str, str] = field(default_factory=dict)
     backlog: bool = False
     skipped: Iterable[SourceObject] | None = None
@@ -120,6 +121,10 @@ class BatchSource(Protocol):
 
     def still_has(self, objects: Sequence[SourceObject], selected: Sequence[SourceObject]) -> bool:
         """Tells whether the selection may bring any of these rolled-back objects again as it was."""
+
+    def is_ahead(self, objects: Sequence[SourceObject]) -> bool:
+        """Tells whether a run may yet take the rows of these held objects, even once they have been released."""
+        return False
 
     def require_unchanged(self, objects: Sequence[SourceObject]) -> None:
         """Raises if the rows that were read may belong to a newer version of an object."""

@@ -79,6 +79,7 @@ class IcebergSource(BatchSource):
             (version,),
             # Deleting a day and inserting it again is the usual way to rerun a job.
             resent=(uri,) if position and (self.is_read_whole or "delete" in (operations or ())) else (),
+            includes=self._included(request, snapshot_id),
             previous_etags={uri: str(position)} if position else {},
         )
 
@@ -134,6 +135,13 @@ class IcebergSource(BatchSource):
         # Each merge above rewrites rows, and old ones may be deleted to save space. Neither need touch these.
         return not all(map(self._is_taken_back, objects))
 
+    def is_ahead(self, objects: Sequence[SourceObject]) -> bool:
+        def is_unread(version: SourceObject) -> bool:
+            position = self._ledger.position(version.uri)
+            return position is None or bool(self._table.snapshots_between(position, int(version.etag)))
+
+        return not self.is_read_whole and any(map(is_unread, objects))
+
     def passes_on_deletes(self, objects: Sequence[SourceObject]) -> bool:
         # Only those of change data. In any other table, old rows may be deleted merely to save space.
         is_all = self._merges and [version.uri for version in objects] == [self._table.name]
@@ -167,6 +175,16 @@ class IcebergSource(BatchSource):
         """Tells whether the table has had a rollback of what it gained between the last batch and this version."""
         position, now = self._ledger.position(version.uri), self._table.snapshot_id()
         return now in (None, position) or is_reversed(self._table, position, int(version.etag), now or 0)
+
+    def _included(self, request: BatchRequest, snapshot_id: int) -> dict[str, str]:
+        """Returns the refused version if it has only grown since. A predicate may choose other rows each day."""
+
+        def has_only_grown(old: SourceObject) -> bool:
+            operations = self._table.operations_since(int(old.etag), snapshot_id)
+            return operations is not None and operations <= {"append", "replace"}
+
+        refused = () if self._predicate or request.predicate else request.refused
+        return {old.uri: old.etag for old in refused if old.uri == self._table.name and has_only_grown(old)}
 
     def _operations_after(self, etag: str) -> set[str] | None:
         return self._table.operations_since(int(etag), self._table.snapshot_id() or 0)
