@@ -67,6 +67,17 @@ def test_a_refused_key_takes_the_place_of_a_held_one_only_when_it_lands(deploy, 
     assert pipeline.ids("holding") == still_held
 
 
+def test_a_file_that_is_only_read_again_takes_the_place_of_no_held_key(deploy):
+    target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
+    pipeline = deploy(typed("fail_after_loading", columns=KEYED), target=target).without_results()
+    assert not is_refused(pipeline, "day=1/a.csv", *good(1))
+    assert is_refused(pipeline, "day=1/a.csv", "1,5,new", *mistyped(2))
+    pipeline.put("day=1/a.csv", csv(*good(1)))
+
+    assert not is_refused(pipeline, "day=1/b.csv", *good(3))
+    assert pipeline.everywhere() == ([1, 3], [], [1, 2])
+
+
 def test_a_table_that_has_only_grown_brings_all_its_held_rows_whatever_their_types(deploy):
     pipeline = deploy(typed("fail_after_loading", columns={"amount": Column(type="long")})).without_results()
     sql = from_a_table(pipeline)

@@ -135,33 +135,36 @@ class HeldRows:
     ) -> DataFrame | None:
         """Returns the held rows, with marks on those that the batch supersedes. Returns None if it can have none."""
         refused, names = self.journal.refused(), {file.uri for kept in left for file in kept.objects}
-        new = _first_judged(batch, refused) if left else set()
+        refused_id, new = refused.id if refused else None, _first_judged(batch, refused)
         # The files that have just left the refused batch may have come again under other names.
-        leaving = {
-            file.uri for kept in left if new and refused and kept.id == refused.id for file in kept.objects
-        }
-        uris = leaving | (names & new)
-        has_keys = landing and self.primary_key and not batch.is_late and names & batch.uris
-        stored = self.holding.rows_of(left, refused.id if refused else None) if uris or has_keys else None
+        leaving = {file.uri for kept in left if new and kept.id == refused_id for file in kept.objects}
+        may_come = leaving | (names & new)
+        lands_keys = landing and self.primary_key and not batch.is_late
+        resent = (names & batch.uris) - batch.unchanged if lands_keys else set()
+        stored = self.holding.rows_of(left, refused_id) if may_come or resent else None
         if stored is None:
             return None
 
-        stored, mode = stored.withColumn(GOES, F.lit(False)), self.target.write_mode
-        is_read_whole = mode.replaces_rows and any(file.is_table for file in batch.objects)
-        if uris and is_read_whole and (landed := self.target.read(rows.schema)):
+        stored = stored.withColumn(GOES, F.lit(False))
+        is_read_whole = self.target.write_mode.replaces_rows and any(file.is_table for file in batch.objects)
+        if may_come and is_read_whole and (landed := self.target.read(rows.schema)):
             stored = superseded.in_target(stored, landed)
-        if uris:
-            owners = [kept.id for kept in left if any(file.uri in uris for file in kept.objects)]
-            may_come = F.coalesce(F.col(SOURCE_FILE).isin(list(uris)), F.col(BATCH_ID).isin(owners))
-            sent = _named(rows).where(F.coalesce(F.col(SOURCE_FILE).isin(list(new)), F.lit(True)))
-            flagged = superseded.sent_again(stored.where(may_come), sent, new)
-            stored = flagged.unionByName(stored.where(~may_come))
-        if landing and has_keys:
-            # The next day's snapshot has the same keys, and is no mended version of this one's rows.
-            partition = Partitioning(mode.partition_by).columns if mode.kind == "overwrite_partitions" else []
-            key = [*self.primary_key, *partition, *filter(None, [mode.sequence_by])]
-            stored = superseded.replaced_by_key(stored, _named(landing), key)
+        if may_come:
+            # A row that has lost its file's name may be from any file of its batch.
+            owners = [kept.id for kept in left if any(file.uri in may_come for file in kept.objects)]
+            is_old = F.coalesce(F.col(SOURCE_FILE).isin(list(may_come)), F.col(BATCH_ID).isin(owners))
+            flagged = superseded.sent_again(stored.where(is_old), _rows_from(rows, new), new)
+            stored = flagged.unionByName(stored.where(~is_old))
+        if landing and resent:
+            stored = superseded.replaced_by_key(stored, _rows_from(landing, resent), self._key)
         return stored.withColumn(SUPERSEDED_BY, F.when(F.col(GOES), batch.id)).drop(GOES)
+
+    @property
+    def _key(self) -> list[str]:
+        """The next day's snapshot has the same primary keys, and is no mended version of this one's rows."""
+        mode = self.target.write_mode
+        partition = Partitioning(mode.partition_by).columns if mode.kind == "overwrite_partitions" else []
+        return [*self.primary_key, *partition, *filter(None, [mode.sequence_by])]
 
 
 def left_over(earlier: Sequence[HeldBatch], refused: Batch | None, batch: Batch) -> tuple[HeldBatch, ...]:
@@ -183,8 +186,10 @@ def _first_judged(batch: Batch, refused: Batch | None) -> set[str]:
     return {file.uri for file in files if not (file.uri in judged and file.is_version(judged[file.uri]))}
 
 
-def _named(rows: DataFrame) -> DataFrame:
-    return rows.withColumn(SOURCE_FILE, identity.file_of(rows))
+def _rows_from(rows: DataFrame, uris: set[str]) -> DataFrame:
+    """Returns the rows that may be from these files, with their files named as the holding table names them."""
+    named = rows.withColumn(SOURCE_FILE, identity.file_of(rows))
+    return named.where(F.coalesce(F.col(SOURCE_FILE).isin(list(uris)), F.lit(True)))
 
 
 def _not_taken(files: Sequence[SourceObject], batch: Batch) -> tuple[SourceObject, ...]:
