@@ -121,18 +121,19 @@ class History:
         self.pipeline, self.chance, self.folder = pipeline, chance, folder
         self.oracle = Oracle(self.action, self.mode, transform)
         self.files, self.closed_days, self.checkpoint, self.story = {}, set(), None, []
-        self.overwritten = {}
+        self.overwritten, self.source_has_all = {}, True
         self._numbers = itertools.count(1)
         self._versions = iter(chance.sample(range(1000), 1000))
 
-    def play(self, rounds):
-        events = [
+    def events(self):
+        return [
             self.expire,
             self.upload_again,
             self.send_again,
             self.add_to_a_held_file,
             self.rename,
             self.archive,
+            self.drop_the_target,
             self.roll_back,
             self.roll_back_and_release,
             self.redeploy,
@@ -140,11 +141,13 @@ class History:
             self.discard,
             self.replay,
         ]
+
+    def play(self, rounds):
         for _ in range(rounds):
             for _ in range(self.chance.randint(1, 2)):
                 self.arrive()
             self.run()
-            for event in self.chance.sample(events, 5):
+            for event in self.chance.sample(self.events(), 5):
                 self.story.append(event.__name__)
                 event()
         self.drain()
@@ -174,6 +177,7 @@ class History:
             rows = self._new_rows()
             self._put(key, [*self.files[key].rows, *rows] if repeats else rows, rows)
             self.checkpoint = self.checkpoint if repeats else None
+            self.source_has_all &= repeats
 
     def add_to_a_held_file(self):
         """Even without a key, the rows that both versions have must land once. A rerun gives it another name."""
@@ -219,10 +223,23 @@ class History:
         if key := self._pick(may_go):
             self.pipeline.remove(key)
             del self.files[key]
-            self.checkpoint = None
+            self.checkpoint, self.source_has_all = None, False
             self.closed_days |= {int(key[4:].partition("/")[0])} if self.mode == "overwrite" else set()
 
     # What the operator and the gatekeeper do
+
+    def drop_the_target(self):
+        pipeline = self.pipeline
+        if self.into != "Iceberg" or not (self.source_has_all and pipeline.ids()):
+            return
+        if pipeline.own("pending.json") or pipeline.own("refused.json"):
+            return
+        pipeline.sql("DROP TABLE {target}")
+        self.checkpoint = None
+        for file in self.files.values():
+            file.is_judged = file.has_landed = False
+        self.story.append("dropped")
+        self._ended(pipeline.run(backfill="/"), "ContractBreached")
 
     def roll_back(self):
         if self.checkpoint and self.checkpoint != self.pipeline.table().snapshot_id():
