@@ -102,6 +102,7 @@ class EtlRun:
             ResultTables(self._catalog, database, deployment.tables_uri, deployment.gate_id, self.plan),
             self._publish_metrics,
             self.progress,
+            has_own_task=has_own_task,
             inherited_backlog=has_own_task and self.gate.record().state.backlog is not None,
         )
 

@@ -1,5 +1,7 @@
 """A held row goes once a later batch has it too, so that no release doubles it. Any other stays."""
 
+import json
+
 import pytest
 
 from dqgate import Column
@@ -43,6 +45,45 @@ def test_rows_come_again_under_other_names_only_with_all_the_good_ones(deploy, a
 
     pipeline.succeeds()
     assert pipeline.ids("holding") == still_held
+
+
+def test_a_mended_file_can_come_under_a_new_name_before_the_old_one_goes(deploy):
+    pipeline = deploy(typed("fail_after_loading")).without_results()
+    assert is_refused(pipeline, "a.csv", *good(1), *mistyped(2))
+    assert is_refused(pipeline, "a_mended.csv", *good(1), *mended(2))
+    pipeline.remove("a.csv")
+
+    pipeline.succeeds()
+    assert pipeline.everywhere() == ([1, 2], [], [])
+
+
+def as_json(more, **amounts):
+    """Takes `r1=5` for the row with id 1 and amount 5."""
+    rows = ({"id": int(name[1:]), "amount": amount, "more": more} for name, amount in amounts.items())
+    return "\n".join(map(json.dumps, rows))
+
+
+@pytest.mark.parametrize(("narrow", "wide"), [(1, 1.5), ({"a": 1}, {"a": 1, "b": 2})])
+def test_a_row_is_known_again_though_another_file_widens_a_column(deploy, narrow, wide):
+    pipeline = deploy(typed("fail_after_loading"), source={"format": "json"}).without_results()
+    pipeline.put("a.json", as_json(narrow, r1=5, r2="much"))
+    assert pipeline.run().failure
+    pipeline.put("a.json", as_json(narrow, r1=5, r2=6))
+    pipeline.put("b.json", as_json(wide, r3=5))
+
+    pipeline.succeeds()
+    assert pipeline.everywhere() == ([1, 2, 3], [], [])
+
+
+def test_so_is_a_row_in_quarantine(deploy):
+    pipeline = deploy(typed("quarantine", columns=KEYED), source={"format": "json"}).without_results()
+    pipeline.put("a.json", as_json({"a": 1}, r1=5, r2="much"))
+    pipeline.succeeds()
+    pipeline.put("b.json", as_json({"a": 1}, r2="much"))
+    pipeline.put("c.json", as_json({"a": 1, "b": 2}, r3=5))
+
+    pipeline.succeeds()
+    assert pipeline.everywhere() == ([1, 3], [2], [])
 
 
 def test_a_key_that_goes_to_quarantine_does_not_take_the_place_of_a_held_one(deploy):
@@ -105,6 +146,21 @@ def test_rows_that_had_landed_do_not_stay_held_with_a_table_that_is_read_whole(d
 
     pipeline.succeeds()
     assert pipeline.everywhere() == ([1, 2, 3], [], [])
+
+
+def test_a_late_release_is_not_rolled_back_by_reading_its_whole_table_again(deploy):
+    target = {"mode": "overwrite_partitions", "partition_by": ("day",)}
+    pipeline = deploy(typed("fail_after_loading"), target=target).without_results()
+    sql = from_a_table(pipeline)
+    sql("INSERT INTO {} VALUES (1, '10', 1), (2, 'much', 2), (3, '10', 2)")
+    assert pipeline.run().failure
+    batch = pipeline.gate.state().refusal.batch_id
+    sql("DELETE FROM {} WHERE day = 2")
+    pipeline.succeeds()
+    pipeline.succeeds(order=pipeline.command("release"))
+
+    assert "Nothing was changed" in pipeline.run(order=pipeline.command("rollback", batches=[batch])).failure
+    assert pipeline.everywhere() == ([1, 3], [2], [])
 
 
 def test_held_rows_are_not_released_while_a_run_on_their_predicate_would_take_them_too(deploy):

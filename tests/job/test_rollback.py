@@ -460,6 +460,40 @@ def test_a_mended_file_takes_the_place_of_its_held_rows_though_another_has_expir
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("kind", ["discard", "release"])
+def test_rows_that_may_be_from_an_overwritten_file_stay_held_when_the_rest_is_settled(deploy, kind):
+    pipeline = deploy(typed("fail_after_loading")).without_results()
+    pipeline.put("latest.csv", csv(*good(1)))
+    batch = lands(pipeline, "x.csv", *good(2))
+    lands(pipeline, "latest.csv", *good(3))
+    pipeline.remove("x.csv")
+    assert roll_back(pipeline, batch) is None
+
+    pipeline.succeeds(
+        order=pipeline.command(kind, files=[pipeline.source_uri + "x.csv"] * (kind == "discard"))
+    )
+    assert (pipeline.everywhere(), pipeline.gate.status().open) == (([3], [], [1, 2]), True)
+
+
+@pytest.mark.slow
+def test_a_row_that_the_transform_now_changes_is_not_taken_for_one_of_a_file_that_has_gone(
+    deploy, monkeypatch
+):
+    monkeypatch.setitem(
+        sys.modules, "users_own", SimpleNamespace(tidy=lambda rows: rows.replace("ok", "fine"))
+    )
+    pipeline = deploy(typed("fail_after_loading")).without_results()
+    pipeline.put("a.csv", csv(*good(1)))
+    batch = lands(pipeline, "b.csv", *good(2))
+    pipeline.redeploy(transform="users_own:tidy").remove("b.csv")
+    assert roll_back(pipeline, batch) is None
+
+    pipeline.succeeds(order=pipeline.command("discard", files=[pipeline.source_uri + "b.csv"]))
+    pipeline.succeeds(order=pipeline.command("release"))
+    assert pipeline.everywhere() == ([1], [], [])
+
+
+@pytest.mark.slow
 def test_a_released_merge_can_be_rolled_back_again(deploy):
     pipeline = deploy(typed("quarantine", columns=KEYED), target={"mode": "merge"}).without_results()
     batch = lands(pipeline, "a.csv", *good(1))

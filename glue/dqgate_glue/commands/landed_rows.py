@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from urllib.parse import quote
 
-from pyspark.sql import DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from dqgate_glue import identity
@@ -15,6 +15,7 @@ from dqgate_glue.errors import OrderRefused
 from dqgate_glue.frames import FAILED_RULES, FILE_HASH, SOURCE_FILE, column, data_of
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.matching import digest
+from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables import row_tables, schema_alignment
 from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_glue.tables.quarantine import Quarantine
@@ -34,23 +35,23 @@ class LandedRows:
         if copy := self.breaches.copy_of(batch):
             return copy
         source, replaces_rows = self.reader.source, self.reader.target.write_mode.replaces_rows
-        # The rows of a release may have been mended in the holding table.
-        if (batch.kind == "batch" or replaces_rows) and source.can_read_again(batch.objects):
+        # The rows of a release may have been mended in the holding table. A late one had only some of its files' rows.
+        is_as_read = batch.kind == "batch" or (replaces_rows and not batch.is_late)
+        if is_as_read and source.can_read_again(batch.objects):
             rows = self._read_again(batch)
             if rows.count() >= (batch.rows_loaded or 0) + (batch.rows_quarantined or 0):
                 return _stored(rows)
         if replaces_rows:
             raise OrderRefused(
-                f"The files of batch {batch.id} have changed or gone, or the transform now drops some of their rows, "
-                "and the target alone does not tell what they said. Nothing was changed. Send a file that restates "
-                "those rows."
+                f"The source no longer gives the rows of batch {batch.id} as they were, and the target alone does not "
+                "tell what they said. Nothing was changed. Send a file that restates those rows."
             )
         landed = self.reader.target.rows_of(batch)
-        parts = [_stored(self._with_files(data_of(landed), batch))] if landed else []
-        if (batch.rows_quarantined or batch.rows_uncounted) and (
-            quarantined := self.quarantine.of_batch(batch)
-        ):
-            parts.append(quarantined)
+        quarantined = (
+            self.quarantine.of_batch(batch) if batch.rows_quarantined or batch.rows_uncounted else None
+        )
+        named = landed and _stored(self._with_files(data_of(landed), batch, quarantined))
+        parts = list(filter(None, (named, quarantined)))
         if not parts:  # all its rows were repeats
             return _stored(SparkSession.active().range(0).select())
         return reduce(row_tables.union, parts)
@@ -60,22 +61,33 @@ class LandedRows:
         self.reader.source.require_unchanged(batch.objects)
         return identity.identified(rows, rows, batch.objects)
 
-    def _with_files(self, landed: DataFrame, batch: Batch) -> DataFrame:
-        """Gives the target's rows their files, by reading those that are left. The other rows are from the rest."""
-        files = batch.objects
-        gone = set(self.reader.source.changed(files)) if len(files) > 1 else batch.uris
-        rest = [file for file in files if file.uri in gone]
-        only = rest[0] if len(rest) == 1 else None
-        notes = {SOURCE_FILE: only and quote(only.uri), FILE_HASH: only and only.content}
-        otherwise = {name: F.lit(value).cast("string") for name, value in notes.items()}
-        if len(rest) == len(files):
-            return landed.withColumns(otherwise)
-        read = self._read_again(replace(batch, objects=tuple(file for file in files if file.uri not in gone)))
+    def _with_files(self, landed: DataFrame, batch: Batch, quarantined: DataFrame | None) -> DataFrame:
+        """Gives the target's rows their files, by reading those that are left. A row's file is never guessed."""
+        if len(batch.objects) == 1:
+            return landed.withColumns(_origin(batch.objects[0]))
+        gone = set(self.reader.source.changed(batch.objects))
+        left = tuple(file for file in batch.objects if file.uri not in gone)
+        if not left:
+            return landed
+        read = self._read_again(replace(batch, objects=left))
         aligned = schema_alignment.align(read.schema, landed.schema)
-        read = read.select(*(part.value.alias(name) for name, part in aligned.items()), *notes)
-        known = _numbered(read, landed.columns).select(*_SAME_ROW, *notes)
+        read = read.select(
+            *(part.value.alias(name) for name, part in aligned.items()), SOURCE_FILE, FILE_HASH
+        )
+        known = _numbered(read, landed.columns).select(*_SAME_ROW, SOURCE_FILE, FILE_HASH)
         rows = _numbered(landed, landed.columns).join(known, _SAME_ROW, "left").drop(*_SAME_ROW)
-        return rows.withColumns({name: F.coalesce(name, value) for name, value in otherwise.items()})
+        if len(gone) != 1 or self.reader.transform:
+            return rows
+        # If each row that was read has been found, the others are from the one file that has gone.
+        set_aside = quarantined.where(~F.col(SOURCE_FILE).isin(list(gone))).count() if quarantined else 0
+        if rows.dropna(subset=SOURCE_FILE).count() + set_aside < read.count():
+            return rows
+        (other,) = (file for file in batch.objects if file.uri in gone)
+        return rows.withColumns({name: F.coalesce(name, value) for name, value in _origin(other).items()})
+
+
+def _origin(file: SourceObject) -> dict[str, Column]:
+    return {SOURCE_FILE: F.lit(quote(file.uri)), FILE_HASH: F.lit(file.content).cast("string")}
 
 
 def _numbered(rows: DataFrame, names: list[str]) -> DataFrame:

@@ -161,8 +161,7 @@ class Refusals:
         if not files[0].is_table:
             may_have_gone = bool(self.source.changed(files))
         else:  # no run judges a batch that was rolled back here again, so the times alone must not bar it
-            is_rolled_back = judged.summary and judged.summary.rolled_back_by
-            may_have_gone = not (is_rolled_back and self.source.still_has(files, ()))
+            may_have_gone = not (judged.is_taken_back and self.source.still_has(files, ()))
         if may_have_gone:
             raise OrderRefused(
                 f"Batch {batch.id} may have rows that were rolled back above, so nothing was released. Once the "
@@ -184,10 +183,10 @@ class Refusals:
 
     def _read_again(self, batch: Batch, reader: BatchReader) -> tuple[TypedRows, int]:
         if changed := self.source.changed(batch.objects):
-            # A held batch always has its copy, so its rows must have lost their files' names.
+            # Such a batch always has its copy, and no run judges it as it is.
             advice = (
                 "Its held rows do not all name their file. Send those that you want in a new file, and discard it."
-                if batch.is_late
+                if batch.is_late or batch.is_taken_back
                 else "Run the job to judge the source as it is now."
             )
             raise OrderRefused(

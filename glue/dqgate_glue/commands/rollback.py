@@ -202,9 +202,8 @@ class Rollback:
                 )
                 if not (one.is_late or self.source.is_read_whole):
                     passed_over |= spans_of(one, files)
-                is_earlier = F.col(SOURCE_FILE).isin([file.uri for file in files]) | F.lit(
-                    len(files) == len(one.objects)
-                )
+                # A row with no file's name may be from one of these, so a discard of the others must spare it.
+                is_earlier = F.coalesce(F.col(SOURCE_FILE).isin([file.uri for file in files]), F.lit(True))
                 owner = F.when(is_earlier, held[-1].id).otherwise(owner)
             parts.append(rows.withColumn(BATCH_ID, owner))
         refused = HeldBatch(newest.id, 0, run.started_at, batch.objects) if newest else None
@@ -251,7 +250,7 @@ def is_still_bad(
     refused: Batch, journal: Journal, source: BatchSource, selected: Sequence[SourceObject]
 ) -> bool:
     """Tells whether a run would load a rolled-back batch again as it was. Its rules might not stop that."""
-    if not (refused.summary and refused.summary.rolled_back_by):
+    if not refused.is_taken_back:
         return False
     # A file that was only being read again has its rows in the target, whatever becomes of the others.
     unchanged = refused.unchanged
@@ -299,7 +298,7 @@ def _judging_runs(batch: Batch) -> Sequence[str]:
 
 def _has_left(batch: Batch) -> bool:
     """Tells whether a batch that may have closed the gate was killed before its commit, or is rolled back."""
-    return batch.state in ("abandoned", "rolled_back") or bool(batch.summary and batch.summary.rolled_back_by)
+    return batch.state in ("abandoned", "rolled_back") or batch.is_taken_back
 
 
 def _how_built_on(batch: Batch, later: Batch, *, replaces_rows: bool) -> str | None:

@@ -56,7 +56,7 @@ class HeldRows:
         if rows is None:
             return None
         total, filled = filled_columns(rows)
-        if not (total or self.holding.batch_id() == batch.id):
+        if not (total or batch.is_taken_back or self.holding.batch_id() == batch.id):
             return None
         unused = {*data_columns(rows), BATCH_ID} - {*filled, *needed}
         return rows.select(*(column(name) for name in rows.columns if name not in unused))
@@ -137,10 +137,11 @@ class HeldRows:
         refused, names = self.journal.refused(), {file.uri for kept in left for file in kept.objects}
         refused_id, new = refused.id if refused else None, _first_judged(batch, refused)
         # The files that have just left the refused batch may have come again under other names.
-        leaving = {file.uri for kept in left if new and kept.id == refused_id for file in kept.objects}
-        may_come = leaving | (names & new)
+        leaving = {file.uri for kept in left if kept.id == refused_id for file in kept.objects}
+        may_come = leaving | (names & new) if batch.kind == "batch" else set()
+        sent = batch.uris - batch.unchanged
         lands_keys = landing and self.primary_key and not batch.is_late
-        resent = (names & batch.uris) - batch.unchanged if lands_keys else set()
+        resent = names & sent if lands_keys else set()
         stored = self.holding.rows_of(left, refused_id) if may_come or resent else None
         if stored is None:
             return None
@@ -153,7 +154,7 @@ class HeldRows:
             # A row that has lost its file's name may be from any file of its batch.
             owners = [kept.id for kept in left if any(file.uri in may_come for file in kept.objects)]
             is_old = F.coalesce(F.col(SOURCE_FILE).isin(list(may_come)), F.col(BATCH_ID).isin(owners))
-            flagged = superseded.sent_again(stored.where(is_old), _rows_from(rows, new), new)
+            flagged = superseded.sent_again(stored.where(is_old), _rows_from(rows, sent), new)
             stored = flagged.unionByName(stored.where(~is_old))
         if landing and resent:
             stored = superseded.replaced_by_key(stored, _rows_from(landing, resent), self._key)
@@ -182,7 +183,7 @@ def left_over(earlier: Sequence[HeldBatch], refused: Batch | None, batch: Batch)
 def _first_judged(batch: Batch, refused: Batch | None) -> set[str]:
     """Returns the names of the batch's new files. One that is judged again would stand twice for a held row."""
     judged, unchanged = {file.uri: file for file in (refused.objects if refused else ())}, batch.unchanged
-    files = (file for file in batch.objects if batch.kind == "batch" and file.uri not in unchanged)
+    files = (file for file in batch.objects if file.uri not in unchanged)
     return {file.uri for file in files if not (file.uri in judged and file.is_version(judged[file.uri]))}
 
 

@@ -37,6 +37,7 @@ from dqgate_glue.matching import (
     has_unread_text,
     is_complete,
     texts,
+    texts_alike,
     unread_texts,
     within_range,
 )
@@ -134,11 +135,12 @@ class Keys:
         stored = stored.where(is_resent | F.expr(within_range(new, key[0]))) if same_type else stored
         new = new.withColumn(SOURCE_FILE, identity.file_of(new))
         holds_across_files = not any(rule.batch_only for rule in self.plan.rules if rule.is_primary_key)
+        values = texts_alike(stored, new, names)
 
         def identical(rows: DataFrame) -> Column:
             # Without a key, equal rows of two files are two rows.
             has_key = is_complete(texts(rows, key)) & F.lit(holds_across_files)
-            return digest([F.when(~has_key, F.col(SOURCE_FILE)), *texts(rows, names), *unread_texts(rows)])
+            return digest([F.when(~has_key, F.col(SOURCE_FILE)), *values(rows), *unread_texts(rows)])
 
         def same_key(rows: DataFrame) -> Column:
             # A table that is read whole has one version of a key, whichever predicate found the earlier one.

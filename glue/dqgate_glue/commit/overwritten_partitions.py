@@ -19,7 +19,15 @@ from dqgate_glue import identity
 from dqgate_glue.frames import SOURCE_FILE, data_columns, literal, small_frame
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch
-from dqgate_glue.matching import digest, flag_recurring, has_columns, is_complete, texts, unread_texts
+from dqgate_glue.matching import (
+    digest,
+    flag_recurring,
+    has_columns,
+    is_complete,
+    texts,
+    texts_alike,
+    unread_texts,
+)
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.targets import schemas
@@ -157,11 +165,12 @@ class OverwrittenPartitions:
             rows = rows.limit(0)
         if bad is None:
             return rows
+        values = texts_alike(stored, bad, data_columns(bad))
 
         def sameness(some: DataFrame) -> Column:
             key = texts(some, self.key)
             by_key = digest([*key, *texts(some, partitioning.columns)])
-            by_values = digest([*texts(some, data_columns(bad)), *unread_texts(some)])
+            by_values = digest([*values(some), *unread_texts(some)])
             return F.when(is_complete(key), by_key).otherwise(by_values) if key else by_values
 
         # A transform can drop the file's name.

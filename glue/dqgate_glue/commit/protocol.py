@@ -42,6 +42,8 @@ class Committer:
     results: ResultTables
     publish_metrics: Callable[[Verdict], None]
     progress: Progress
+    has_own_task: bool = False
+    """Whether the run carries out a command or is narrowed, and so does not look for all that waits."""
     inherited_backlog: bool = False
     """Whether an earlier run left files waiting that this one will not look for."""
 
@@ -158,7 +160,8 @@ class Committer:
     def _update_failed(self, batch: Batch) -> None:
         old, refused, uris = self.journal.failed(), self.journal.refused(), batch.uris
         if batch.kind == "batch":
-            new = FailedFiles(tuple(file for file in old.objects if batch.backlog and file.uri not in uris))
+            may_wait = batch.backlog or batch.refused or self.has_own_task
+            new = FailedFiles(tuple(file for file in old.objects if may_wait and file.uri not in uris))
         else:
             new = replace(old, unreadable=()) if batch.has_all(old.unreadable) else old
         if new != old:

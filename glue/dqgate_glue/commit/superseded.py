@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from dqgate_glue.frames import FAILED_RULES, MALFORMED, SOURCE_FILE, note
-from dqgate_glue.matching import digest, flag_recurring, is_complete, texts, unread_texts
+from dqgate_glue.matching import digest, flag_recurring, is_complete, texts_alike, unread_texts
 from dqgate_glue.tables.holding import filled_columns
 from dqgate_glue.tables.row_tables import BATCH_ID
 
@@ -33,13 +33,14 @@ def sent_again(old: DataFrame, new: DataFrame, resent: Collection[str]) -> DataF
     # A transform can have dropped the file's name on either side.
     named = old.select(SOURCE_FILE).intersect(new.select(SOURCE_FILE)).collect()
     name = F.when(F.col(SOURCE_FILE).isin([uri for (uri,) in named if uri in resent]), F.col(SOURCE_FILE))
+    sound_values = texts_alike(old, new, sound)
 
     def similar(rows: DataFrame) -> Column:
         return F.when(
-            note(rows, MALFORMED).isNull() & F.lit(bool(sound)), digest([name, *texts(rows, sound)])
+            note(rows, MALFORMED).isNull() & F.lit(bool(sound)), digest([name, *sound_values(rows)])
         )
 
-    flagged = flag_recurring(old, new, _SAME, _identical(filled, name))
+    flagged = flag_recurring(old, new, _SAME, _identical(texts_alike(old, new, filled), name))
     flagged = flag_recurring(flagged, new, _SIMILAR, similar, F.col(_SAME).desc())
     of_file, is_same = Window.partitionBy(BATCH_ID, SOURCE_FILE), F.col(_SAME)
     is_bad = (F.size(FAILED_RULES) > 0) | F.col(MALFORMED).isNotNull()
@@ -54,9 +55,10 @@ def sent_again(old: DataFrame, new: DataFrame, resent: Collection[str]) -> DataF
 
 def replaced_by_key(old: DataFrame, landing: DataFrame, key: Sequence[str]) -> DataFrame:
     """Flags the rows whose key lands from another version of their file."""
+    key_values = texts_alike(old, landing, key)
 
     def key_in_file(rows: DataFrame) -> Column:
-        values = [F.col(SOURCE_FILE), *texts(rows, key)]
+        values = [F.col(SOURCE_FILE), *key_values(rows)]
         return F.when(is_complete(values), digest(values))
 
     keys = landing.select(key_in_file(landing).alias(_KEY)).distinct()
@@ -66,9 +68,9 @@ def replaced_by_key(old: DataFrame, landing: DataFrame, key: Sequence[str]) -> D
 
 def in_target(old: DataFrame, landed: DataFrame) -> DataFrame:
     """Flags the rows that had landed already. The copy of a table that is read whole has those too."""
-    flagged = flag_recurring(old, landed, _SAME, _identical(filled_columns(old)[1]))
+    flagged = flag_recurring(old, landed, _SAME, _identical(texts_alike(old, landed, filled_columns(old)[1])))
     return flagged.withColumn(GOES, F.col(GOES) | F.col(_SAME)).drop(_SAME)
 
 
-def _identical(names: Sequence[str], *more: Column) -> Callable[[DataFrame], Column]:
-    return lambda rows: digest([*more, *texts(rows, names), *unread_texts(rows)])
+def _identical(values: Callable[[DataFrame], list[Column]], *more: Column) -> Callable[[DataFrame], Column]:
+    return lambda rows: digest([*more, *values(rows), *unread_texts(rows)])

@@ -123,6 +123,11 @@ class Batch:
         return self.summary is not None and self.summary.disposition in ("hold", "keep_branch")
 
     @property
+    def is_taken_back(self) -> bool:
+        """Whether a rollback has made it a refused batch."""
+        return bool(self.summary and self.summary.rolled_back_by)
+
+    @property
     def is_late(self) -> bool:
         """Whether its rows were set aside while later batches landed, so that the target's rows may be newer."""
         return self.kind == "replay" or (self.kind == "release" and not self.settles_refusal)

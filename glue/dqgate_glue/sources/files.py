@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import TypeVar
 
 from pyspark.sql import DataFrame
@@ -19,7 +19,7 @@ from dqgate_glue.formats.reader import naming_unreadable_files, read_objects
 from dqgate_glue.frames import column, data_of, quoted, small_frame
 from dqgate_glue.journal.ledger import FILES_AT_ONCE, SEGMENT_ENTRIES, in_chunks
 from dqgate_glue.objects import SourceObject
-from dqgate_glue.sources import selection
+from dqgate_glue.sources import places, selection
 from dqgate_glue.sources.base import BatchRequest, BatchSource, Selection, SourceContext, filtered
 from dqgate_runtime.data.files import UnreadableFileError
 from dqgate_runtime.data.text_values import ValueForms
@@ -193,11 +193,12 @@ class FileSource(BatchSource):
         if overwrites and chosen:
             chosen = [*chosen, *self._rest_of_partitions(chosen, is_capped=waiting > len(chosen))]
         before = self._ledger.landed([file.uri for file in chosen])
-        files = self._with_contents({file.uri: file for file in chosen}.values(), request.tried)
+        as_listed = {file.uri: file for file in chosen}
+        files = self._with_contents(as_listed.values(), request.tried)
         if copies := self._copies(files, before):
             return Selection(copies=copies)
         if self._context.write_mode.kind == "merge":
-            files = _in_their_places(files, [file for file in request.tried if file.uri not in before])
+            files = places.with_mended_in_place(files, as_listed, before, request.tried)
         files.sort(key=lambda file: file.arrival_order)
         landed = {uri: file.etag for uri, file in before.items()}
         if barred := self._barred(files, landed, request):
@@ -223,21 +224,19 @@ class FileSource(BatchSource):
         )
 
     def _with_contents(
-        self, files: Collection[SourceObject], refused: Sequence[SourceObject]
+        self, files: Collection[SourceObject], tried: Sequence[SourceObject]
     ) -> list[SourceObject]:
-        """Hashes the files. Content that has landed under its name, or was refused, keeps its first time."""
-        names = {file.uri for file in files}
-        known = self._ledger.last_hashed(names) | {file.uri: file for file in refused if file.content}
-        renamed = {file.content: file for file in refused if file.content and file.uri not in names}
+        """Hashes the files. Content that has landed under its name, or was tried, keeps its first time."""
+        known = self._ledger.last_hashed({file.uri for file in files})
+        known |= {file.uri: file for file in tried if file.content}
 
         def with_content(file: SourceObject) -> SourceObject:
             earlier = known.get(file.uri)
             content = earlier.content if earlier and earlier.etag == file.etag else self._content_hash(file)
-            first = earlier if earlier and earlier.content == content else renamed.get(str(content), file)
-            return replace(file, content=content, modified_at=first.modified_at)
+            return replace(file, content=content)
 
         with ThreadPoolExecutor(_PARALLEL_READS) as pool:
-            return list(pool.map(with_content, files))
+            return places.with_first_times(list(pool.map(with_content, files)), known, tried)
 
     def _content_hash(self, file: SourceObject) -> str | None:
         if (file.uri, file.etag) not in self._hashes:
@@ -359,17 +358,3 @@ class FileSource(BatchSource):
         matches = filtered(frame, predicate, f"the partition columns ({', '.join(keys) or 'there are none'})")
         chosen = {tuple(distinct[row[0]].items()) for row in matches.select("dqgate_index").collect()}
         return [item for item, values in partitions if tuple(values.items()) in chosen]
-
-
-def _in_their_places(files: Sequence[SourceObject], refused: Sequence[SourceObject]) -> list[SourceObject]:
-    """Dates each mended file just after its refused version, so that it cannot undo the files that came meanwhile.
-
-    `refused` has no name under which a file has ever landed, as the next `latest.csv` is a later delivery.
-    """
-    earlier = {file.uri: file for file in refused}
-    return [
-        replace(file, modified_at=old.modified_at + timedelta(microseconds=1))
-        if (old := earlier.get(file.uri)) and old.modified_at and not file.is_version(old)
-        else file
-        for file in files
-    ]
