@@ -494,6 +494,15 @@ def test_a_row_that_the_transform_now_changes_is_not_taken_for_one_of_a_file_tha
 
 
 @pytest.mark.slow
+def test_a_row_that_was_rolled_back_out_of_quarantine_leaves_holding_when_it_is_mended(deploy):
+    pipeline = deploy(typed("quarantine")).without_results()
+    assert roll_back(pipeline, lands(pipeline, "a.csv", *good(1), *mistyped(2))) is None
+
+    lands(pipeline, "a.csv", *good(1), *mended(2))
+    assert pipeline.everywhere() == ([1, 2], [], [])
+
+
+@pytest.mark.slow
 def test_a_released_merge_can_be_rolled_back_again(deploy):
     pipeline = deploy(typed("quarantine", columns=KEYED), target={"mode": "merge"}).without_results()
     batch = lands(pipeline, "a.csv", *good(1))

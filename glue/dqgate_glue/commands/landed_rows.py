@@ -12,15 +12,16 @@ from pyspark.sql import functions as F
 from dqgate_glue import identity
 from dqgate_glue.commands.batch_reader import BatchReader
 from dqgate_glue.errors import OrderRefused
-from dqgate_glue.frames import FAILED_RULES, FILE_HASH, SOURCE_FILE, column, data_of
+from dqgate_glue.frames import FAILED_RULES, FILE_HASH, POSITION, SOURCE_FILE, column, data_of, quoted
 from dqgate_glue.journal.records import Batch
-from dqgate_glue.matching import digest
+from dqgate_glue.matching import digest, has_columns
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables import row_tables, schema_alignment
 from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_glue.tables.quarantine import Quarantine
 from dqgate_glue.tables.row_tables import as_stored
 
+_IDENTITY = [FILE_HASH, POSITION]
 _SAME_ROW = _VALUES, _COPY = ["dqgate_values", "dqgate_copy"]
 
 
@@ -35,21 +36,21 @@ class LandedRows:
         if copy := self.breaches.copy_of(batch):
             return copy
         source, replaces_rows = self.reader.source, self.reader.target.write_mode.replaces_rows
+        quarantined = (
+            self.quarantine.of_batch(batch) if batch.rows_quarantined or batch.rows_uncounted else None
+        )
         # The rows of a release may have been mended in the holding table. A late one had only some of its files' rows.
         is_as_read = batch.kind == "batch" or (replaces_rows and not batch.is_late)
         if is_as_read and source.can_read_again(batch.objects):
             rows = self._read_again(batch)
             if rows.count() >= (batch.rows_loaded or 0) + (batch.rows_quarantined or 0):
-                return _stored(rows)
+                return _with_rules_of(quarantined, _stored(rows))
         if replaces_rows:
             raise OrderRefused(
                 f"The source no longer gives the rows of batch {batch.id} as they were, and the target alone does not "
                 "tell what they said. Nothing was changed. Send a file that restates those rows."
             )
         landed = self.reader.target.rows_of(batch)
-        quarantined = (
-            self.quarantine.of_batch(batch) if batch.rows_quarantined or batch.rows_uncounted else None
-        )
         named = landed and _stored(self._with_files(data_of(landed), batch, quarantined))
         parts = list(filter(None, (named, quarantined)))
         if not parts:  # all its rows were repeats
@@ -84,6 +85,16 @@ class LandedRows:
             return rows
         (other,) = (file for file in batch.objects if file.uri in gone)
         return rows.withColumns({name: F.coalesce(name, value) for name, value in _origin(other).items()})
+
+
+def _with_rules_of(quarantined: DataFrame | None, rows: DataFrame) -> DataFrame:
+    """Gives the bad rows the rules that they broke, by which a mended version of them is known."""
+    if quarantined is None or not has_columns(quarantined, _IDENTITY):
+        return rows
+    broken = quarantined.select(*_IDENTITY, F.col(FAILED_RULES).alias("dqgate_broken"))
+    joined = rows.join(broken.dropDuplicates(_IDENTITY), _IDENTITY, "left")
+    joined = joined.withColumn(FAILED_RULES, F.coalesce("dqgate_broken", FAILED_RULES))
+    return joined.select(*map(quoted, rows.columns))
 
 
 def _origin(file: SourceObject) -> dict[str, Column]:
