@@ -200,6 +200,7 @@ class History:
     def upload_again(self):
         if key := self._pick(lambda key, file: file.is_judged and self._is_open(key)):
             self.pipeline.put_in_parts(key, self.files[key].body)
+            self.files[key].is_first_version = False  # a discard of what was judged spares this upload
 
     def rename(self):
         if key := self._pick(lambda key, file: file.has_landed and self._is_open(key)):

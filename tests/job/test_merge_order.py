@@ -1,4 +1,4 @@
-"""In a merge without a sequence, files that are sent again in their order keep that order."""
+"""Files that are sent again, replayed or released keep their order in a merge, where no sequence tells it."""
 
 import time
 
@@ -9,13 +9,20 @@ from tests.job.orders import DECLARED, csv, good, mistyped, typed
 
 pytestmark = pytest.mark.slow
 
+KEYED = DECLARED | {"id": Column(type="long", primary_key=True)}
 OLD, NEW = "1,10,old", "1,20,new"
 
 
 @pytest.fixture
 def pipeline(deploy):
-    columns = DECLARED | {"id": Column(type="long", primary_key=True)}
-    return deploy(typed("fail_after_loading", columns=columns), target={"mode": "merge"}).without_results()
+    return deploy(typed("fail_after_loading", columns=KEYED), target={"mode": "merge"}).without_results()
+
+
+@pytest.fixture
+def sequenced(deploy):
+    """A delete has the sequence of its row, as when that is `updated_at`."""
+    target = {"mode": "merge", "sequence_by": "amount", "delete_when": "note = 'D'"}
+    return deploy(typed("fail_after_loading", columns=KEYED), target=target).without_results()
 
 
 def send(pipeline, **files):
@@ -50,6 +57,15 @@ def test_though_only_the_first_had_landed(pipeline):
     assert note(pipeline) == "new"
 
 
+def test_but_not_past_a_file_that_waited(pipeline):
+    assert send(pipeline, a=good(7))
+    assert not send(pipeline, b=[OLD, *mistyped(2)])
+    assert not send(pipeline, c=[NEW])
+
+    assert send(pipeline, a=good(7, 8), b=[OLD, *good(2)])
+    assert note(pipeline) == "new"
+
+
 def test_though_the_second_was_refused_again_without_the_first(pipeline):
     assert not send(pipeline, a=[OLD, *mistyped(2)], b=[NEW, *mistyped(3)])
     discard(pipeline, "a.csv")
@@ -67,3 +83,30 @@ def test_though_a_backfill_of_other_files_came_between(pipeline):
 
     assert send(pipeline, a=[OLD])
     assert note(pipeline) == "new"
+
+
+@pytest.mark.parametrize(("next_delivery", "ids"), [([], [9]), (["1,5,later"], [1, 9])])
+def test_a_held_delete_wins_a_tie_with_an_earlier_file_only(sequenced, next_delivery, ids):
+    assert send(sequenced, a=["1,5,first"])
+    assert not send(sequenced, b=["1,5,D", *mistyped(2)])
+    sequenced.remove("b.csv")
+    assert send(sequenced, c=[*good(9), *next_delivery])
+
+    sequenced.succeeds(order=sequenced.command("release"))
+    assert sequenced.ids() == ids
+
+
+def test_a_file_that_is_sent_again_does_not_undo_a_delete_with_its_sequence(sequenced):
+    assert send(sequenced, a=["1,5,first"])
+    assert send(sequenced, b=["1,5,D"])
+
+    assert send(sequenced, a=["1,5,first", *good(2)])
+    assert sequenced.ids() == [2]
+
+
+def test_a_delete_with_no_sequence_is_not_ignored(sequenced):
+    assert send(sequenced, a=["1,5,first"])
+    sequenced.put("b.csv", csv("1,,D"))
+
+    assert "have no 'amount'" in sequenced.run().failure
+    assert not sequenced.gate.status().open

@@ -37,24 +37,33 @@ def with_mended_in_place(
 ) -> list[SourceObject]:
     """Dates each mended file just after its version that was `tried`.
 
-    The next version of a name that has `landed` is a later delivery, as the next `latest.csv` is. So a file that came
-    after that name, and has now been sent after it again, keeps no earlier place either.
+    The next version of a name that has `landed` is a later delivery, as the next `latest.csv` is. If the files after
+    that name have been sent after it again, and no other came between, they keep the order of this delivery.
     """
     earlier = {file.uri: file for file in tried if file.uri not in landed}
-    resent = [
-        (landed[file.uri].arrival_order, file.arrival_order)
-        for file in files
-        if file.uri in landed and not file.is_version(landed[file.uri])
-    ]
+    resent = [file for file in files if file.uri in landed and not file.is_version(landed[file.uri])]
+    spans = [(landed[file.uri].arrival_order, file.arrival_order) for file in resent]
 
     def placed(file: SourceObject) -> SourceObject:
-        old, now = earlier.get(file.uri), as_listed[file.uri]
-        if not (old and old.modified_at):
-            return file
-        if any(first < old.arrival_order < again < now.arrival_order for first, again in resent):
-            return replace(file, modified_at=now.modified_at)
-        if file.is_version(old):
-            return file
-        return replace(file, modified_at=old.modified_at + timedelta(microseconds=1))
+        old = earlier.get(file.uri)
+        if old and old.modified_at and not file.is_version(old):
+            return replace(file, modified_at=old.modified_at + timedelta(microseconds=1))
+        return file
 
-    return [placed(file) for file in files]
+    def follows_again(file: SourceObject) -> bool:
+        now = as_listed[file.uri].arrival_order
+        return any(first < file.arrival_order < again < now for first, again in spans)
+
+    files = [placed(file) for file in files]
+    following = {file.uri: file for file in files if file.uri in earlier and follows_again(file)}
+    if not following:
+        return files
+    start = min(file.arrival_order for file in following.values())
+    end = max(as_listed[uri].arrival_order for uri in following)
+    again = {*following, *(file.uri for file in resent)}
+    if any(start < file.arrival_order < end for file in files if file.uri not in again):
+        return files
+    return [
+        replace(file, modified_at=as_listed[file.uri].modified_at) if file.uri in following else file
+        for file in files
+    ]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import NullType, StringType, StructType
 
@@ -15,7 +15,7 @@ from dqgate_glue.errors import OrderRefused
 from dqgate_glue.frames import ARRIVAL, POSITION, column, data_columns, data_of, note, quoted, same_key
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.matching import has_columns, within_range
-from dqgate_glue.objects import SourceObject
+from dqgate_glue.objects import AROUND_URI, SourceObject
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.tables.iceberg import READ_EVERY_RUN, IcebergTable
 from dqgate_glue.tables.row_tables import BATCH_ID
@@ -86,26 +86,21 @@ class IcebergMerge:
         changes, is_behind = self._latest_versions(rows), batch.is_late or batch.is_behind
         if not (is_behind or self.sequence_by):
             return changes.localCheckpoint()
+        self._require_deletes_in_sequence(rows)
         near = within_range(rows, self.key[0])
         same = F.expr(same_key("kept", "changes", self.key))
+        known = self.known(rows) if is_behind or self.delete_when else None
         if landed and self.sequence_by:
-            kept, incoming = (F.col(f"{side}.{quoted(self.sequence_by)}") for side in ("kept", "changes"))
-            is_newer = (kept >= incoming if batch.is_late else kept > incoming) | (
-                kept.isNotNull() & incoming.isNull()
-            )
-            changes = changes.alias("changes").join(
-                landed.where(near).alias("kept"), same & is_newer, "left_anti"
-            )
-        if (is_behind or self.delete_when) and (known := self.known(rows)):
-            order = [*filter(None, [self.sequence_by]), ARRIVAL]
-            kept, incoming = (
-                F.struct(*(F.col(f"{side}.{quoted(name)}").alias(name) for name in order))
-                for side in ("kept", "changes")
-            )
+            kept, incoming = self._sequences
+            is_newer = (kept > incoming) | (kept.isNotNull() & incoming.isNull())
+            changes = _without(changes, landed.where(near), same & is_newer)
+            if batch.is_late:  # the later file wins a tie, and a row of unknown origin may be the later
+                is_tie, unknown = same & (kept == incoming), landed.where(near)
+                unknown = _without(unknown, known.where(near), is_tie) if known else unknown
+                changes = _without(changes, unknown, is_tie)
+        if known:
             known = known.where(near) if is_behind else known.where(near).where(F.col(DELETES) == F.lit(True))
-            changes = changes.alias("changes").join(
-                known.alias("kept"), same & (kept > incoming), "left_anti"
-            )
+            changes = _without(changes, known, same & self._outranks(batch))
         if landed and batch.is_late and not self.sequence_by:
             self._require_known_order(batch, rows, landed.where(near))
         return changes.localCheckpoint()
@@ -184,6 +179,39 @@ class IcebergMerge:
     def _identifying_columns(self) -> list[str]:
         return list(dict.fromkeys([*self.key, *filter(None, [self.sequence_by])]))
 
+    @property
+    def _sequences(self) -> tuple[Column, Column]:
+        name = quoted(str(self.sequence_by))
+        return F.col(f"kept.{name}"), F.col(f"changes.{name}")
+
+    def _outranks(self, batch: Batch) -> Column:
+        """Is true where a version that has landed is later than a change."""
+        order = [*filter(None, [self.sequence_by]), ARRIVAL]
+        kept, incoming = (
+            F.struct(*(F.col(f"{side}.{quoted(name)}").alias(name) for name in order))
+            for side in ("kept", "changes")
+        )
+        if not (self.sequence_by and batch.resent):
+            return kept > incoming
+        # A delete often has the sequence of its row, which a file that is sent again must not bring back.
+        theirs, own = (F.regexp_replace(f"{side}.{ARRIVAL}", AROUND_URI, "") for side in ("kept", "changes"))
+        deleted, resent = self._sequences
+        was_deleted = F.col(f"kept.{DELETES}") & (deleted == resent) & (theirs != own)
+        return (kept > incoming) | (was_deleted & own.isin(list(batch.resent)))
+
+    def _require_deletes_in_sequence(self, rows: DataFrame) -> None:
+        """Refuses a delete with no sequence, which would lose to the row that it is to delete."""
+        name = self.sequence_by
+        if (
+            name
+            and self.delete_when
+            and (count := rows.where(F.col(DELETES) & column(name).isNull()).count())
+        ):
+            raise InputError(
+                f"{count} rows delete a key and have no {name!r}, so they cannot be put in order. Have them sent with "
+                "one, or declare that column required, so that the failure action applies to them."
+            )
+
     def _keyed(self, rows: DataFrame, others: DataFrame, how: str) -> DataFrame:
         keys = others.select(*(column(name).alias(name) for name in self.key))
         return rows.alias("changes").join(
@@ -217,6 +245,10 @@ class IcebergMerge:
                 f"Some of the rows have keys that are in {self.table.name}, whose rows may be newer. "
                 f"Delete those from the {kept_in} table, or give the target a sequence_by."
             )
+
+
+def _without(changes: DataFrame, kept: DataFrame, condition: Column) -> DataFrame:
+    return changes.alias("changes").join(kept.alias("kept"), condition, "left_anti")
 
 
 def add_versions(table: IcebergTable, rows: DataFrame) -> None:
