@@ -9,8 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from dqgate_glue.formats.nested import sql_text
-from dqgate_glue.frames import EXACT_JSON, MALFORMED, UNCONVERTED, any_of, column, data_of, note, quoted
-from dqgate_glue.tables import schema_alignment
+from dqgate_glue.frames import EXACT_JSON, MALFORMED, UNCONVERTED, any_of, column, note, quoted
 
 # Iceberg skips no file for a longer list.
 _LONGEST_LIST = 200
@@ -43,25 +42,6 @@ def as_one(values: Iterable[Column]) -> Column:
 def texts(rows: DataFrame, names: Iterable[str]) -> list[Column]:
     """Returns columns as text, so that frames with other types compare. A column that the rows lack is NULL."""
     return [(column(name) if has_columns(rows, [name]) else F.lit(None)).cast("string") for name in names]
-
-
-def texts_alike(old: DataFrame, new: DataFrame, names: Iterable[str]) -> Callable[[DataFrame], list[Column]]:
-    """Returns `texts` for rows of either frame, equal for equal values. Another file can have widened a column."""
-    newer, older = (schema_alignment.typed_fields(data_of(rows).schema) for rows in (new, old))
-    common, names = schema_alignment.widened(newer, older), list(names)
-
-    def of(rows: DataFrame) -> list[Column]:
-        aligned = {name.lower(): part for name, part in schema_alignment.align(rows.schema, common).items()}
-
-        def text(name: str, own: Column) -> Column:
-            if (part := aligned.get(name.lower())) is None:
-                return own
-            value = part.value.cast("string")
-            return value if part.misfit is None else F.when(part.misfit, own).otherwise(value)
-
-        return list(map(text, names, texts(rows, names)))
-
-    return of
 
 
 def unread_texts(rows: DataFrame) -> list[Column]:

@@ -37,7 +37,6 @@ from dqgate_glue.matching import (
     has_unread_text,
     is_complete,
     texts,
-    texts_alike,
     unread_texts,
     within_range,
 )
@@ -135,7 +134,7 @@ class Keys:
         stored = stored.where(is_resent | F.expr(within_range(new, key[0]))) if same_type else stored
         new = new.withColumn(SOURCE_FILE, identity.file_of(new))
         holds_across_files = not any(rule.batch_only for rule in self.plan.rules if rule.is_primary_key)
-        values = texts_alike(stored, new, names)
+        values = schema_alignment.texts_alike(stored, new, names)
 
         def identical(rows: DataFrame) -> Column:
             # Without a key, equal rows of two files are two rows.

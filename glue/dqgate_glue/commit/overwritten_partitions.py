@@ -25,7 +25,6 @@ from dqgate_glue.matching import (
     has_columns,
     is_complete,
     texts,
-    texts_alike,
     unread_texts,
 )
 from dqgate_glue.sources.base import BatchSource
@@ -165,7 +164,7 @@ class OverwrittenPartitions:
             rows = rows.limit(0)
         if bad is None:
             return rows
-        values = texts_alike(stored, bad, data_columns(bad))
+        values = schema_alignment.texts_alike(stored, bad, data_columns(bad))
 
         def sameness(some: DataFrame) -> Column:
             key = texts(some, self.key)

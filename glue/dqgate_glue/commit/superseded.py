@@ -11,9 +11,10 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from dqgate_glue.frames import FAILED_RULES, MALFORMED, SOURCE_FILE, note
-from dqgate_glue.matching import digest, flag_recurring, is_complete, texts_alike, unread_texts
+from dqgate_glue.matching import digest, flag_recurring, is_complete, unread_texts
 from dqgate_glue.tables.holding import filled_columns
 from dqgate_glue.tables.row_tables import BATCH_ID
+from dqgate_glue.tables.schema_alignment import texts_alike
 
 GOES = "dqgate_goes"
 """True in a held row that is superseded. Each function here sets it in more of them."""

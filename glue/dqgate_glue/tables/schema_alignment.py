@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from dqgate_glue import matching
 from dqgate_glue.formats.conversion import as_text, is_nested
-from dqgate_glue.frames import EXACT_JSON, UNCONVERTED, any_of, column, literal, texts_by_name, try_cast
+from dqgate_glue.frames import (
+    EXACT_JSON,
+    UNCONVERTED,
+    any_of,
+    column,
+    data_of,
+    literal,
+    texts_by_name,
+    try_cast,
+)
 
 OWN_TYPES = "dqgate_own_types"
 OWN_VALUES = "dqgate_own_values"
@@ -76,6 +86,25 @@ def align(batch: T.StructType, table: T.StructType) -> dict[str, AlignedColumn]:
         else _null(field.dataType)
         for key, field in _by_name(table).items()
     }
+
+
+def texts_alike(old: DataFrame, new: DataFrame, names: Iterable[str]) -> Callable[[DataFrame], list[Column]]:
+    """Gives rows of either frame texts that are equal for equal values. Another file can have widened a column."""
+    newer, older = (typed_fields(data_of(rows).schema) for rows in (new, old))
+    common, names = widened(newer, older), list(names)
+
+    def of(rows: DataFrame) -> list[Column]:
+        aligned = {name.lower(): part for name, part in align(rows.schema, common).items()}
+
+        def text(name: str, own: Column) -> Column:
+            if (part := aligned.get(name.lower())) is None:
+                return own
+            value = part.value.cast("string")
+            return value if part.misfit is None else F.when(part.misfit, own).otherwise(value)
+
+        return list(map(text, names, matching.texts(rows, names)))
+
+    return of
 
 
 def align_keeping_text(rows: DataFrame, table: T.StructType) -> DataFrame:
