@@ -5,7 +5,7 @@ import time
 import pytest
 
 from dqgate import Column
-from tests.job.orders import DECLARED, csv, good, mistyped, typed
+from tests.job.orders import DECLARED, HAS_NOTE, csv, good, mistyped, typed
 
 pytestmark = pytest.mark.slow
 
@@ -49,20 +49,12 @@ def test_under_new_names_though_only_the_first_has_changed(pipeline):
     assert note(pipeline) == "new"
 
 
-def test_though_only_the_first_had_landed(pipeline):
-    assert send(pipeline, a=[OLD])
-    assert not send(pipeline, b=[NEW, *mistyped(2)])
+def test_a_mended_file_does_not_overtake_the_next_version_of_a_landed_one(pipeline):
+    assert send(pipeline, corrections=good(7))
+    assert not send(pipeline, monday=[OLD, *mistyped(2)])
+    assert not send(pipeline, corrections=[NEW])
 
-    assert send(pipeline, a=["1,11,old"], b=[NEW, *good(2)])
-    assert note(pipeline) == "new"
-
-
-def test_but_not_past_a_file_that_waited(pipeline):
-    assert send(pipeline, a=good(7))
-    assert not send(pipeline, b=[OLD, *mistyped(2)])
-    assert not send(pipeline, c=[NEW])
-
-    assert send(pipeline, a=good(7, 8), b=[OLD, *good(2)])
+    assert send(pipeline, monday=[OLD, *good(2)])
     assert note(pipeline) == "new"
 
 
@@ -96,12 +88,23 @@ def test_a_held_delete_wins_a_tie_with_an_earlier_file_only(sequenced, next_deli
     assert sequenced.ids() == ids
 
 
-def test_a_file_that_is_sent_again_does_not_undo_a_delete_with_its_sequence(sequenced):
-    assert send(sequenced, a=["1,5,first"])
+def test_a_file_that_mends_its_quarantined_row_does_not_undo_a_delete_with_its_sequence(sequenced):
+    sequenced.redeploy(typed("quarantine", columns=KEYED, rules=[HAS_NOTE]))
+    assert send(sequenced, a=["1,5,first", "2,5,"])
     assert send(sequenced, b=["1,5,D"])
 
-    assert send(sequenced, a=["1,5,first", *good(2)])
+    sequenced.put("a.csv", csv("1,5,first", "2,5,mended"))
+    assert "would also undo" in sequenced.run().failure
+    assert send(sequenced, a=["2,5,mended"])
     assert sequenced.ids() == [2]
+
+
+def test_any_other_later_file_wins_the_tie_with_a_delete(sequenced):
+    assert send(sequenced, upserts=["1,5,first"])
+    assert send(sequenced, deletes=["1,6,D"])
+
+    assert send(sequenced, upserts=["1,6,again"])
+    assert note(sequenced) == "again"
 
 
 def test_a_delete_with_no_sequence_is_not_ignored(sequenced):

@@ -43,6 +43,7 @@ from dqgate_glue.matching import (
 from dqgate_glue.objects import AROUND_URI, SourceObject
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.targets.base import BatchTarget
+from dqgate_glue.targets.iceberg_merge import DELETES
 from dqgate_glue.targets.partitions import Partitioning
 from dqgate_runtime.errors import InputError
 from dqgate_runtime.plan import Plan, PlanRule
@@ -158,22 +159,24 @@ class Keys:
     ) -> None:
         """Raises if a file that mends its quarantined rows would also undo the changes of the files after it.
 
-        In a merge without a sequence, nothing tells such a file from the next `latest.csv`, which rightly does.
+        Nothing tells such a file from the next `latest.csv`, which rightly does. With a sequence, it can undo only a
+        delete that has the sequence of its row.
 
         :param earlier: By name, the landed version of each file that is sent again.
         """
+        sequence = list(filter(None, [self.target.write_mode.sequence_by]))
 
         def keys(rows: DataFrame, *more: Column) -> DataFrame:
-            return rows.select(digest(texts(rows, self.plan.primary_key)).alias(_KEY), *more)
+            return rows.select(digest(texts(rows, [*self.plan.primary_key, *sequence])).alias(_KEY), *more)
 
         contents = [file.content for file in earlier.values() if file.content]
         waiting = keys(stored.where(note(stored, FILE_HASH).isin(contents)), F.col(SOURCE_FILE))
         sent = keys(good, identity.file_of(good).alias(SOURCE_FILE), F.col(ARRIVAL))
         mending = sent.join(waiting, [_KEY, SOURCE_FILE], "left_semi").select(SOURCE_FILE, ARRIVAL).distinct()
         for uri, arrival in sorted(row for row in mending.collect() if row[0] in earlier):
-            changes = sent.select(_KEY, ARRIVAL)
+            changes = sent.select(_KEY, ARRIVAL).where(F.lit(not sequence))
             if merged := self.target.merged_versions(good):
-                changes = changes.union(keys(merged, F.col(ARRIVAL)))
+                changes = changes.union(keys(merged.where(DELETES) if sequence else merged, F.col(ARRIVAL)))
             # Files that are sent again together are one delivery, among which a key may move.
             of_others = ~F.regexp_replace(ARRIVAL, AROUND_URI, "").isin(list(earlier))
             between = changes.where(of_others & F.col(ARRIVAL).between(earlier[uri].arrival, arrival))

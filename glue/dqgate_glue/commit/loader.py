@@ -157,9 +157,9 @@ class Loader:
         )
 
     def _require_none_undone(self, batch: Batch, good: DataFrame) -> None:
-        """Checks the files that are sent again, where only their times order a merge and nobody has chosen them."""
+        """Checks the files that are sent again, where their times can order a merge and nobody has chosen them."""
         mode = self.target.write_mode
-        is_by_time = mode.kind == "merge" and not (mode.sequence_by or batch.restates)
+        is_by_time = mode.kind == "merge" and not batch.restates
         is_chosen = batch.kind != "batch" or batch.backfill
         if is_by_time and batch.resent and not is_chosen and (stored := self.quarantine.waiting()):
             self.keys.require_none_undone(batch, self.ledger.landed(batch.resent), stored, good)

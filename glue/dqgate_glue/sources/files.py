@@ -193,12 +193,11 @@ class FileSource(BatchSource):
         if overwrites and chosen:
             chosen = [*chosen, *self._rest_of_partitions(chosen, is_capped=waiting > len(chosen))]
         before = self._ledger.landed([file.uri for file in chosen])
-        as_listed = {file.uri: file for file in chosen}
-        files = self._with_contents(as_listed.values(), request.tried)
+        files = self._with_contents({file.uri: file for file in chosen}.values(), request.tried)
         if copies := self._copies(files, before):
             return Selection(copies=copies)
         if self._context.write_mode.kind == "merge":
-            files = places.with_mended_in_place(files, as_listed, before, request.tried)
+            files = places.with_mended_in_place(files, before, request.tried)
         files.sort(key=lambda file: file.arrival_order)
         landed = {uri: file.etag for uri, file in before.items()}
         if barred := self._barred(files, landed, request):

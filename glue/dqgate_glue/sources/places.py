@@ -5,7 +5,7 @@ A file that has not landed keeps the time of its first version, so that it canno
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -30,40 +30,16 @@ def with_first_times(
 
 
 def with_mended_in_place(
-    files: Sequence[SourceObject],
-    as_listed: Mapping[str, SourceObject],
-    landed: Mapping[str, SourceObject],
-    tried: Sequence[SourceObject],
+    files: Sequence[SourceObject], landed: Collection[str], tried: Sequence[SourceObject]
 ) -> list[SourceObject]:
     """Dates each mended file just after its version that was `tried`.
 
-    The next version of a name that has `landed` is a later delivery, as the next `latest.csv` is. If the files after
-    that name have been sent after it again, and no other came between, they keep the order of this delivery.
+    The next version of a name that has `landed` is a later delivery, as the next `latest.csv` is.
     """
     earlier = {file.uri: file for file in tried if file.uri not in landed}
-    resent = [file for file in files if file.uri in landed and not file.is_version(landed[file.uri])]
-    spans = [(landed[file.uri].arrival_order, file.arrival_order) for file in resent]
-
-    def placed(file: SourceObject) -> SourceObject:
-        old = earlier.get(file.uri)
-        if old and old.modified_at and not file.is_version(old):
-            return replace(file, modified_at=old.modified_at + timedelta(microseconds=1))
-        return file
-
-    def follows_again(file: SourceObject) -> bool:
-        now = as_listed[file.uri].arrival_order
-        return any(first < file.arrival_order < again < now for first, again in spans)
-
-    files = [placed(file) for file in files]
-    following = {file.uri: file for file in files if file.uri in earlier and follows_again(file)}
-    if not following:
-        return files
-    start = min(file.arrival_order for file in following.values())
-    end = max(as_listed[uri].arrival_order for uri in following)
-    again = {*following, *(file.uri for file in resent)}
-    if any(start < file.arrival_order < end for file in files if file.uri not in again):
-        return files
     return [
-        replace(file, modified_at=as_listed[file.uri].modified_at) if file.uri in following else file
+        replace(file, modified_at=old.modified_at + timedelta(microseconds=1))
+        if (old := earlier.get(file.uri)) and old.modified_at and not file.is_version(old)
+        else file
         for file in files
     ]

@@ -15,7 +15,7 @@ from dqgate_glue.errors import OrderRefused
 from dqgate_glue.frames import ARRIVAL, POSITION, column, data_columns, data_of, note, quoted, same_key
 from dqgate_glue.journal.records import Batch
 from dqgate_glue.matching import has_columns, within_range
-from dqgate_glue.objects import AROUND_URI, SourceObject
+from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.tables.iceberg import READ_EVERY_RUN, IcebergTable
 from dqgate_glue.tables.row_tables import BATCH_ID
@@ -91,7 +91,7 @@ class IcebergMerge:
         same = F.expr(same_key("kept", "changes", self.key))
         known = self.known(rows) if is_behind or self.delete_when else None
         if landed and self.sequence_by:
-            kept, incoming = self._sequences
+            kept, incoming = (F.col(f"{side}.{quoted(self.sequence_by)}") for side in ("kept", "changes"))
             is_newer = (kept > incoming) | (kept.isNotNull() & incoming.isNull())
             changes = _without(changes, landed.where(near), same & is_newer)
             if batch.is_late:  # the later file wins a tie, and a row of unknown origin may be the later
@@ -99,8 +99,13 @@ class IcebergMerge:
                 unknown = _without(unknown, known.where(near), is_tie) if known else unknown
                 changes = _without(changes, unknown, is_tie)
         if known:
+            order = [*filter(None, [self.sequence_by]), ARRIVAL]
+            kept, incoming = (
+                F.struct(*(F.col(f"{side}.{quoted(name)}").alias(name) for name in order))
+                for side in ("kept", "changes")
+            )
             known = known.where(near) if is_behind else known.where(near).where(F.col(DELETES) == F.lit(True))
-            changes = _without(changes, known, same & self._outranks(batch))
+            changes = _without(changes, known, same & (kept > incoming))
         if landed and batch.is_late and not self.sequence_by:
             self._require_known_order(batch, rows, landed.where(near))
         return changes.localCheckpoint()
@@ -178,26 +183,6 @@ class IcebergMerge:
     @property
     def _identifying_columns(self) -> list[str]:
         return list(dict.fromkeys([*self.key, *filter(None, [self.sequence_by])]))
-
-    @property
-    def _sequences(self) -> tuple[Column, Column]:
-        name = quoted(str(self.sequence_by))
-        return F.col(f"kept.{name}"), F.col(f"changes.{name}")
-
-    def _outranks(self, batch: Batch) -> Column:
-        """Is true where a version that has landed is later than a change."""
-        order = [*filter(None, [self.sequence_by]), ARRIVAL]
-        kept, incoming = (
-            F.struct(*(F.col(f"{side}.{quoted(name)}").alias(name) for name in order))
-            for side in ("kept", "changes")
-        )
-        if not (self.sequence_by and batch.resent):
-            return kept > incoming
-        # A delete often has the sequence of its row, which a file that is sent again must not bring back.
-        theirs, own = (F.regexp_replace(f"{side}.{ARRIVAL}", AROUND_URI, "") for side in ("kept", "changes"))
-        deleted, resent = self._sequences
-        was_deleted = F.col(f"kept.{DELETES}") & (deleted == resent) & (theirs != own)
-        return (kept > incoming) | (was_deleted & own.isin(list(batch.resent)))
 
     def _require_deletes_in_sequence(self, rows: DataFrame) -> None:
         """Refuses a delete with no sequence, which would lose to the row that it is to delete."""
