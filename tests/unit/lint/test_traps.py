@@ -299,7 +299,8 @@ def test_codes_docs_and_source_are_in_step():
     source = "".join(
         path.read_text() for part in ("dqdl", "lint") for path in (ROOT / "dqgate" / part).glob("*.py")
     )
-    source += "".join((ROOT / "dqgate/project" / name).read_text() for name in ("project.py", "graph.py"))
+    checks = ("project.py", "graph.py", "clashes.py", "unfilled.py")
+    source += "".join((ROOT / "dqgate/project" / name).read_text() for name in checks)
     raised = re.findall(r'(?:error|warning|refuse|report|Finding)\)?\(\s*"([a-z-]+)"', source)
     assert sorted(documented) == sorted(known)
     assert {*raised, NEEDS_REWRITE, silences.BAD_IGNORE} - {"cannot-deploy", "duplicate-contract"} == known
