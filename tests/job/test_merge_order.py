@@ -77,6 +77,16 @@ def test_though_a_backfill_of_other_files_came_between(pipeline):
     assert note(pipeline) == "new"
 
 
+def test_though_the_first_is_archived_while_the_target_is_dropped(pipeline):
+    assert send(pipeline, a=[OLD], b=[NEW])
+    pipeline.sql("DROP TABLE {target}")
+    pipeline.remove("a.csv")
+    assert not send(pipeline, old_a=[OLD])
+
+    pipeline.succeeds(backfill="/")
+    assert note(pipeline) == "new"
+
+
 @pytest.mark.parametrize(("next_delivery", "ids"), [([], [9]), (["1,5,later"], [1, 9])])
 def test_a_held_delete_wins_a_tie_with_an_earlier_file_only(sequenced, next_delivery, ids):
     assert send(sequenced, a=["1,5,first"])

@@ -68,6 +68,7 @@ class TargetCheck:
         self._require_none_doubled()
         log.warning("Starting over. The rows of files that have left the source cannot be loaded again.")
         ledger = self.journal.ledger
+        self._note_moved_files()
         if stored := self.quarantine.waiting():
             origins = (
                 stored.select(SOURCE_FILE, note(stored, FILE_HASH))
@@ -123,10 +124,15 @@ class TargetCheck:
                 )
         return None
 
+    def _note_moved_files(self) -> None:
+        """A file that has only moved is not lost, and keeps its time."""
+        while copies := self.source.copies():
+            self.journal.ledger.record_copies(copies)
+
     def _reopen(self, undone: Sequence[LandedBatch]) -> None:
         ledger = self.journal.ledger
-        while undone and (copies := self.source.copies()):  # a file that has only moved is not lost
-            ledger.record_copies(copies)
+        if undone:
+            self._note_moved_files()
         restated: set[str] = set()
         for commit in reversed(undone):
             if (batch := self.journal.finished(commit.id)) is None:
