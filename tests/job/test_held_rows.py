@@ -86,6 +86,18 @@ def test_so_is_a_row_in_quarantine(deploy):
     assert pipeline.everywhere() == ([1, 3], [2], [])
 
 
+def test_a_replay_takes_batches_whose_numbers_differ_in_type(deploy):
+    pipeline = deploy(typed("quarantine"), source={"format": "json"}).without_results()
+    batches = as_json(0.5, r0=5), as_json(2, r1=5, r2="much"), as_json(4.5, r3=5, r4="much")
+    for number, rows in enumerate(batches):
+        pipeline.put(f"{number}.json", rows)
+        pipeline.succeeds()
+    pipeline.sql("UPDATE {quarantine} SET amount = 1")
+
+    pipeline.succeeds(order=pipeline.command("replay"))
+    assert {row["id"]: row["more"] for row in pipeline.rows()} == {0: 0.5, 1: 2, 2: 2, 3: 4.5, 4: 4.5}
+
+
 def test_a_key_that_goes_to_quarantine_does_not_take_the_place_of_a_held_one(deploy):
     contract = typed("quarantine", columns=KEYED, max_quarantined=0.5)
     pipeline = deploy(contract, target={"mode": "merge"}).without_results()

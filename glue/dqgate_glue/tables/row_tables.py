@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import partial, reduce
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
 from dqgate_glue.formats import nested
 from dqgate_glue.formats.conversion import with_types
@@ -90,10 +91,10 @@ def append(table: IcebergTable, rows: DataFrame) -> None:
     table.append(schema_alignment.align_keeping_text(rows, schema))
 
 
-def union(rows: DataFrame, more: DataFrame) -> DataFrame:
-    """Joins two sets of stored rows, in the types of the first."""
+def union(rows: DataFrame, more: DataFrame, choose: schema_alignment.ScalarChoice | None = None) -> DataFrame:
+    """Joins two sets of stored rows, in the types of the first unless there is a `choose`."""
     rows = _with_own_type_columns(rows)
-    schema = schema_alignment.widened(schema_alignment.storable(rows.schema), more.schema)
+    schema = schema_alignment.widened(schema_alignment.storable(rows.schema), more.schema, choose)
     first, second = (schema_alignment.align_keeping_text(part, schema) for part in (rows, more))
     return first.union(second)
 
@@ -113,9 +114,17 @@ def as_read(stored: DataFrame, plan: Plan, forms: ValueForms) -> DataFrame:
         part = schema_alignment.with_own_types(part, own_types) if own_types else part
         part = with_types(_with_nested_as_sent(part, plan), plan.column_types, forms, plan.nested_fields)
         parts.append(part)
-    rows = reduce(union, parts).drop(FAILED_RULES, OWN_TYPES, OWN_VALUES, SUPERSEDED_BY)
+    if len(parts) > 1:  # Spark takes minutes to plan such a union, and plans it again after each write
+        parts = [part.localCheckpoint() for part in parts]
+    rows = reduce(partial(union, choose=_with_fraction), parts).drop(
+        FAILED_RULES, OWN_TYPES, OWN_VALUES, SUPERSEDED_BY
+    )
     # Spark gives a file's path percent-encoded.
     return rows.withColumn(SOURCE_FILE, F.regexp_replace(SOURCE_FILE, "%", "%25"))
+
+
+def _with_fraction(first: T.DataType, second: T.DataType) -> T.DataType:
+    return second if isinstance(first, T.IntegralType) and isinstance(second, T.FractionalType) else first
 
 
 def _with_nested_as_sent(rows: DataFrame, plan: Plan) -> DataFrame:
