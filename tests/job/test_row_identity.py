@@ -252,6 +252,17 @@ def test_a_transform_is_accounted_for_and_told_what_it_must_keep(shop, monkeypat
     )
 
 
+@pytest.mark.slow
+def test_a_json_number_keeps_its_text_through_a_transform_that_may_still_reshape_a_column(shop, monkeypatch):
+    module = SimpleNamespace(tidy=lambda rows: rows.withColumn("city", F.col("city.name")))
+    monkeypatch.setitem(sys.modules, "users_own", module)
+    columns = PLAIN | {"city": Column(type="string")}
+    pipeline = shop(columns=columns, source={"format": "json"}, transform="users_own:tidy")
+
+    load(pipeline, {"a.json": '{"id": 1, "amount": 1, "note": 1.10, "city": {"name": "Oslo"}}'})
+    assert [(row["note"], row["city"]) for row in pipeline.rows()] == [("1.10", "Oslo")]
+
+
 def test_a_replay_reads_a_value_as_it_was_sent_and_files_keep_one_column_order(shop):
     def priced(kind):
         return {"id": Column(type="long"), "amount": Column(type=kind)}

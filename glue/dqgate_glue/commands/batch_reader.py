@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import StringType, StructField, StructType
 
 from dqgate_glue import identity
 from dqgate_glue.engine.typed_rows import TypedRows
@@ -139,9 +140,16 @@ class BatchReader:
 
     def _untyped(self, files: Sequence[SourceObject], *, may_cache: bool) -> DataFrame:
         types = {} if self.transform else self.plan.declared_types
-        table = self.target.schema() if self.source.layout.format == "json" and not self.transform else None
+        table = self._expected_schema() if self.source.layout.format == "json" else None
         exact = self.plan.value_forms(sequence_by=self.target.write_mode.sequence_by).exact
         return self.source.read(files, types, may_cache=may_cache, table=table, exact=exact)
+
+    def _expected_schema(self) -> StructType | None:
+        """A transform may reshape any column, but a number that it passes on as text must keep its spelling."""
+        if not self.transform:
+            return self.target.schema()
+        names = (name for name, kind in self.plan.column_types.items() if kind == "string")
+        return StructType([StructField(name, StringType()) for name in names])
 
     def _transformed(self, frame: DataFrame, files: Sequence[SourceObject]) -> DataFrame:
         result = _applied(str(self.transform), frame)
