@@ -14,7 +14,9 @@ from dqgate_glue.frames import EXACT_JSON, MALFORMED, UNCONVERTED, any_of, colum
 # Iceberg skips no file for a longer list.
 _LONGEST_LIST = 200
 _ORDERED = (T.IntegralType, T.DecimalType, T.StringType, T.DateType, T.TimestampType, T.TimestampNTZType)
-_SAMENESS, _COPIES = "dqgate_sameness", "dqgate_copies"
+_SAMENESS, _COPIES, _NTH = "dqgate_sameness", "dqgate_copies", "dqgate_nth"
+SAME_COPY = [_SAMENESS, _NTH]
+"""The columns that `numbered_copies` adds. A join on them pairs equal rows one to one."""
 
 
 MissingFrom = Callable[..., DataFrame | None]
@@ -60,6 +62,12 @@ def has_columns(rows: DataFrame, names: Iterable[str]) -> bool:
 
 def is_complete(values: Iterable[Column]) -> Column:
     return ~any_of(value.isNull() for value in values)
+
+
+def numbered_copies(rows: DataFrame, sameness: Column) -> DataFrame:
+    """Knows each row by a value that equal rows share, and by which copy of that value it is."""
+    nth = F.row_number().over(Window.partitionBy(_SAMENESS).orderBy(_SAMENESS))
+    return rows.withColumn(_SAMENESS, sameness).withColumn(_NTH, nth)
 
 
 def flag_recurring(

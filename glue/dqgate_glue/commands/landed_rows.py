@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from urllib.parse import quote
 
-from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from dqgate_glue import identity
@@ -14,15 +14,14 @@ from dqgate_glue.commands.batch_reader import BatchReader
 from dqgate_glue.errors import OrderRefused
 from dqgate_glue.frames import FAILED_RULES, FILE_HASH, POSITION, SOURCE_FILE, column, data_of, quoted
 from dqgate_glue.journal.records import Batch
-from dqgate_glue.matching import digest, has_columns
+from dqgate_glue.matching import SAME_COPY, digest, has_columns, numbered_copies
 from dqgate_glue.objects import SourceObject
 from dqgate_glue.tables import row_tables, schema_alignment
 from dqgate_glue.tables.landed import LandedBreaches
 from dqgate_glue.tables.quarantine import Quarantine
-from dqgate_glue.tables.row_tables import as_stored
+from dqgate_glue.tables.row_tables import as_unjudged
 
 _IDENTITY = [FILE_HASH, POSITION]
-_SAME_ROW = _VALUES, _COPY = ["dqgate_values", "dqgate_copy"]
 
 
 @dataclass(frozen=True)
@@ -44,17 +43,17 @@ class LandedRows:
         if is_as_read and source.can_read_again(batch.objects):
             rows = self._read_again(batch)
             if rows.count() >= (batch.rows_loaded or 0) + (batch.rows_quarantined or 0):
-                return _with_rules_of(quarantined, _stored(rows))
+                return _with_rules_of(quarantined, as_unjudged(rows))
         if replaces_rows:
             raise OrderRefused(
                 f"The source no longer gives the rows of batch {batch.id} as they were, and the target alone does not "
                 "tell what they said. Nothing was changed. Send a file that restates those rows."
             )
         landed = self.reader.target.rows_of(batch)
-        named = landed and _stored(self._with_files(data_of(landed), batch, quarantined))
+        named = landed and as_unjudged(self._with_files(data_of(landed), batch, quarantined))
         parts = list(filter(None, (named, quarantined)))
         if not parts:  # all its rows were repeats
-            return _stored(SparkSession.active().range(0).select())
+            return as_unjudged(SparkSession.active().range(0).select())
         return reduce(row_tables.union, parts)
 
     def _read_again(self, batch: Batch) -> DataFrame:
@@ -75,8 +74,9 @@ class LandedRows:
         read = read.select(
             *(part.value.alias(name) for name, part in aligned.items()), SOURCE_FILE, FILE_HASH
         )
-        known = _numbered(read, landed.columns).select(*_SAME_ROW, SOURCE_FILE, FILE_HASH)
-        rows = _numbered(landed, landed.columns).join(known, _SAME_ROW, "left").drop(*_SAME_ROW)
+        values = digest(map(column, landed.columns))
+        known = numbered_copies(read, values).select(*SAME_COPY, SOURCE_FILE, FILE_HASH)
+        rows = numbered_copies(landed, values).join(known, SAME_COPY, "left").drop(*SAME_COPY)
         if len(gone) != 1 or self.reader.transform:
             return rows
         # If each row that was read has been found, the others are from the one file that has gone.
@@ -99,13 +99,3 @@ def _with_rules_of(quarantined: DataFrame | None, rows: DataFrame) -> DataFrame:
 
 def _origin(file: SourceObject) -> dict[str, Column]:
     return {SOURCE_FILE: F.lit(quote(file.uri)), FILE_HASH: F.lit(file.content).cast("string")}
-
-
-def _numbered(rows: DataFrame, names: list[str]) -> DataFrame:
-    """Knows each row by its values, and by which copy of those values it is."""
-    copy = F.row_number().over(Window.partitionBy(_VALUES).orderBy(_VALUES))
-    return rows.withColumn(_VALUES, digest(map(column, names))).withColumn(_COPY, copy)
-
-
-def _stored(rows: DataFrame) -> DataFrame:
-    return as_stored(rows.withColumn(FAILED_RULES, F.array().cast("array<string>")))

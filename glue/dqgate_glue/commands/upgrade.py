@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dqgate_glue.deployment import IcebergTargetSettings, TargetSettings
-from dqgate_glue.frames import ARRIVAL, FAILED_RULES, ROW_ID, column, same_key
+from dqgate_glue.frames import ARRIVAL, ROW_ID, column, same_key
 from dqgate_glue.journal.ledger import LEDGER_FORMAT
 from dqgate_glue.journal.records import Batch, StagedBranch
 from dqgate_glue.journal.store import Journal
@@ -23,7 +23,7 @@ from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables.holding import BATCH_PROPERTY, Holding
 from dqgate_glue.tables.iceberg import IcebergTable
 from dqgate_glue.tables.quarantine import REPLAYED_BY
-from dqgate_glue.tables.row_tables import BATCH_ID, RECORDED_AT, RowTables, as_stored
+from dqgate_glue.tables.row_tables import BATCH_ID, RECORDED_AT, RowTables, as_unjudged
 from dqgate_glue.targets.base import BatchTarget
 from dqgate_glue.targets.iceberg_merge import DELETES, add_versions
 from dqgate_runtime.gate.record import utc_now
@@ -145,15 +145,16 @@ class Upgrade:
         # A branch shows only the keys of its deletes, so a release reads such a batch's files again if it can.
         if deletes := isinstance(self.settings, IcebergTargetSettings) and self.settings.delete_when:
             batches = [batch for batch in batches if not self.source.can_read_again(batch.objects)]
+        copied = holding.batch_ids() if batches else set()
         for batch in batches:
             if (
-                not holding.has(batch.id)
+                batch.id not in copied
                 and batch.branch
                 and table.snapshot_id(batch.branch.name) == batch.branch.head
             ):
-                rows = _as_held(self._rows_added(table, batch.branch))
+                rows = as_unjudged(self._rows_added(table, batch.branch))
                 if deletes and (keys := self._keys_deleted(table, batch.branch)):
-                    marked = _as_held(keys).withColumn(DELETES, F.lit(True))
+                    marked = as_unjudged(keys).withColumn(DELETES, F.lit(True))
                     rows = rows.unionByName(marked, allowMissingColumns=True)
                 holding.add_earlier(rows.withColumn(BATCH_ID, F.lit(batch.id)), [batch.id])
 
@@ -202,7 +203,3 @@ class Upgrade:
         if not isinstance(settings, IcebergTargetSettings):
             return None
         return self.row_tables.catalog.table(settings.database, settings.table, settings.uri)
-
-
-def _as_held(rows: DataFrame) -> DataFrame:
-    return as_stored(rows.withColumn(FAILED_RULES, F.array().cast("array<string>")))

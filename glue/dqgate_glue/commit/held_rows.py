@@ -134,6 +134,8 @@ class HeldRows:
         self, left: Sequence[HeldBatch], batch: Batch, rows: DataFrame, landing: DataFrame | None = None
     ) -> DataFrame | None:
         """Returns the held rows, with marks on those that the batch supersedes. Returns None if it can have none."""
+        if not left:
+            return None
         refused, names = self.journal.refused(), {file.uri for kept in left for file in kept.objects}
         refused_id, new = refused.id if refused else None, _first_judged(batch, refused)
         # The files that have just left the refused batch may have come again under other names.

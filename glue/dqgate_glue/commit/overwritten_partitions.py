@@ -19,14 +19,7 @@ from dqgate_glue import identity
 from dqgate_glue.frames import SOURCE_FILE, data_columns, literal, small_frame
 from dqgate_glue.journal.ledger import Ledger
 from dqgate_glue.journal.records import Batch
-from dqgate_glue.matching import (
-    digest,
-    flag_recurring,
-    has_columns,
-    is_complete,
-    texts,
-    unread_texts,
-)
+from dqgate_glue.matching import digest, flag_recurring, has_columns, is_complete, texts, unread_texts
 from dqgate_glue.sources.base import BatchSource
 from dqgate_glue.tables import schema_alignment
 from dqgate_glue.targets import schemas

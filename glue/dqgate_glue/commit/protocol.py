@@ -178,7 +178,7 @@ class Committer:
         if batch.state != "decided":
             return False
         if batch.refused and batch.has_copy:
-            return self.held_rows.holding.has(batch.id)
+            return batch.id in self.held_rows.holding.batch_ids()
         return not batch.commits or self.target.has_landed(batch)
 
     def _undo(self, batch: Batch) -> None:

@@ -31,8 +31,9 @@ class Holding:
         """Returns the id of the refused batch that the table has a copy of."""
         return self._table.property(BATCH_PROPERTY) or None
 
-    def has(self, batch_id: str) -> bool:
-        return batch_id == self.batch_id() or batch_id in self.row_counts()
+    def batch_ids(self) -> set[str]:
+        """Returns the ids of all the batches that the table has a copy of."""
+        return set(filter(None, (self.batch_id(), *self.row_counts())))
 
     def hold(self, batch_id: str, rows: DataFrame, earlier: DataFrame | None) -> int:
         """Replaces the table's rows with a batch's judged rows and with `earlier`. Returns how many it holds."""

@@ -79,6 +79,11 @@ def as_stored(rows: DataFrame) -> DataFrame:
     )
 
 
+def as_unjudged(rows: DataFrame) -> DataFrame:
+    """Returns rows as `as_stored` does, where the rules that they broke are not known."""
+    return as_stored(rows.withColumn(FAILED_RULES, F.array().cast("array<string>")))
+
+
 def append(table: IcebergTable, rows: DataFrame) -> None:
     """Appends stored rows of any shape: a new column is added, and a value of another type is kept beside it."""
     if not table.exists():

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from datetime import datetime
 
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from dqgate_glue.frames import UNCONVERTED, column, data_columns, note
 from dqgate_glue.journal.records import Batch
+from dqgate_glue.matching import SAME_COPY, numbered_copies
 from dqgate_glue.objects import ObjectStore
 from dqgate_glue.tables.quarantine import RUN_ID, Quarantine
 from dqgate_glue.tables.row_tables import RowTables
@@ -17,7 +18,6 @@ from dqgate_runtime.gate.record import Run
 
 # Glue gives its automatic retries the first run's id with this ending.
 _RETRY = re.compile(r"_attempt_\d+$")
-_IDENTITY = _VALUES, _COPY = ["dqgate_values", "dqgate_copy"]
 
 
 class SetAsideRows:
@@ -60,8 +60,8 @@ class SetAsideRows:
             F.col(RUN_ID).startswith(self._first_attempt)
             & (F.regexp_replace(RUN_ID, "_attempt_[0-9]+", "") == this_use)
         )
-        kept = _identified(earlier, names).select(*_IDENTITY)
-        return _identified(rows, names).join(kept, _IDENTITY, "left_anti").drop(*_IDENTITY)
+        kept = _identified(earlier, names).select(*SAME_COPY)
+        return _identified(rows, names).join(kept, SAME_COPY, "left_anti").drop(*SAME_COPY)
 
     def keep(self, batch: Batch) -> None:
         """Notes that the batch's good rows have been written, so its bad ones stay."""
@@ -106,5 +106,4 @@ def _identified(rows: DataFrame, names: list[str]) -> DataFrame:
         *(column(name).alias(name) for name in names), note(rows, UNCONVERTED).alias(UNCONVERTED)
     )
     text = F.to_json(values, {"timestampFormat": "yyyy-MM-dd HH:mm:ss.SSSSSSXXX"})
-    copy = F.row_number().over(Window.partitionBy(_VALUES).orderBy(_VALUES))
-    return rows.withColumn(_VALUES, text).withColumn(_COPY, copy)
+    return numbered_copies(rows, text)
